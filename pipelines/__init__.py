@@ -1,0 +1,1 @@
+"""Whole jobs: each plans its work, runs Beam pipelines and reports."""

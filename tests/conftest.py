@@ -1,0 +1,73 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# No library may look for credentials, a metadata address or a telemetry service.
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+    "TIKTOKEN_CACHE_DIR": "",
+}
+
+ROOT = Path(__file__).parent.parent
+
+
+def unavailable(reason):
+    """Skip in a user's clone; fail in CI, which must have everything."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        unavailable("needs the folder of outside data, ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def network():
+    try:
+        socket.getaddrinfo("huggingface.co", 443)
+    except OSError:
+        unavailable("needs the network")
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a command in this process, which spares each test the import of Beam."""
+    from tokenflow.cli.main import main
+    from tokenflow.console import log
+
+    def run(*argv):
+        capfd.readouterr()
+        status = main([str(word) for word in argv])
+        return subprocess.CompletedProcess(argv, status, *capfd.readouterr())
+
+    yield run
+    log.handlers.clear()
+    log.setLevel(0)
+    log.propagate = True
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The start of a command line that runs tokenflow as a process of its own."""
+    return [sys.executable, "-m", "tokenflow"]

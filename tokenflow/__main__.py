@@ -1,0 +1,3 @@
+from tokenflow.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,121 @@
+"""Choosing the command, and turning errors into messages and exit statuses."""
+
+import argparse
+import errno
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from tokenflow.console import log, printable
+from tokenflow.errors import TokenflowError, UsageError, suggest
+
+# Each is a module here, with `add_arguments(parser)` and `run(args)`. Only the chosen one loads.
+COMMANDS = {
+    "run": "count, train and encode as a YAML file says",
+    "count": "count the chunks of a corpus, to train from later",
+    "train": "train a tokenizer on text, counts or both",
+    "encode": "encode a corpus into token shards",
+    "verify": "check shards against their manifest",
+    "decode": "print shards as text",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = _parse(sys.argv[1:] if argv is None else list(argv))
+        _show_messages(quiet=getattr(args, "quiet", False))
+        args.run(args)
+        sys.stdout.flush()
+    except TokenflowError as error:
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = " Free some space, then run the same command to resume." if full else ""
+        return _fail(f"{place}{error.strerror or error}.{remedy}", 1)
+    except MemoryError:
+        return _fail("Out of memory. Lower --max-memory or --workers.", 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    from tokenflow import __version__
+
+    parser = _Parser(prog="tokenflow", description="Train tokenizers and write token shards.")
+    parser.add_argument("--version", action="version", version=f"tokenflow {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv[:1] == [name]:
+            module = import_module(f"tokenflow.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+            return _parse_command(command, argv[1:])
+    return parser.parse_args(argv)
+
+
+def _parse_command(command: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    # Beam's flags come out first: argparse would take their values for inputs.
+    own = command._option_string_actions
+    ours: list[str] = []
+    beams: list[str] = []
+    takes_value = False
+    for position, word in enumerate(argv):
+        name = word.partition("=")[0]
+        if word == "--":
+            ours += argv[position:]
+            break
+        if word.startswith("--") and name not in own:
+            known = _beam_flags() if "--runner" in own else {}
+            if name not in known:
+                raise UsageError(f"Unknown option {name}.{suggest(name, [*own, *known])}")
+            beams.append(word)
+            takes_value = known[name] and name == word
+        else:
+            (beams if takes_value else ours).append(word)
+            takes_value = False
+    args = command.parse_intermixed_args(ours)
+    if beams:
+        args.beam_options = beams
+    return args
+
+
+def _beam_flags() -> dict[str, bool]:
+    from tokenflow.pipelines.runner import beam_flags
+
+    return beam_flags()
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(printable(prefix + record.getMessage(), keep="\n"), sys.stderr)
+
+
+_MESSAGES = _Messages()
+
+
+def _show_messages(quiet: bool) -> None:
+    log.addHandler(_MESSAGES)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.propagate = False
+
+
+def _fail(message: str, status: int) -> int:
+    print("tokenflow:", printable(message, keep="\n"), file=sys.stderr)
+    return status

@@ -1,0 +1,22 @@
+"""The errors that users see. Each message names the place and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TokenflowError(Exception):
+    """The job failed. The command line prints the message alone and exits with status 1."""
+
+
+class DataError(TokenflowError, ValueError):
+    """An input, tokenizer or output file is missing, damaged or not what it claims to be."""
+
+
+class UsageError(TokenflowError, ValueError):
+    """A setting or argument is wrong. The command line exits with status 2."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest known name, or nothing where none is near."""
+    nearest = get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

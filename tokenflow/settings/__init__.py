@@ -1,0 +1,20 @@
+"""Every setting, defined once, in groups; and the groups that each job takes."""
+
+from tokenflow.settings.reading import Reading
+from tokenflow.settings.running import Running
+from tokenflow.settings.selecting import Selecting
+from tokenflow.settings.sharding import Sharding
+from tokenflow.settings.splitting import Splitting
+from tokenflow.settings.training import Training
+
+
+class CountSettings(Reading, Splitting, Selecting, Running):
+    pass
+
+
+class TrainSettings(Reading, Splitting, Selecting, Training, Running):
+    pass
+
+
+class EncodeSettings(Reading, Sharding, Running):
+    pass

@@ -1,0 +1,70 @@
+"""What is read (files, in Parts) and what reading yields (Documents, and a Ledger)."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tokenflow.ragged import Array, Ragged
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class File:
+    path: str  # where a worker finds it
+    name: str  # what messages and manifests call it
+    format: str
+    size: int
+    stamp: str  # changes when the content does: a modification time, ETag or hash
+
+
+@dataclass(frozen=True)
+class Part:
+    """The records of a file that begin in a range of its bytes. Planning opens no file."""
+
+    file: File
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+# Consecutive Parts, read in one go: the unit of parallelism, retry and resuming.
+Task = tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class Documents:
+    """A batch of a few megabytes. No document is empty."""
+
+    texts: Ragged
+    rows: Array  # each document's number among its Part's records, from zero
+    columns: Mapping[str, pa.Array] = field(default_factory=dict)  # others asked for, as strings
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    file: str
+    place: str  # such as "line 12"
+    reason: str
+
+
+@dataclass
+class Ledger:
+    """What became of every record read: `records == documents + sum(skipped.values())`."""
+
+    records: int = 0
+    documents: int = 0
+    text_bytes: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    noted: Counter[str] = field(default_factory=Counter)  # oddities in documents that were kept
+    bad_records: list[BadRecord] = field(default_factory=list)
+
+    def __add__(self, other: Ledger) -> Ledger:
+        return Ledger(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})

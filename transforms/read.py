@@ -1,0 +1,15 @@
+"""Reading on a worker."""
+
+from collections.abc import Iterator, Sequence
+
+from tokenflow import sources
+from tokenflow.settings import Reading
+from tokenflow.sources.part import Documents, Ledger, Part
+from tokenflow.transforms.job import Job
+
+
+def read_part(
+    part: Part, reading: Reading, ledger: Ledger, job: Job, columns: Sequence[str] = ()
+) -> Iterator[Documents]:
+    """A Part's documents, moving the job's progress by the Part's size in all."""
+    return sources.read(part, reading, ledger, columns, on_progress=job.advance)
