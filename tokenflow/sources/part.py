@@ -12,6 +12,8 @@ from tokenflow.ragged import Array, Ragged
 if TYPE_CHECKING:
     import pyarrow as pa
 
+BATCH_BYTES = 2 << 20
+
 
 @dataclass(frozen=True)
 class File:
@@ -20,6 +22,7 @@ class File:
     format: str
     size: int
     stamp: str  # changes when the content does: a modification time, ETag or hash
+    compressed: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,21 @@ class BadRecord:
     file: str
     place: str  # such as "line 12"
     reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.place}: {self.reason}"
+
+
+@dataclass
+class Records:
+    """What a format's reader yields: a row for every record, empty where it is null or bad."""
+
+    texts: Ragged
+    reached: int  # about how far into the file reading has come, in bytes
+    columns: Mapping[str, pa.Array] = field(default_factory=dict)
+    nulls: int = 0
+    bad: list[BadRecord] = field(default_factory=list)
+    noted: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass

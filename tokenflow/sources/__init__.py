@@ -1,0 +1,9 @@
+"""Reading whatever users have: `find` the files, `plan` Tasks, `read` each Part, `account`."""
+
+from tokenflow.sources.corpus import Corpus, find
+from tokenflow.sources.documents import account, read
+from tokenflow.sources.estimating import estimate_text_bytes
+from tokenflow.sources.memory import Text
+from tokenflow.sources.planning import plan
+
+__all__ = ["Corpus", "Text", "account", "estimate_text_bytes", "find", "plan", "read"]

@@ -1,0 +1,76 @@
+"""Turning a Part's records into Documents, and accounting for the rest."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from tokenflow.console import log, plural
+from tokenflow.errors import DataError
+from tokenflow.ragged import Ragged
+from tokenflow.settings import Reading
+from tokenflow.sources import formats
+from tokenflow.sources.part import Documents, Ledger, Part, Records
+
+_WARNINGS = {
+    "invalid_utf8": "Not UTF-8, and kept as bytes: {}. To convert them, name their --encoding.",
+}
+
+
+def read(
+    part: Part,
+    reading: Reading,
+    ledger: Ledger,
+    columns: Sequence[str] = (),
+    on_progress: Callable[[int], object] = lambda size: None,
+) -> Iterator[Documents]:
+    """A Part's documents, in batches. Every record is entered in `ledger`."""
+    first_row, position = 0, part.start
+    for records in formats.reader(part.file.format)(part, reading, columns):
+        documents = _sift(records, first_row, reading, ledger)
+        _check_bad_records(ledger, reading)
+        if len(documents.texts):
+            yield documents
+        first_row += len(records.texts)
+        step = max(0, min(records.reached, part.stop) - position)
+        on_progress(step)
+        position += step
+    on_progress(part.stop - position)
+
+
+def account(ledger: Ledger, reading: Reading) -> None:
+    """Judge the sum of a job's Ledgers: refuse too many bad records, and warn of the rest."""
+    _check_bad_records(ledger, reading)
+    if bad := ledger.bad_records:
+        log.warning(f"Skipped {plural(len(bad), 'bad record')}. The first: {bad[0]}")
+    for note, warning in _WARNINGS.items():
+        if ledger.noted[note]:
+            log.warning(warning.format(plural(ledger.noted[note], "document")))
+
+
+def _check_bad_records(ledger: Ledger, reading: Reading) -> None:
+    allowed = reading.max_bad_records
+    if len(ledger.bad_records) > allowed:
+        remedy = (
+            f"That is one more than --max-bad-records {allowed} allows."
+            if allowed
+            else "To skip such records, set --max-bad-records."
+        )
+        raise DataError(f"{ledger.bad_records[allowed]}\n{remedy}")
+
+
+def _sift(records: Records, first_row: int, reading: Reading, ledger: Ledger) -> Documents:
+    texts, columns = records.texts, records.columns
+    rows = np.flatnonzero(texts.lengths)
+    skipped = Counter(null=records.nulls, bad=len(records.bad))
+    skipped["empty"] = len(texts) - len(rows) - skipped.total()
+    texts = Ragged(texts.values, np.append(texts.offsets[rows], texts.offsets[-1]))
+    if columns and len(rows) < len(records.texts):
+        columns = {name: column.take(rows) for name, column in columns.items()}
+    ledger.records += len(records.texts)
+    ledger.documents += len(texts)
+    ledger.text_bytes += len(texts.flat)
+    ledger.skipped += skipped
+    ledger.noted += records.noted
+    ledger.bad_records += records.bad
+    return Documents(texts, rows + first_row, columns)
