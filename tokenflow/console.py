@@ -11,6 +11,8 @@ def printable(text: str | bytes, keep: str = "") -> str:
     """Spell out whatever could drive a terminal, and bytes that are not UTF-8."""
     if isinstance(text, bytes):
         text = text.decode(errors="backslashreplace")
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 

@@ -73,17 +73,24 @@ class Ragged:
         from tokenflow.kernels.rows import gather
 
         chosen = read_only(rows, np.int64)
-        offsets = offsets_of(self.offsets[1:][chosen] - self.offsets[:-1][chosen])
+        if len(chosen) and not 0 <= chosen.min() <= chosen.max() < len(self):
+            raise IndexError("row number out of range")
+        # The first pass, having no room, only measures.
+        offsets = np.zeros(len(chosen) + 1, np.int64)
+        gather(self.values, self.offsets, chosen, np.empty(0, self.values.dtype), offsets)
         values = np.empty(offsets[-1], self.values.dtype)
-        starts = self.offsets[:-1][chosen]
-        gather(self.values.view(np.uint8), starts, values.view(np.uint8), offsets, values.itemsize)
+        gather(self.values, self.offsets, chosen, values, offsets)
         return Ragged(values, offsets)
+
+    def grouped(self, pieces: Ragged, wholes: Ragged) -> Ragged:
+        """Given a row for each piece into which `wholes` were cut, join those of each whole."""
+        return Ragged(self.values, self.offsets[np.searchsorted(pieces.offsets, wholes.offsets)])
 
     def batches(self, size: int) -> Iterator[Ragged]:
         """Consecutive views of whole rows, each of about `size` values or one longer row."""
         start = 0
         while start < len(self):
-            stop = int(np.searchsorted(self.offsets, self.offsets[start] + size))
+            stop = int(np.searchsorted(self.offsets, self.offsets[start] + max(size, 1)))
             yield self[start:stop]
             start = stop
 

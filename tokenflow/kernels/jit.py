@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.registry import CPUDispatcher
 
 # Numba's integers are not Python's, so mypy is told little about what crosses a kernel's edge.
 Kernel = Callable[..., Any]
@@ -35,10 +36,15 @@ def allocating_kernel(function: Kernel) -> Kernel:
     return _compile(function, _nrt=True)
 
 
+class _Dispatcher(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # Numba would compile a callee again for each constant that it is called with.
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
+
+
 def _compile(function: Kernel, **options: bool) -> Kernel:
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    fixed = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = _Dispatcher(function, targetoptions=fixed | options)
     if folder := _cache_folder(function.__module__.rpartition(".")[2]):
         # Numba reads this global here and not later, so the user's own setting can be put back.
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder

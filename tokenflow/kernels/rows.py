@@ -1,12 +1,34 @@
 """Copying rows of ragged arrays."""
 
-from tokenflow.kernels.intrinsics import copy_items
+import numpy as np
+
+from tokenflow.kernels.intrinsics import copy_32_bytes, copy_items
 from tokenflow.kernels.jit import Array, kernel
 
 
 @kernel
-def gather(source: Array, starts: Array, target: Array, offsets: Array, width: int) -> None:
-    """Fill each row of `target` from its start in `source`: both bytes, `width` to an item."""
-    for row in range(len(starts)):
-        size = offsets[row + 1] - offsets[row]
-        copy_items(target, offsets[row] * width, source, starts[row] * width, size * width)
+def gather(values: Array, offsets: Array, rows: Array, target: Array, ends: Array) -> None:
+    """Copy the chosen rows to `target` from `ends[0]` on, and write where each one ends.
+
+    Rows for which there is no room are left out, so the last end tells the room needed.
+    """
+    vector = 32 // values.itemsize
+    to = ends[0]
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        start = offsets[row]
+        size = offsets[row + np.uint64(1)] - start
+        if size <= vector and start + vector <= len(values) and to + vector <= len(target):
+            copy_32_bytes(target, to, values, start)
+        elif to + size <= len(target):
+            copy_items(target, to, values, start, size)
+        to += size
+        ends[i + 1] = to
+
+
+@kernel
+def count_marked(values: Array, marked: Array) -> int:
+    total = 0
+    for value in values:
+        total += marked[value]
+    return total

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -24,3 +24,7 @@ class Splitting(Settings):
     @classmethod
     def _one_name_per_pattern(cls, pattern: str) -> str:
         return patterns.canonical(pattern)
+
+    def to_saved(self) -> dict[str, Any]:
+        """The pattern, and whatever else is not at its default."""
+        return {"pattern": self.pattern} | self.model_dump(exclude_defaults=True)

@@ -1,0 +1,72 @@
+"""The state of a merge loop."""
+
+import numpy as np
+
+from tokenflow.errors import TokenflowError
+from tokenflow.kernels import pairs, ranking
+from tokenflow.kernels.pairmap import new_pair_map
+from tokenflow.ragged import Array, Ragged, read_only, with_room
+
+
+class Merging:
+    """Weighted words of tokens, with the counts of their pairs kept current through merges."""
+
+    def __init__(self, words: Ragged, weights: Array, lengths: Array, longest: int | None) -> None:
+        """`lengths` gives each token's size in bytes; no merge will be longer than `longest`."""
+        size = len(words.flat)
+        if size >= 2**31:
+            raise TokenflowError("The distinct chunks exceed 2 GB. Raise --freq-cutoff.")
+        if np.dot(weights.astype(float), words.lengths) >= 2**63:
+            raise TokenflowError("The counts describe more than 2**63 bytes. Scale them down.")
+        self.tokens = len(lengths)
+        self._lengths = lengths.astype(np.int64)
+        self._longest = longest or size
+        self._newest = np.zeros((0, 2), np.int32)
+        self._cells = np.empty(size, pairs.CELL)
+        # Each merged occurrence removes a cell and lists two places. Untouched memory is free.
+        self._places = np.empty(3 * size, np.int32)
+        most = min(size, self.tokens**2)
+        self._pairs = np.zeros(most, pairs.PAIR)
+        self._known, self._used = pairs.link_words(
+            read_only(words.flat, np.int32),
+            words.offsets - words.offsets[0],
+            read_only(weights, np.int64),
+            new_pair_map(most),
+            self._cells,
+            self._pairs,
+            self._places,
+        )
+        self._heap, self._queued = np.zeros((0, 3), np.int64), 0
+        self._enqueue(0)
+
+    def prefix_batch(self, limit: int) -> Array:
+        """The next pairs, at most `limit`, that merging one at a time would choose."""
+        batch = np.empty(limit, np.int64)
+        taken, self._queued = ranking.prefix_batch(self._heap, self._queued, self._pairs, batch)
+        return batch[:taken]
+
+    def merge(self, batch: Array) -> Array:
+        """Give each pair the next token. Returns rows of left, right and merged ids."""
+        chosen, known = self._pairs[batch], self._known
+        first, self.tokens = self.tokens, self.tokens + len(batch)
+        formed = 2 * int(np.minimum(chosen["places"], self.tokens).sum())
+        self._pairs = with_room(self._pairs, known + formed, known)
+        self._newest = with_room(self._newest, self.tokens, len(self._newest))
+        self._lengths = lengths = with_room(self._lengths, self.tokens, first)
+        lengths[first : self.tokens] = lengths[chosen["left"]] + lengths[chosen["right"]]
+        self._known, self._used = pairs.merge(
+            batch, first, self._cells, self._pairs, known, self._places, self._used, self._newest
+        )
+        self._enqueue(known)
+        return np.column_stack([chosen["left"], chosen["right"], np.arange(first, self.tokens)])
+
+    def _enqueue(self, start: int) -> None:
+        self._heap = with_room(self._heap, self._queued + self._known - start, self._queued)
+        self._queued = ranking.enqueue(
+            self._heap,
+            self._queued,
+            self._pairs[: self._known],
+            start,
+            self._lengths,
+            self._longest,
+        )

@@ -1,0 +1,27 @@
+"""Rules for turning chunks into a vocabulary's ids. Each is a module with a `build` function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tokenflow.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from tokenflow.ragged import Ragged
+    from tokenflow.vocabulary import Vocabulary
+
+NAMES = ("merges",)
+
+# A row of uint32 ids for each chunk. Threads share one, so it keeps no state.
+Encoder = Callable[["Ragged"], "Ragged"]
+
+
+def check(name: str) -> None:
+    if name not in NAMES:
+        raise UsageError(f"Unknown encoder {name!r}: use {', '.join(NAMES)}.{suggest(name, NAMES)}")
+
+
+def build(name: str, vocabulary: Vocabulary) -> Encoder:
+    return import_module(f"{__name__}.{name}").build(vocabulary)

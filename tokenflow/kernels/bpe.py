@@ -1,0 +1,91 @@
+"""Encoding chunks by merge rank: the earliest merge first, the leftmost on ties."""
+
+import numpy as np
+
+from tokenflow.kernels.jit import Array, kernel
+from tokenflow.kernels.pairmap import ABSENT, pair_key, slot_of
+
+_NEVER = 1 << 62
+
+
+@kernel
+def index_merges(merges: Array, table: Array) -> None:
+    for rank in range(len(merges)):
+        key = pair_key(merges[rank, 0], merges[rank, 1])
+        slot = slot_of(table, key)
+        table[slot, 0], table[slot, 1] = key, rank
+
+
+@kernel
+def encode(
+    text: Array,
+    bounds: Array,
+    byte_ids: Array,
+    merges: Array,
+    table: Array,
+    ids: Array,
+    ends: Array,
+    links: Array,
+    tree: Array,
+) -> None:
+    """Write each chunk's ids, and where they end. Bytes whose id is negative are dropped.
+
+    `links` and `tree` are scratch space, two items for each byte of the longest chunk.
+    """
+    for chunk in range(len(bounds) - 1):
+        tokens = ids[ends[chunk] :]
+        size = 0
+        for byte in text[bounds[chunk] : bounds[chunk + 1]]:
+            tokens[size] = byte_ids[byte]
+            size += byte_ids[byte] >= 0
+        if size > 1:
+            size = _merge(tokens, size, merges, table, links, tree)
+        ends[chunk + 1] = ends[chunk] + size
+
+
+@kernel
+def _merge(tokens: Array, size: int, merges: Array, table: Array, links: Array, tree: Array) -> int:
+    """Merge in place, in time n log n. Returns the number of tokens left.
+
+    Leaf `size + i` of the tree holds the rank and place of the pair at `i`, and every other node
+    the least of its two children: so the root is the next merge.
+    """
+    before, after = links[:size], links[size:]
+    for at in range(size):
+        before[at], after[at] = at - 1, at + 1
+        tree[size + at] = _priority(tokens, at, at + 1, size, table)
+    for node in range(size - 1, 0, -1):
+        tree[node] = min(tree[2 * node], tree[2 * node + 1])
+    while tree[1] != _NEVER:
+        at = tree[1] & 0xFFFFFFFF
+        tokens[at] = merges[tree[1] >> 32, 2]
+        _update(tree, size + after[at], _NEVER)
+        after[at] = after[after[at]]
+        if after[at] < size:
+            before[after[at]] = at
+        _update(tree, size + at, _priority(tokens, at, after[at], size, table))
+        if at:
+            _update(tree, size + before[at], _priority(tokens, before[at], at, size, table))
+    at = kept = 0
+    while at < size:
+        tokens[kept] = tokens[at]
+        at, kept = after[at], kept + 1
+    return kept
+
+
+@kernel
+def _priority(tokens: Array, left: int, right: int, size: int, table: Array) -> int:
+    if right >= size:
+        return _NEVER
+    rank = table[slot_of(table, pair_key(tokens[left], tokens[right])), 1]
+    return _NEVER if rank == ABSENT else rank << 32 | left
+
+
+@kernel
+def _update(tree: Array, leaf: int, priority: int) -> None:
+    node = np.uint64(leaf)
+    tree[node] = priority
+    while node > 1:
+        priority = min(priority, tree[node ^ np.uint64(1)])
+        node >>= np.uint64(1)
+        tree[node] = priority

@@ -1,0 +1,85 @@
+"""From documents to chunks: the pieces that are counted, and that no token crosses."""
+
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tokenflow.errors import DataError
+from tokenflow.kernels import scan
+from tokenflow.kernels.match import STYLES
+from tokenflow.kernels.unicode import CLASSES
+from tokenflow.ragged import Ragged
+from tokenflow.settings.splitting import Splitting
+from tokenflow.table import BLOCK
+
+# A custom pattern's time for one document, in CPU seconds. Sound ones take under 1 s per MB.
+PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
+
+_DIGITS_PER_GROUP = {"single": 1, "threes": 3}
+
+
+def normalize(texts: Ragged, splitting: Splitting) -> Ragged:
+    if splitting.normalize == "none" or not len(texts.flat) or texts.flat.max() < 0x80:
+        return texts
+    form: Any = splitting.normalize.upper()
+    return Ragged.from_bytes(
+        text if text.isascii() else _to_bytes(unicodedata.normalize(form, _to_text(text)))
+        for text in texts.to_bytes()
+    )
+
+
+def split(texts: Ragged, splitting: Splitting) -> Iterator[Ragged]:
+    """Blocks of chunks, which are the same bytes under finer offsets. None is empty."""
+    if group := _DIGITS_PER_GROUP.get(splitting.digits):
+        bounds = np.empty(len(texts.flat) + 1, np.int64)
+        count = scan.cut_numbers(texts.values, texts.offsets, group, CLASSES, bounds)
+        texts = Ragged(texts.values, bounds[: count + 1])
+    if splitting.pattern in STYLES:
+        return _scan(texts, STYLES[splitting.pattern])
+    if splitting.pattern == "none":
+        return iter([Ragged(texts.values, np.unique(texts.offsets))])
+    return _match(texts, splitting.pattern)
+
+
+def _scan(texts: Ragged, style: int) -> Iterator[Ragged]:
+    row, at, end = 0, texts.offsets[0], texts.offsets[-1]
+    while at < end:
+        bounds = np.empty(min(BLOCK, end - at + 2 * scan.WINDOW), np.int64)
+        bounds[0] = at
+        count, row = scan.scan(texts.values, texts.offsets, row, style, CLASSES, bounds)
+        at = bounds[count]
+        yield Ragged(texts.values, bounds[: count + 1])
+
+
+def _match(texts: Ragged, pattern: str) -> Iterator[Ragged]:
+    """Cut at both ends of every match, so that text which the pattern misses is kept too."""
+    import regex
+
+    compiled = regex.compile(pattern)
+    for batch in texts.batches(1 << 20):
+        lengths: list[int] = []
+        for data in batch.to_bytes():
+            text = _to_text(data)
+            seconds = PATTERN_SECONDS + PATTERN_SECONDS_PER_MB * len(data) / 1e6
+            try:
+                cuts = {at for m in compiled.finditer(text, timeout=seconds) for at in m.span()}
+            except TimeoutError:
+                raise DataError(
+                    f"The pattern {pattern} ran for {seconds:.0f} s on the document that starts "
+                    f"{text[:40]!r}. Rewrite it to backtrack less, or use a named pattern."
+                ) from None
+            start = 0
+            for stop in sorted((cuts | {len(text)}) - {0}):
+                lengths.append(len(_to_bytes(text[start:stop])))
+                start = stop
+        yield Ragged(texts.values, np.cumsum([batch.offsets[0], *lengths]))
+
+
+def _to_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def _to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

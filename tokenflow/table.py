@@ -1,0 +1,72 @@
+"""Giving each distinct chunk a number."""
+
+import numpy as np
+
+from tokenflow.kernels import table
+from tokenflow.ragged import Array, Ragged, read_only, with_room
+
+BLOCK = 1 << 15  # chunks handled at once: their bounds and numbers stay in the CPU's cache
+
+
+class ChunkTable:
+    """Numbers chunks from zero, in the order first seen.
+
+    Common chunks come early, so whatever is kept by number has its hot part close together.
+    """
+
+    def __init__(self) -> None:
+        self._size = 0
+        self._slots = _empty_slots(1)
+        self._text = np.zeros(0, np.uint8)
+        self._offsets = np.zeros(1, np.int64)
+        self._keys = np.empty(4 * table.GROUP, np.uint64)
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def chunks(self) -> Ragged:
+        return Ragged(self._text, self._offsets[: self._size + 1])
+
+    @property
+    def nbytes(self) -> int:
+        return self._slots.nbytes + self._text.nbytes + self._offsets.nbytes
+
+    def number(self, chunks: Ragged) -> Array:
+        """Each chunk's number. Chunks not seen before get the next ones."""
+        numbers = np.empty(len(chunks), np.int64)
+        for first in range(0, len(chunks), BLOCK):
+            bounds = chunks.offsets[first : first + BLOCK + 1]
+            self._reserve(len(bounds), int(bounds[-1] - bounds[0]))
+            self._size = table.number_chunks(
+                chunks.values,
+                bounds,
+                numbers[first : first + BLOCK],
+                self._slots,
+                self._text,
+                self._offsets,
+                self._size,
+                self._keys,
+            )
+        return read_only(numbers)
+
+    def _reserve(self, chunks: int, text: int) -> None:
+        size, used = self._size + chunks, int(self._offsets[self._size])
+        self._text = with_room(self._text, used + text, used)
+        self._offsets = with_room(self._offsets, size, self._size + 1)
+        if 2 * size > len(self._slots) // 4:
+            old, self._slots = self._slots, _empty_slots(1 << (2 * size).bit_length())
+            table.rehash(old, self._slots)
+
+
+def hashes(chunks: Ragged) -> Array:
+    """A 64-bit hash of each row of bytes, the same on every machine."""
+    result = np.empty(len(chunks), np.uint64)
+    table.hash_chunks(chunks.values, chunks.offsets, result)
+    return result
+
+
+def _empty_slots(count: int) -> Array:
+    words = np.zeros(4 * count + 8, np.uint64)
+    skip = -words.ctypes.data % 64 // 8  # so that no slot straddles two cache lines
+    return words[skip : skip + 4 * count]

@@ -1,0 +1,288 @@
+"""The tokenizer that users hold."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xxhash
+
+from tokenflow import encoders, storage
+from tokenflow.console import log
+from tokenflow.errors import DataError, UsageError, suggest
+from tokenflow.ragged import Array, Ragged, offsets_of
+from tokenflow.settings.splitting import Splitting
+from tokenflow.settings.training import END_OF_TEXT
+from tokenflow.vocabulary import AddedToken, Vocabulary
+
+if TYPE_CHECKING:
+    from tokenflow.encoding import TextEncoder
+
+Ids = Sequence[int] | Array
+AllowedSpecial = str | Collection[str]  # "none", "all", "none_raise", or the tokens themselves
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tokenizer:
+    """Turns text into ids and back. It never changes, and threads may share one."""
+
+    vocabulary: Vocabulary
+    splitting: Splitting = field(default_factory=Splitting)
+    algorithm: str = "bpe"  # how the vocabulary was learned
+    encoder: str = "merges"
+    bos_token: str | None = None
+    eos_token: str | None = None
+
+    def __post_init__(self) -> None:
+        encoders.check(self.encoder)
+
+    @staticmethod
+    def load(location: storage.Location) -> Tokenizer:
+        from tokenflow import tokenizer_file
+
+        return tokenizer_file.load(location)
+
+    def save(self, folder: storage.Location) -> None:
+        """Write tokenflow.json, and vocabulary.txt for people to read."""
+        from tokenflow import tokenizer_file
+
+        tokenizer_file.save(self, storage.absolute(folder))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for any two tokenizers that would be saved alike."""
+        from tokenflow import tokenizer_file
+
+        return xxhash.xxh3_128_hexdigest(tokenizer_file.dumps(self))
+
+    @property
+    def vocab_size(self) -> int:
+        """The largest id plus one: the rows that an embedding table needs."""
+        return self.vocabulary.size
+
+    @property
+    def special_tokens(self) -> dict[str, int]:
+        return {token.text: token.id for token in self.vocabulary.added if token.special}
+
+    @property
+    def merges(self) -> list[tuple[bytes, bytes]]:
+        tokens = self.vocabulary.tokens
+        return [(tokens[left], tokens[right]) for left, right, _ in self.vocabulary.merges.tolist()]
+
+    @property
+    def bos_id(self) -> int | None:
+        return self.token_id(self.bos_token) if self.bos_token else None
+
+    @property
+    def eos_id(self) -> int | None:
+        """The end marker that is named; else <|endoftext|>; else the only special token."""
+        if self.eos_token:
+            return self.token_id(self.eos_token)
+        special = self.special_tokens
+        return next(iter(special.values())) if len(special) == 1 else special.get(END_OF_TEXT)
+
+    def token_bytes(self, id: int) -> bytes:
+        return self.vocabulary.spellings[self._checked([id], ignore_unknown=False)[0]].tobytes()
+
+    def token_id(self, token: str | bytes) -> int:
+        """The id of the one token that is spelled so. Added tokens come first."""
+        data = _utf8(token)
+        for added in self.vocabulary.added:
+            if added.text.encode() == data:
+                return added.id
+        if data and data in self.vocabulary.tokens:
+            return self.vocabulary.tokens.index(data)
+        hint = suggest(str(token), self.special_tokens)
+        raise UsageError(f"The tokenizer has no token {token!r}.{hint}")
+
+    def with_special_tokens(self, tokens: Mapping[str, int | None] | Iterable[str]) -> Tokenizer:
+        """A tokenizer with these as well. Those given no id take the next ones at the end."""
+        if not isinstance(tokens, Mapping):
+            tokens = dict.fromkeys([tokens] if isinstance(tokens, str) else tokens)
+        chosen = [id + 1 for id in tokens.values() if id is not None]
+        free = iter(range(max([self.vocab_size, *chosen]), 2**32))
+        added = [
+            AddedToken(text, next(free) if id is None else int(id)) for text, id in tokens.items()
+        ]
+        try:
+            vocabulary = self.vocabulary.with_added(added)
+        except DataError as error:
+            raise UsageError(str(error)) from None
+        # An end marker that was the only special token stays the end marker.
+        marker = next((text for text, id in self.special_tokens.items() if id == self.eos_id), None)
+        return replace(self, vocabulary=vocabulary, eos_token=self.eos_token or marker)
+
+    def encode(
+        self,
+        text: str | bytes,
+        allowed_special: AllowedSpecial = "none",
+        *,
+        add_bos: bool = False,
+        add_eos: bool = False,
+    ) -> list[int]:
+        """Text that spells a special token is ordinary text, unless `allowed_special` names it."""
+        data = _utf8(text)
+        texts = Ragged(np.frombuffer(data, np.uint8), (0, len(data)))
+        return self.encode_batch(
+            texts, allowed_special, add_bos=add_bos, add_eos=add_eos
+        ).flat.tolist()
+
+    def encode_batch(
+        self,
+        texts: Iterable[str | bytes] | Ragged,
+        allowed_special: AllowedSpecial = "none",
+        *,
+        add_bos: bool = False,
+        add_eos: bool = False,
+        noted: Counter[str] | None = None,
+    ) -> Ragged:
+        """A row of uint32 ids for each text. Losses are counted in `noted`, or else warned of."""
+        if isinstance(texts, str | bytes):
+            raise UsageError("encode_batch takes a list of texts. For one text, use encode.")
+        if not isinstance(texts, Ragged):
+            texts = Ragged.from_bytes(map(_utf8, texts))
+        losses: Counter[str] = Counter() if noted is None else noted
+        ids = self._encode(texts, self._allowed(allowed_special, texts), losses)
+        if noted is None:
+            for what, count in losses.items():
+                log.warning("The text held %s: %d.", what, count)
+        if add_bos:
+            ids = _marked(ids, self.bos_id, "bos")
+        return _marked(ids, self.eos_id, "eos") if add_eos else ids
+
+    def encode_with_offsets(
+        self, text: str | bytes, allowed_special: AllowedSpecial = "none"
+    ) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids, and each token's span in `text`. Part of a character spans all of it."""
+        ids, data = self.encode(text, allowed_special), _utf8(text)
+        spelled = self.vocabulary.spellings.take(ids)
+        if spelled.flat.tobytes() != data:
+            raise UsageError(
+                "This tokenizer alters the text, so its tokens have no exact spans in it. "
+                "Ask for the offsets of decode(encode(text)) instead."
+            )
+        starts, stops = spelled.offsets[:-1], spelled.offsets[1:]
+        if isinstance(text, str):
+            begun = offsets_of(spelled.flat & 0xC0 != 0x80)  # characters begun before each byte
+            starts, stops = begun[starts + 1] - 1, begun[stops]
+        return ids, list(zip(starts.tolist(), stops.tolist(), strict=True))
+
+    def decode(self, ids: Ids, *, skip_special: bool = False, ignore_unknown: bool = False) -> str:
+        """The text, with U+FFFD for bytes that are not UTF-8."""
+        data = self.decode_bytes(ids, skip_special=skip_special, ignore_unknown=ignore_unknown)
+        return data.decode(errors="replace")
+
+    def decode_bytes(
+        self, ids: Ids, *, skip_special: bool = False, ignore_unknown: bool = False
+    ) -> bytes:
+        return self._decode(self._checked(ids, ignore_unknown, skip_special))
+
+    def stream_decoder(
+        self, *, skip_special: bool = False, ignore_unknown: bool = False
+    ) -> StreamDecoder:
+        return StreamDecoder(self, skip_special, ignore_unknown)
+
+    def _encode(self, texts: Ragged, allowed: Collection[str], noted: Counter[str]) -> Ragged:
+        return self._text_encoder.encode(texts, allowed, noted)
+
+    def _decode(self, ids: Array) -> bytes:
+        return self.vocabulary.spellings.take(ids).values.tobytes()
+
+    @cached_property
+    def _text_encoder(self) -> TextEncoder:
+        from tokenflow.encoding import TextEncoder
+
+        return TextEncoder(self.vocabulary, self.splitting, self.encoder)
+
+    @cached_property
+    def _in_use(self) -> Array:
+        """Whether each id has a token. The last item stands for all ids out of range."""
+        return np.append(self.vocabulary.spellings.lengths > 0, False)
+
+    def _checked(self, ids: Ids, ignore_unknown: bool, skip_special: bool = False) -> Array:
+        given = np.asarray(ids)
+        if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
+            raise UsageError("Token ids must be one flat sequence of integers.")
+        numbers = given.astype(np.int64, copy=False)
+        keep = self._in_use[numbers.clip(-1, self.vocab_size)]
+        if not (ignore_unknown or keep.all()):
+            raise UsageError(
+                f"The tokenizer has no id {given[~keep][0]} (its vocab_size is {self.vocab_size}). "
+                "Check that it made these ids, or pass ignore_unknown=True."
+            )
+        if skip_special:
+            keep &= ~np.isin(numbers, list(self.special_tokens.values()))
+        return numbers if keep.all() else numbers[keep]
+
+    def _allowed(self, allowed: AllowedSpecial, texts: Ragged) -> Collection[str]:
+        if allowed == "none":
+            return ()
+        special = self.special_tokens
+        if allowed == "all":
+            return special
+        if allowed == "none_raise":
+            finder = re.compile(b"|".join(re.escape(token.encode()) for token in special))
+            if special and (
+                found := next(filter(None, map(finder.search, texts.to_bytes())), None)
+            ):
+                raise DataError(
+                    f"The text holds the special token {found[0].decode()!r}. Pass allowed_special="
+                    '"all" to encode it as that token, or "none" to encode it as ordinary text.'
+                )
+            return ()
+        if isinstance(allowed, str):
+            raise UsageError(
+                'allowed_special takes "none", "all", "none_raise" or a collection of tokens.'
+            )
+        for token in set(allowed) - set(special):
+            raise UsageError(f"{token!r} is not a special token.{suggest(token, special)}")
+        return allowed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer: {self.algorithm}, {self.vocab_size:,} ids>"
+
+
+class StreamDecoder:
+    """Decodes ids as a model emits them, holding back a character until it is complete."""
+
+    def __init__(self, tokenizer: Tokenizer, skip_special: bool, ignore_unknown: bool) -> None:
+        self._tokenizer = tokenizer
+        self._options = {"skip_special": skip_special, "ignore_unknown": ignore_unknown}
+        self._characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def feed(self, ids: int | Ids) -> str:
+        data = self._tokenizer.decode_bytes(np.atleast_1d(ids), **self._options)
+        return self._characters.decode(data)
+
+    def finish(self) -> str:
+        """What was held back."""
+        return self._characters.decode(b"", final=True)
+
+
+def _utf8(text: str | bytes) -> bytes:
+    if isinstance(text, bytes | bytearray):
+        return bytes(text)
+    if not isinstance(text, str):
+        raise TypeError(f"Text must be str or bytes, not {type(text).__name__}.")
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        log.warning("The text holds a surrogate, which UTF-8 cannot; it is encoded as U+FFFD.")
+        return re.sub("[\ud800-\udfff]", "\ufffd", text).encode()
+
+
+def _marked(ids: Ragged, marker: int | None, which: str) -> Ragged:
+    if marker is None:
+        raise UsageError(f"The tokenizer has no {which} token, so add_{which} has nothing to add.")
+    places = ids.offsets[:-1] if which == "bos" else ids.offsets[1:]
+    values = np.insert(ids.flat, places - ids.offsets[0], marker)
+    return Ragged.from_lengths(values, ids.lengths + 1)
