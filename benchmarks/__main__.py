@@ -1,0 +1,72 @@
+import argparse
+import os
+import pkgutil
+import platform
+import tempfile
+from collections.abc import Iterator
+from importlib import import_module, metadata
+from pathlib import Path
+
+from benchmarks import suites
+from benchmarks.corpus import FORMS, SEPARATOR, Corpus
+from benchmarks.harness import Bench
+
+SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+PACKAGES = (
+    "apache-beam",
+    "numba",
+    "pyarrow",
+    "gigabpe",
+    "gigatoken",
+    "rustbpe",
+    "tiktoken",
+    "tokenizers",
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", description="tokenflow beside its peers"
+    )
+    parser.add_argument(
+        "corpus", help="a folder from make_corpus, or any input that tokenflow reads"
+    )
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: main)"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--prose", type=Path, help="a folder from make_prose")
+    parser.add_argument("--counts", type=Path, help="a counts file to train from")
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
+
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES)
+    print(
+        f"{args.cores} cores, {platform.machine()}, Python {platform.python_version()}, {versions}"
+    )
+    with tempfile.TemporaryDirectory(prefix="tokenflow-bench-") as scratch:
+        corpus = Corpus(Path(args.corpus))
+        if not all((corpus.folder / form).is_dir() for form in FORMS):
+            corpus = Corpus.write(Path(scratch, "corpus"), _rows(args.corpus, scratch))
+        bench = Bench(corpus, Path(scratch), args.rounds, args.cores, args.prose, args.counts)
+        for name in args.suites or ["main"]:
+            import_module(f"benchmarks.suites.{name}").run(bench)
+
+
+def _rows(location: str, scratch: str) -> Iterator[dict[str, str]]:
+    """Any corpus, to be written again in the forms that every peer can read."""
+    from tokenflow import sources
+    from tokenflow.settings import Reading
+    from tokenflow.sources.part import Ledger, Part
+
+    found = sources.find(location, Reading(separator=SEPARATOR), scratch)
+    for file in found.files:
+        for batch in sources.read(Part(file, 0, file.size), found.reading, Ledger()):
+            yield from ({"text": text.decode(errors="replace")} for text in batch.texts.to_bytes())
+
+
+main()

@@ -1,0 +1,58 @@
+"""A benchmark corpus: the same documents as text, JSON Lines and Parquet."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+SEPARATOR = "<|endoftext|>"
+FORMS = ("txt", "jsonl", "parquet")
+FILE_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+
+    def files(self, form: str = "txt") -> list[Path]:
+        return sorted((self.folder / form).iterdir())
+
+    def share(self, files: int) -> float:
+        """How much of the text the first few files hold."""
+        sizes = [file.stat().st_size for file in self.files()]
+        return sum(sizes[:files]) / sum(sizes)
+
+    @staticmethod
+    def write(folder: Path, rows: Iterable[dict[str, str]]) -> "Corpus":
+        for form in FORMS:
+            (folder / form).mkdir(parents=True, exist_ok=True)
+        part: list[dict[str, str]] = []
+        size = number = 0
+        for row in rows:
+            part.append(row)
+            size += len(row["text"].encode())
+            if size >= FILE_BYTES:
+                _write_part(folder, number, part)
+                part, size, number = [], 0, number + 1
+        if part:
+            _write_part(folder, number, part)
+        return Corpus(folder)
+
+
+def documents(file: str | Path) -> list[str]:
+    return Path(file).read_bytes().decode().split(SEPARATOR)
+
+
+def write_jsonl(path: Path, rows: Iterable[dict[str, str]]) -> None:
+    with path.open("w", encoding="utf-8") as out:
+        out.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def _write_part(folder: Path, number: int, rows: list[dict[str, str]]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    text, jsonl, parquet = (folder / form / f"part-{number:02d}.{form}" for form in FORMS)
+    text.write_bytes(SEPARATOR.join(row["text"] for row in rows).encode())
+    write_jsonl(jsonl, rows)
+    pq.write_table(pa.Table.from_pylist(rows), parquet, row_group_size=1000)

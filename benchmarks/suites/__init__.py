@@ -1,0 +1,1 @@
+"""Each module here is a suite: a docstring, and `run(bench)`."""
