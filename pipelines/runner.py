@@ -2,38 +2,71 @@
 
 import functools
 import logging
-import os
 import pickle
 import threading
-from collections.abc import Callable, Sequence
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import apache_beam as beam
-import psutil
+from apache_beam.internal.cloudpickle import cloudpickle
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from tokenflow import storage
-from tokenflow.console import Progress
+from tokenflow import machine, storage
+from tokenflow.console import Progress, log, plural
 from tokenflow.errors import UsageError, suggest
+from tokenflow.pipelines.cluster import Cluster
 from tokenflow.settings import Running
-from tokenflow.transforms.job import DRIVERS, Driver, Job, Work
-
-_LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
+from tokenflow.transforms.job import DRIVERS, LIBRARY_MEMORY, Driver, Job, Stored, Work, unpickle
+from tokenflow.workspace import workspace
 
 Graph = Callable[[beam.PCollection], beam.PCollection]
+
+
+@contextmanager
+def running_job(running: Running, folder: str | None) -> Iterator["Runner"]:
+    """A Runner whose workspace is `folder`, or else a temporary one that all workers can reach."""
+    _check_flags(running.beam_options)
+    temporary = None
+    if not running.is_local:
+        cluster = Cluster(running)
+        if folder is None:
+            folder = temporary = cluster.temporary_folder()
+        else:
+            cluster.check_reach(folder.rpartition("/")[0])
+    try:
+        with workspace(folder) as scratch:
+            yield Runner(running, scratch)
+    finally:
+        if temporary:
+            storage.remove(temporary)
 
 
 class Runner:
     """Runs the pipelines of one job, and brings their small results back."""
 
     def __init__(self, running: Running, scratch: str) -> None:
-        self.running = running
-        self.is_local = running.runner.lower() in ("directrunner", "direct")
-        self.workers = running.workers or _cores()
-        self.memory = running.max_memory or int(0.8 * psutil.virtual_memory().total)
-        self.job = Job(scratch, max((self.memory - _LIBRARY_MEMORY) // self.workers, 1 << 24))
         _check_flags(running.beam_options)
+        self.running = running
+        self.is_local = running.is_local
+        self.cluster = None if running.is_local else Cluster(running)
+        self.memory = running.max_memory or int(0.8 * machine.memory())
+        if self.cluster:
+            self.workers = self.cluster.workers
+            budget = running.max_memory and running.max_memory - LIBRARY_MEMORY
+        else:
+            self.workers = running.workers or machine.cores()
+            budget = (self.memory - LIBRARY_MEMORY) // self.workers
+        self.job = Job(scratch, budget)
+
+    def store(self, value: Any) -> Stored:
+        """Put `value` where workers can load it."""
+        stored = Stored(self.job.path(f"value-{uuid.uuid4().hex}"))
+        storage.write(stored.location, cloudpickle.dumps(value))
+        return stored
 
     def map(
         self,
@@ -44,11 +77,9 @@ class Runner:
         unit: str = "B",
     ) -> list[Any]:
         """`function(task, job)` for every task, in parallel; the results in the tasks' order."""
-
-        def numbered(task: tuple[int, Any], job: Job) -> tuple[int, Any]:
-            return task[0], function(task[1], job)
-
-        work = Work(numbered, self.job)
+        if not tasks:
+            return []
+        work = Work(_numbered, self.job, self.store(function) if self.cluster else function)
         results = dict(self.run(lambda all: all | work, list(enumerate(tasks)), label, total, unit))
         return [results[number] for number in range(len(tasks))]
 
@@ -64,32 +95,55 @@ class Runner:
 
         `label`, `total` and `unit` describe the progress that workers report to the job.
         """
-        results = self.job.path("results")
-        pipeline = self._pipeline()
-        outputs = graph(pipeline | label >> beam.Create(tasks))
-        _ = outputs | "Collect" >> beam.combiners.ToList() | "Return" >> beam.Map(_save, results)
-        driver = DRIVERS[self.job.id] = Driver(Progress(label, total, unit, self.running.quiet))
+        results = self.job.path(f"results-{uuid.uuid4().hex}")
+
+        def finish(dealt: beam.PCollection) -> None:
+            outputs = graph(dealt) | "Collect" >> beam.combiners.ToList()
+            _ = outputs | "Return" >> beam.Map(_save, results)
+
+        if self.cluster:
+            log.info(f"{label}: {plural(len(tasks), 'task')} on {self.running.runner}.")
+            pipeline = self.cluster.pipeline()
+            listed = pipeline | beam.Create([self.store(tasks).location]) | beam.FlatMap(unpickle)
+            finish(listed | label >> beam.Reshuffle())
+            self.cluster.run(pipeline, self.job)
+        else:
+            pipeline = self._local_pipeline()
+            threads = pipeline | beam.Create(range(self.workers))
+            finish(threads | label >> beam.FlatMap(_take_tasks, self.job))
+            progress = Progress(label, total, unit, self.running.quiet)
+            _run_here(pipeline, self.job, Driver(progress, deque(tasks)))
         try:
-            _wait(pipeline, driver)
-            return pickle.loads(storage.read(results))
+            return unpickle(results)
         finally:
-            del DRIVERS[self.job.id]
-            driver.progress.close()
             storage.remove(results)
 
-    def _pipeline(self) -> beam.Pipeline:
-        flags = list(self.running.beam_options)
-        if not self.is_local:
-            return beam.Pipeline(self.running.runner, PipelineOptions(flags))
+    def _local_pipeline(self) -> beam.Pipeline:
         # By the name DirectRunner, Beam would download Prism; its other modes open ports. This one
         # runs each worker on a thread, which is all that kernels without the GIL need.
         options = PipelineOptions(
-            flags, direct_running_mode="in_memory", direct_num_workers=self.workers
+            list(self.running.beam_options),
+            direct_running_mode="in_memory",
+            direct_num_workers=self.workers,
         )
         return beam.Pipeline(FnApiRunner(), options)
 
 
-def _wait(pipeline: beam.Pipeline, driver: Driver) -> None:
+def _numbered(task: tuple[int, Any], job: Job, function: Any) -> tuple[int, Any]:
+    return task[0], (function.load() if isinstance(function, Stored) else function)(task[1], job)
+
+
+def _take_tasks(thread: int, job: Job) -> Iterator[Any]:
+    """Each thread takes the next task when it is free. Beam would deal them all out beforehand."""
+    while True:
+        try:
+            task = DRIVERS[job.id].tasks.popleft()
+        except IndexError:
+            return
+        yield task
+
+
+def _run_here(pipeline: beam.Pipeline, job: Job, driver: Driver) -> None:
     """Run on another thread, so that Ctrl-C lands here and not inside Beam, which garbles it."""
     finished = threading.Event()
 
@@ -101,24 +155,22 @@ def _wait(pipeline: beam.Pipeline, driver: Driver) -> None:
         finally:
             finished.set()
 
+    DRIVERS[job.id] = driver
     threading.Thread(target=run, daemon=True).start()
     try:
         finished.wait()
     except KeyboardInterrupt as interrupt:
         driver.failure = interrupt
         finished.wait()
+    finally:
+        del DRIVERS[job.id]
+        driver.progress.close()
     if driver.failure:
         raise driver.failure
 
 
 def _save(results: list[Any], location: str) -> None:
     storage.write(location, pickle.dumps(results))
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @functools.cache

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import xxhash
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 Location = str | os.PathLike[str]
+
+_BUCKET_EXTRAS = {"gs": "gcp", "gcs": "gcp", "s3": "s3", "s3a": "s3"}
 
 
 def is_remote(location: str) -> bool:
@@ -41,39 +45,73 @@ def filesystem(location: str) -> AbstractFileSystem:
     import fsspec
 
     scheme = location.partition("://")[0] if is_remote(location) else "file"
+    extra = _BUCKET_EXTRAS.get(scheme)
+    # Other machines write to the same buckets, so a remembered listing is soon wrong.
+    options: dict[str, Any] = {"use_listings_cache": False} if extra else {}
+    if extra == "gcp" and os.environ.get("STORAGE_EMULATOR_HOST"):
+        options["token"] = "anon"  # as Google's own clients do
     try:
-        return fsspec.filesystem(scheme)
+        return fsspec.filesystem(scheme, **options)
     except (ImportError, ValueError) as error:
-        raise UsageError(f"Cannot open {location}: {error}") from None
+        remedy = f"install tokenflow with its [{extra}] extra."
+        reason = remedy if extra and isinstance(error, ImportError) else error
+        raise UsageError(f"Cannot open {location}: {reason}") from None
+
+
+@contextmanager
+def reaching(location: str) -> Iterator[AbstractFileSystem]:
+    """The location's file system. Whatever its library raises becomes an OSError that names it."""
+    system = filesystem(location)
+    try:
+        yield system
+    except FileNotFoundError:
+        raise FileNotFoundError(errno.ENOENT, "No such file or bucket", location) from None
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise OSError(getattr(error, "errno", None), reason.rstrip("."), location) from error
 
 
 def open_binary(location: str) -> IO[bytes]:
     """Open for reading, with seeks and no decompression."""
     if is_remote(location):
-        return filesystem(location).open(location, "rb")
+        with reaching(location) as system:
+            return system.open(location, "rb")
     return Path(location).open("rb")
 
 
 def read(location: str) -> bytes:
-    with open_binary(location) as file:
-        return file.read()
+    if is_remote(location):
+        with reaching(location) as system:
+            return system.cat_file(location)
+    return Path(location).read_bytes()
 
 
 def exists(location: str) -> bool:
-    return filesystem(location).exists(location) if is_remote(location) else Path(location).exists()
+    return _kind(location) is not None if is_remote(location) else Path(location).exists()
 
 
 def is_folder(location: str) -> bool:
-    return filesystem(location).isdir(location) if is_remote(location) else Path(location).is_dir()
+    return _kind(location) == "directory" if is_remote(location) else Path(location).is_dir()
+
+
+def _kind(location: str) -> str | None:
+    # fsspec's own `exists` and `isdir` say no when the truth is that they could not ask.
+    with suppress(FileNotFoundError), reaching(location) as system:
+        return system.info(location)["type"]
+    return None
 
 
 def names_in(folder: str) -> list[str]:
     """What a folder holds directly, sorted; nothing if it does not exist."""
-    try:
-        paths = filesystem(folder).ls(folder, detail=False)
-    except FileNotFoundError:
-        return []
-    return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+    with suppress(FileNotFoundError):
+        if not is_remote(folder):
+            return sorted(path.name for path in Path(folder).iterdir())
+        with reaching(folder) as system:
+            paths = {path.rstrip("/") for path in system.ls(folder, detail=False)}
+            # A console's "Create folder" leaves an empty object under the folder's own name.
+            paths.discard(system._strip_protocol(folder).rstrip("/"))
+        return sorted(path.rpartition("/")[2] for path in paths)
+    return []
 
 
 @contextmanager
@@ -86,7 +124,8 @@ def creating(location: str) -> Iterator[Path]:
     try:
         yield draft
         if remote:
-            filesystem(location).put_file(str(draft), location)
+            with reaching(location) as system:
+                system.put_file(str(draft), location)
         else:
             draft.replace(location)
     finally:
@@ -101,8 +140,9 @@ def write(location: str, data: bytes) -> None:
 def move(source: str, target: str) -> None:
     """Rename within one file system, replacing `target`. In a bucket: copy, then delete."""
     if is_remote(source):
-        filesystem(source).cp_file(source, target)
-        filesystem(source).rm_file(source)
+        with reaching(source) as system:
+            system.cp_file(source, target)
+        _delete(source)
     else:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(source).replace(target)
@@ -112,11 +152,20 @@ def remove(location: str) -> None:
     """Delete a file, or a folder and all in it, if it exists."""
     with suppress(FileNotFoundError):
         if is_remote(location):
-            filesystem(location).rm(location, recursive=True)
+            # Not fsspec's `rm`, which takes a name with [ or * for a pattern.
+            with reaching(location) as system:
+                files = [system.unstrip_protocol(path) for path in system.find(location)]
+            with ThreadPoolExecutor(32) as threads:
+                list(threads.map(_delete, files))
         elif Path(location).is_dir() and not Path(location).is_symlink():
             shutil.rmtree(location)
         else:
             Path(location).unlink()
+
+
+def _delete(location: str) -> None:
+    with suppress(FileNotFoundError), reaching(location) as system:
+        system.rm_file(location)
 
 
 def checksum(location: Location) -> str:

@@ -10,6 +10,7 @@ import xxhash
 
 from tokenflow import storage
 from tokenflow.errors import TokenflowError
+from tokenflow.lease import lease
 
 NAME = ".tokenflow-work"
 
@@ -29,7 +30,7 @@ def workspace(folder: str | None) -> Iterator[str]:
         with tempfile.TemporaryDirectory(prefix="tokenflow-") as temporary:
             yield temporary
         return
-    with _locked(folder):
+    with lease(f"{folder}.lock") if storage.is_remote(folder) else _locked(folder):
         try:
             yield folder
         except BaseException:

@@ -1,17 +1,22 @@
 """What a worker knows of the job that it serves."""
 
+import functools
 import pickle
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.metrics import Metrics
 
-from tokenflow import storage
+from tokenflow import __version__, machine, storage
 from tokenflow.console import Progress
 from tokenflow.errors import TokenflowError
+
+LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
 
 
 @dataclass
@@ -19,6 +24,7 @@ class Driver:
     """The part of the driver that local workers, being its threads, can reach."""
 
     progress: Progress
+    tasks: deque[Any] = field(default_factory=deque)  # those that no worker has taken yet
     failure: BaseException | None = None
 
 
@@ -32,8 +38,14 @@ class Cancelled(Exception):
 @dataclass(frozen=True)
 class Job:
     scratch: str  # a folder that the driver and all workers share
-    memory: int  # bytes that one worker may fill with tables and buffers
+    budget: int | None = None  # a worker's memory, unless that is left to the worker's machine
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    version: str = field(default_factory=lambda: __version__)
+
+    @property
+    def memory(self) -> int:
+        """The bytes that one worker may fill with tables and buffers."""
+        return max(_share_of_machine() if self.budget is None else self.budget, 1 << 24)
 
     def path(self, *names: str) -> str:
         """A place for files that only this run needs."""
@@ -50,6 +62,10 @@ class Job:
     def reporting(self) -> Iterator[None]:
         """Hand a failure to the driver as it is. Beam would deliver it late, and rewrapped."""
         try:
+            if self.version != __version__:
+                raise TokenflowError(
+                    f"A worker has tokenflow {__version__}. Install {self.version} there, as here."
+                )
             self.advance()
             yield
         except Exception as error:
@@ -60,15 +76,51 @@ class Job:
             raise
 
 
+@functools.cache
+def _share_of_machine() -> int:
+    """Clusters run a worker process for each core, and need memory of their own."""
+    return machine.memory() // machine.cores() // 2 - LIBRARY_MEMORY
+
+
+def tally(**amounts: int) -> None:
+    """Add to the Beam counters of the namespace `tokenflow`, which a runner's console shows."""
+    for name, amount in amounts.items():
+        Metrics.counter("tokenflow", name).inc(amount)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A value that reaches workers through a file, so that the job graph stays small."""
+
+    location: str
+
+    def load(self) -> Any:
+        return _load(self.location)
+
+
+@functools.lru_cache(maxsize=4)
+def _load(location: str) -> Any:
+    return unpickle(location)
+
+
+def unpickle(location: str) -> Any:
+    try:
+        return pickle.loads(storage.read(location))
+    except FileNotFoundError:
+        raise TokenflowError(
+            f"Workers cannot see {location}. Use a bucket, or a folder that all machines share."
+        ) from None
+
+
 class Work(beam.PTransform):
     """Map `function(element, job, *side_inputs)`, reporting its failures to the driver."""
 
     def __init__(self, function: Callable[..., Any], job: Job, *side_inputs: Any) -> None:
         super().__init__()
-        self.function, self.job, self.side_inputs = function, job, side_inputs
+        self.function, self.job, self.arguments = function, job, side_inputs
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        return elements | beam.Map(_work, self.function, self.job, *self.side_inputs)
+        return elements | beam.Map(_work, self.function, self.job, *self.arguments)
 
 
 def _work(element: Any, function: Callable[..., Any], job: Job, *side_inputs: Any) -> Any:

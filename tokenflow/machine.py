@@ -1,0 +1,41 @@
+"""The cores and memory that this process may use. In a container, that is less than it sees."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from math import ceil
+from pathlib import Path
+
+import psutil
+
+_ROOT = Path("/")
+
+
+def cores() -> int:
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min([visible or 1, *(ceil(quota / period) for quota, period in quotas)])
+
+
+def memory() -> int:
+    limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+def _limits(controller: str, *files: str) -> Iterator[list[int]]:
+    """The numbers in these files of our control group and of each above it, where it sets any.
+
+    Version 1 of control groups has a tree for each controller; version 2 has one, unnamed.
+    """
+    with suppress(OSError):
+        for line in (_ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller not in controllers.split(","):
+                continue
+            ours = Path(path.lstrip("/"))
+            for group in (ours, *ours.parents):
+                folder = _ROOT / "sys/fs/cgroup" / controller / group
+                with suppress(OSError):
+                    words = [word for name in files for word in (folder / name).read_text().split()]
+                    if words and all(map(str.isdigit, words)):  # no limit is "max" or "-1"
+                        yield [int(word) for word in words]
