@@ -42,12 +42,9 @@ def save(tokenizer: Tokenizer, folder: str) -> None:
 
 
 def load(location: storage.Location) -> Tokenizer:
-    place = storage.absolute(location)
-    candidates = [storage.join(place, NAME), storage.join(place, "tokenizer", NAME)]
-    for path in candidates if storage.is_folder(place) else [place]:
-        if storage.exists(path):
-            return loads(storage.read(path), path)
-    raise DataError(f"There is no tokenizer at {location}. Give a folder that `train` wrote.")
+    from tokenflow.interchange import loading
+
+    return loading.load(location)
 
 
 def dumps(tokenizer: Tokenizer) -> bytes:

@@ -1,0 +1,57 @@
+"""Byte-level BPE."""
+
+import numpy as np
+
+from tokenflow import encoders
+from tokenflow.alphabet import spell
+from tokenflow.interchange import byte_level
+from tokenflow.interchange.common import Inexact, Json, Lacking
+from tokenflow.ragged import Ragged
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import AddedToken, Vocabulary
+
+
+def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
+    model, splitting = document["model"], byte_level.read_splitting(document)
+    for option in ("continuing_subword_prefix", "end_of_word_suffix"):
+        if model.get(option):
+            raise Lacking(option)
+    vocab, merges = model["vocab"], []
+    for merge in model["merges"]:
+        left, right = merge.split(" ") if isinstance(merge, str) else merge
+        merges += vocab[left], vocab[right], vocab[left + right]
+    tokens = byte_level.read_tokens(vocab, added)
+    whole = [id for id, token in enumerate(tokens) if token] if model.get("ignore_merges") else []
+    vocabulary = Vocabulary(tokens, np.array(merges), whole=tuple(whole))
+    for option in ("unk_token", "byte_fallback"):
+        if model.get(option) and (vocabulary.byte_ids < 0).any():
+            raise Lacking(option)
+    return Tokenizer(byte_level.with_added(vocabulary, added), splitting)
+
+
+def write(tokenizer: Tokenizer) -> Json:
+    vocabulary = tokenizer.vocabulary
+    components = byte_level.write_splitting(tokenizer.splitting)
+    vocab = byte_level.write_vocab(vocabulary)
+    if ignore_merges := bool(vocabulary.whole or vocabulary.stop_list):
+        check_all_may_be_whole(tokenizer)
+    spelled = list(map(spell, vocabulary.tokens))
+    lefts, rights, _ = vocabulary.merges.T.tolist()
+    merges = [(spelled[left], spelled[right]) for left, right in zip(lefts, rights, strict=True)]
+    model = {"type": "BPE", "ignore_merges": ignore_merges, "vocab": vocab, "merges": merges}
+    return components | {"model": model}
+
+
+def unreached(vocabulary: Vocabulary) -> set[int]:
+    """The tokens that the merges do not make of their own bytes."""
+    ids = encoders.build("merges", vocabulary)(Ragged.from_bytes(vocabulary.tokens))
+    single = np.flatnonzero(ids.lengths == 1)
+    reached = single[ids.values[ids.offsets[single]] == single]
+    return {id for id, token in enumerate(vocabulary.tokens) if token} - set(reached.tolist())
+
+
+def check_all_may_be_whole(tokenizer: Tokenizer) -> None:
+    """Other tools take any chunk that is in the vocabulary whole, or none."""
+    vocabulary = tokenizer.vocabulary
+    for id in sorted(unreached(vocabulary) - {*vocabulary.whole, *vocabulary.stop_list}):
+        raise Inexact(f"token {id} would be used for a chunk that the merges encode otherwise")

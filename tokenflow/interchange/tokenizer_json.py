@@ -1,0 +1,106 @@
+"""Hugging Face's tokenizer.json, and the files beside it that name the markers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from tokenflow.console import log
+from tokenflow.errors import DataError
+from tokenflow.interchange import models
+from tokenflow.interchange.byte_level import steps_of
+from tokenflow.interchange.common import Finder, Id, Json, Lacking, checked, read_json, reading
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import AddedToken
+
+NAME, CONFIG = "tokenizer.json", "tokenizer_config.json"
+FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
+
+
+def load(document: Json, place: str, beside: Finder) -> Tokenizer:
+    config = read_json(beside(CONFIG))
+    with reading(place):
+        listed = document.get("added_tokens") or []
+        known = {token["content"] for token in listed}
+        # transformers also adds the tokens that only its own file lists.
+        listed += [
+            dict.fromkeys(FLAGS, False) | token | {"id": int(id)}
+            for id, token in config.get("added_tokens_decoder", {}).items()
+            if token["content"] not in known
+        ]
+        tokenizer = read(document | {"added_tokens": listed}, place)
+        special = tokenizer.special_tokens
+        bos = None
+        for markers in _markers(document, config, beside, tokenizer):
+            first, last = (m.get("content") if isinstance(m, dict) else m for m in markers)
+            bos = bos or (first if first in special else None)
+            if last in special:
+                return replace(tokenizer, bos_token=bos, eos_token=last)
+        return replace(tokenizer, bos_token=bos)
+
+
+def read(document: Json, place: str) -> Tokenizer:
+    """On the kernels if they have every component; else through `tokenizers`."""
+    model = document["model"]
+    kind = model.setdefault("type", _type_of(model))
+    if model.get("dropout"):
+        raise DataError(f"{place} has BPE dropout, so its ids are random. Set dropout to null.")
+    added = _added_tokens(document, place)
+    try:
+        if kind not in models.TYPES.values():
+            raise Lacking(f"its {kind} model")
+        return models.named(kind).read(document, added)
+    except Lacking as lacking:
+        from tokenflow.interchange.delegated import ThroughTokenizers
+
+        return ThroughTokenizers.of(document, added, str(lacking))
+
+
+def _type_of(model: Json) -> str:
+    """Older files do not say."""
+    if "merges" in model:
+        return "BPE"
+    if isinstance(model["vocab"], list):
+        return "Unigram"
+    return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
+
+
+def vocab_of(model: Json) -> dict[str, int]:
+    vocab = model["vocab"]
+    return {text: id for id, (text, _) in enumerate(vocab)} if isinstance(vocab, list) else vocab
+
+
+def _added_tokens(document: Json, place: str) -> tuple[AddedToken, ...]:
+    """With the ids that Hugging Face gives them, which need not be those in the file."""
+    vocab = checked(dict[str, Id], vocab_of(document["model"]))
+    added: dict[str, AddedToken] = {}
+    free = len(document["model"]["vocab"])
+    for entry in document.get("added_tokens") or []:
+        if not (text := entry["content"]):
+            continue
+        id = added[text].id if text in added else vocab.get(text, free)
+        free += id == free and text not in vocab
+        if id != entry["id"]:
+            log.warning(
+                "%s lists %r as id %r, but Hugging Face gives it %d, and so does tokenflow.",
+                *(place, text, entry["id"], id),
+            )
+        added[text] = AddedToken(text, id, **{flag: entry[flag] is True for flag in FLAGS})
+    return tuple(added.values())
+
+
+def _markers(
+    document: Json, config: Json, beside: Finder, tokenizer: Tokenizer
+) -> Iterator[tuple[Any, Any]]:
+    """The start and end markers according to each file in turn. Few need to be opened."""
+    yield config.get("bos_token"), config.get("eos_token")
+    texts = {str(id): text for text, id in tokenizer.special_tokens.items()}
+    model = read_json(beside("config.json"))
+    yield texts.get(str(model.get("bos_token_id"))), texts.get(str(model.get("eos_token_id")))
+    for step in steps_of(document.get("post_processor")):
+        if "cls" in step:
+            yield step["cls"][0], step["sep"][0]
+        elif template := step.get("single"):
+            first, last = (template[at].get("SpecialToken", {}).get("id") for at in (0, -1))
+            yield first, last
+    names = read_json(beside("special_tokens_map.json"))
+    yield names.get("bos_token"), names.get("eos_token")
