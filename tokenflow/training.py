@@ -1,28 +1,45 @@
 """From counts to a tokenizer: the stop list, the algorithm, then the special tokens."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from tokenflow import algorithms
+from tokenflow import algorithms, encoders
+from tokenflow.algorithms import byte
 from tokenflow.counts import ChunkCounts
 from tokenflow.settings import TrainSettings
+from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import Vocabulary
 
 
-def train_tokenizer(
+def train_tokenizers(
     counts: ChunkCounts, settings: TrainSettings, advance: Callable[[int], None] = lambda _: None
-) -> Tokenizer:
-    """`advance` is told how many tokens have been learned since it was last called."""
-    algorithm = algorithms.named(settings.algorithm)
+) -> list[Tokenizer]:
+    """One for each size, in the order given. `advance` is told of the tokens as they are learned."""
+    if settings.algorithm == "byte":
+        return [byte.from_settings(settings)]
+    algorithm = algorithms.resolve(settings.algorithm)
     stop_list, counts = _take_stop_list(counts, settings.stop_list_size)
-    size = settings.vocab_size - len(stop_list) - len(settings.special_tokens)
-    vocabulary = algorithm.train(counts, size, settings, advance)
-    if stop_list:
-        vocabulary = vocabulary.with_stop_list(stop_list)
-    tokenizer = Tokenizer(vocabulary, counts.splitting, settings.algorithm, algorithm.ENCODER)
-    return tokenizer.with_special_tokens(settings.special_tokens)
+    reserved = len(stop_list) + len(settings.all_special_tokens)
+    tokenizers = []
+    for size in settings.vocab_size:
+        vocabulary = algorithm.train(counts, size - reserved, settings, advance)
+        if stop_list:
+            vocabulary = vocabulary.with_stop_list(stop_list)
+        tokenizers.append(finish(vocabulary, counts.splitting, settings))
+    return tokenizers
+
+
+def finish(vocabulary: Vocabulary, splitting: Splitting, settings: TrainSettings) -> Tokenizer:
+    """Give learned tokens their encoder and the special tokens."""
+    own = algorithms.resolve(settings.algorithm).ENCODER or encoders.own(vocabulary)
+    name = algorithms.name_of(settings.algorithm)
+    tokenizer = Tokenizer(vocabulary, splitting, name, settings.encoder or own)
+    tokenizer = tokenizer.with_special_tokens(settings.all_special_tokens)
+    return replace(tokenizer, bos_token=settings.bos_token, eos_token=settings.eos_token)
 
 
 def _take_stop_list(counts: ChunkCounts, size: int) -> tuple[list[bytes], ChunkCounts]:

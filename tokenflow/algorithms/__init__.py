@@ -1,23 +1,31 @@
-"""Ways to learn a vocabulary. Each is a module of this package."""
+"""Ways to learn a vocabulary. Each is a module of this package, or the user's own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from tokenflow.errors import UsageError, suggest
+from tokenflow.errors import suggest
 
 if TYPE_CHECKING:
     from tokenflow.counts import ChunkCounts
     from tokenflow.settings import TrainSettings
     from tokenflow.vocabulary import Vocabulary
 
-NAMES = ("bpe",)
+_LEARNING = ("stop_list_size", "max_token_length")
+_BATCHING = ("batches", "max_batch_size", "cap_divisor")
+
+# Each algorithm, with its options. A setting that is listed for one is refused for the others.
+OPTIONS = {
+    "bpe": (*_LEARNING, *_BATCHING, "min_pair_count", "runs"),
+    "byte": ("bos_id", "eos_id"),
+}
+NAMES = tuple(OPTIONS)
 
 
 class Algorithm(Protocol):
-    ENCODER: str  # the rule by which its vocabularies encode
+    ENCODER: str  # the rule by which its vocabularies encode; empty if that depends on each
 
     def train(
         self,
@@ -29,9 +37,27 @@ class Algorithm(Protocol):
         """At most `size` tokens, the 256 bytes first. `advance` is told of each one learned."""
 
 
-def named(name: str) -> Algorithm:
-    if name not in NAMES:
-        raise UsageError(
-            f"Unknown algorithm {name!r}: use {', '.join(NAMES)}.{suggest(name, NAMES)}"
-        )
-    return import_module(f"{__name__}.{name}")
+def check(choice: Any) -> Any:
+    """The choice itself, if it stands for an algorithm: a name, `module:name` or an object."""
+    if choice not in NAMES:
+        resolve(choice)
+    return choice
+
+
+def resolve(choice: Any) -> Algorithm:
+    if choice in NAMES:
+        return import_module(f"{__name__}.{choice}")
+    if isinstance(choice, str) and ":" not in choice:
+        raise ValueError(f"use {', '.join(NAMES)} or module:name.{suggest(choice, NAMES)}")
+    from tokenflow.algorithms.custom import Custom
+
+    return Custom(choice)
+
+
+def name_of(choice: Any) -> str:
+    """What a saved tokenizer records. It is only a label: loading never imports it."""
+    return choice if isinstance(choice, str) else getattr(choice, "__name__", type(choice).__name__)
+
+
+def options_of(choice: Any) -> tuple[str, ...]:
+    return OPTIONS[choice] if choice in NAMES else ("stop_list_size",)

@@ -6,8 +6,9 @@ import numpy as np
 
 from tokenflow.algorithms.merging import Merging
 from tokenflow.alphabet import BYTES_BY_CHARACTER
+from tokenflow.console import log, plural
 from tokenflow.counts import ChunkCounts
-from tokenflow.ragged import Ragged
+from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import BYTES, Vocabulary
 
@@ -23,14 +24,23 @@ def train(
     merging = Merging(words, counts.counts, np.ones(256), settings.max_token_length)
     del words
     batches = [np.empty((0, 3), np.int64)]
-    while len(
-        batch := merging.prefix_batch(min(size - merging.tokens, settings.max_batch_size or size))
-    ):
+    while merging.tokens < size and len(batch := next_batch(merging, size, settings)):
         batches.append(merging.merge(batch))
         advance(len(batch))
+        if settings.verbose:
+            log.info("Batch %d: %s.", len(batches) - 1, plural(len(batch), "merge"))
     ids = np.concatenate([BYTES_BY_CHARACTER, np.arange(256, merging.tokens)])
     merges = ids[np.concatenate(batches)]
     tokens = list(BYTES)
     for left, right in zip(*merges[:, :2].T.tolist(), strict=True):
         tokens.append(tokens[left] + tokens[right])
     return Vocabulary(tuple(tokens), merges)
+
+
+def next_batch(merging: Merging, size: int, settings: TrainSettings) -> Array:
+    left = size - merging.tokens
+    most = min(merging.tokens, settings.max_batch_size or size)
+    rule = settings.min_pair_count or 1, settings.runs == "disjoint"
+    if settings.batches == "wide":
+        return merging.wide_batch(max(1, min(left // settings.cap_divisor, most)), *rule)
+    return merging.prefix_batch(min(left, most), *rule)

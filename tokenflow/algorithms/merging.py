@@ -4,6 +4,7 @@ import numpy as np
 
 from tokenflow.errors import TokenflowError
 from tokenflow.kernels import pairs, ranking
+from tokenflow.kernels.jit import Kernel
 from tokenflow.kernels.pairmap import new_pair_map
 from tokenflow.ragged import Array, Ragged, read_only, with_room
 
@@ -39,11 +40,17 @@ class Merging:
         self._heap, self._queued = np.zeros((0, 3), np.int64), 0
         self._enqueue(0)
 
-    def prefix_batch(self, limit: int) -> Array:
-        """The next pairs, at most `limit`, that merging one at a time would choose."""
-        batch = np.empty(limit, np.int64)
-        taken, self._queued = ranking.prefix_batch(self._heap, self._queued, self._pairs, batch)
-        return batch[:taken]
+    def prefix_batch(self, limit: int, least: int = 1, disjoint: bool = False) -> Array:
+        """The next pairs, at most `limit`, that merging one at a time would choose.
+
+        Pairs seen fewer than `least` times are dropped. With `disjoint`, aaaaa holds two, not four.
+        """
+        return self._batch(ranking.prefix_batch, (least, disjoint), np.empty(limit, np.int64))
+
+    def wide_batch(self, limit: int, least: int = 1, disjoint: bool = False) -> Array:
+        """Those of the best `limit` pairs that overlap no better one."""
+        seen = np.zeros((self.tokens, 2), bool)
+        return self._batch(ranking.wide_batch, (least, disjoint), np.empty(limit, np.int64), seen)
 
     def merge(self, batch: Array) -> Array:
         """Give each pair the next token. Returns rows of left, right and merged ids."""
@@ -59,6 +66,11 @@ class Merging:
         )
         self._enqueue(known)
         return np.column_stack([chosen["left"], chosen["right"], np.arange(first, self.tokens)])
+
+    def _batch(self, choose: Kernel, rule: ranking.Rule, batch: Array, *scratch: Array) -> Array:
+        state = self._heap, self._queued, self._pairs, self._cells, self._places
+        taken, self._queued = choose(*state, rule, batch, *scratch)
+        return batch[:taken]
 
     def _enqueue(self, start: int) -> None:
         self._heap = with_room(self._heap, self._queued + self._known - start, self._queued)

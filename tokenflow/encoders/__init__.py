@@ -12,15 +12,22 @@ if TYPE_CHECKING:
     from tokenflow.ragged import Ragged
     from tokenflow.vocabulary import Vocabulary
 
-NAMES = ("merges",)
+GENERAL: tuple[str, ...] = ()  # these run any vocabulary
+NAMES = ("merges", *GENERAL)
 
 # A row of uint32 ids for each chunk. Threads share one, so it keeps no state.
 Encoder = Callable[["Ragged"], "Ragged"]
 
 
-def check(name: str) -> None:
+def check(name: str) -> str:
     if name not in NAMES:
         raise UsageError(f"Unknown encoder {name!r}: use {', '.join(NAMES)}.{suggest(name, NAMES)}")
+    return name
+
+
+def own(vocabulary: Vocabulary) -> str:
+    """The rule that uses all that the vocabulary knows."""
+    return "merges" if len(vocabulary.merges) else "viterbi" if vocabulary.scores else "longest"
 
 
 def build(name: str, vocabulary: Vocabulary) -> Encoder:

@@ -113,6 +113,19 @@ def merge(
 
 
 @kernel
+def count_disjoint(index: int, cells: Array, pairs: Array, places: Array) -> int:
+    """How often a pair of equal tokens would be merged: twice in a run of five."""
+    total = 0
+    for at in places[pairs[index].first : pairs[index].first + pairs[index].places]:
+        if cells[at].before == ABSENT or cells[cells[at].before].pair != index:
+            counted = True
+            while cells[at].pair == index:
+                total += counted * cells[at].weight
+                at, counted = cells[at].after, not counted
+    return total
+
+
+@kernel
 def _form(cells: Array, at: int, pairs: Array, index: int, left: int, right: int) -> None:
     cells[at].pair = index
     pair = pairs[index]

@@ -6,6 +6,9 @@ too high, and is put right when it reaches the top.
 
 from tokenflow.kernels.jit import Array, kernel
 from tokenflow.kernels.pairmap import pair_key
+from tokenflow.kernels.pairs import count_disjoint
+
+Rule = tuple[int, bool]  # the least count that is merged, and whether runs count as disjoint pairs
 
 
 @kernel
@@ -20,7 +23,9 @@ def enqueue(heap: Array, size: int, pairs: Array, start: int, lengths: Array, lo
 
 
 @kernel
-def prefix_batch(heap: Array, size: int, pairs: Array, batch: Array) -> tuple[int, int]:
+def prefix_batch(
+    heap: Array, size: int, pairs: Array, cells: Array, places: Array, rule: Rule, batch: Array
+) -> tuple[int, int]:
     """Take the best pairs for as long as merging them one by one would choose the same.
 
     A pair that overlaps a taken one may lose occurrences to it, so the batch stops there. Each
@@ -30,7 +35,7 @@ def prefix_batch(heap: Array, size: int, pairs: Array, batch: Array) -> tuple[in
     """
     taken = 0
     while taken < len(batch):
-        size = _refresh_top(heap, size, pairs)
+        size = _refresh_top(heap, size, pairs, cells, places, rule)
         if not size:
             break
         pair = pairs[heap[0, 2]]
@@ -45,13 +50,55 @@ def prefix_batch(heap: Array, size: int, pairs: Array, batch: Array) -> tuple[in
 
 
 @kernel
-def _refresh_top(heap: Array, size: int, pairs: Array) -> int:
-    while size and heap[0, 0] != pairs[heap[0, 2]].total:
-        total = pairs[heap[0, 2]].total
-        if total:
-            _sink(heap, size, total, heap[0, 1], heap[0, 2])
+def wide_batch(
+    heap: Array,
+    size: int,
+    pairs: Array,
+    cells: Array,
+    places: Array,
+    rule: Rule,
+    batch: Array,
+    seen: Array,
+) -> tuple[int, int]:
+    """Of the best `len(batch)` pairs, take each that overlaps no better one, taken or not.
+
+    `seen` starts false, and marks the tokens met on the left and on the right.
+    """
+    listed = taken = 0
+    while listed < len(batch):
+        size = _refresh_top(heap, size, pairs, cells, places, rule)
+        if not size:
+            break
+        batch[listed] = heap[0, 2]
+        listed, size = listed + 1, _pop(heap, size)
+    for index in batch[:listed]:
+        pair = pairs[index]
+        if seen[pair.left, 1] or seen[pair.right, 0]:
+            _rise(heap, size, pair.total, pair_key(pair.left, pair.right), index)
+            size += 1
         else:
+            batch[taken] = index
+            taken += 1
+        seen[pair.left, 0] = seen[pair.right, 1] = True
+    return taken, size
+
+
+@kernel
+def _refresh_top(
+    heap: Array, size: int, pairs: Array, cells: Array, places: Array, rule: Rule
+) -> int:
+    least, disjoint = rule
+    while size:
+        index = heap[0, 2]
+        total = pairs[index].total
+        if disjoint and pairs[index].left == pairs[index].right:
+            total = count_disjoint(index, cells, pairs, places)
+        if total < least:
             size = _pop(heap, size)
+        elif total < heap[0, 0]:
+            _sink(heap, size, total, heap[0, 1], index)
+        else:
+            break
     return size
 
 

@@ -1,36 +1,111 @@
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from tokenflow import algorithms, encoders
 from tokenflow.settings.base import Count, Flag, NonEmpty, Positive, Settings, as_list
+from tokenflow.settings.encoding import EncoderName
 
 END_OF_TEXT = "<|endoftext|>"
 
 
+def _sizes(value: Any) -> Any:
+    """8192,32768 is two sizes. 50,304 is one, since no vocabulary is smaller than 256."""
+    if isinstance(value, str):
+        parts = value.split(",")
+        if not any(part.strip().isdecimal() and int(part) < 256 for part in parts):
+            return parts
+    return as_list(value)
+
+
 class Training(Settings):
-    vocab_size: Positive = Field(
-        description="all ids together: bytes, stop list, learned and special tokens"
+    vocab_size: Annotated[tuple[Positive, ...], BeforeValidator(_sizes), Flag("N[,N...]")] = Field(
+        (), description="all ids together: bytes, stop list, learned and special tokens"
     )
-    algorithm: Annotated[str, Flag("NAME")] = Field("bpe", description="how tokens are learned")
+    algorithm: Annotated[Any, AfterValidator(algorithms.check), Flag("NAME")] = Field(
+        "bpe", description=f"{', '.join(algorithms.OPTIONS)}, or your own as module:name"
+    )
+    encoder: Annotated[EncoderName | None, Flag("NAME")] = Field(
+        None, description=f"a rule other than the algorithm's own: {', '.join(encoders.GENERAL)}"
+    )
     special_tokens: Annotated[
         tuple[NonEmpty, ...], BeforeValidator(as_list), Flag("TEXT", repeated_as="special-token")
     ] = Field((END_OF_TEXT,), description="a control token; these take the last ids")
+    bos_token: Annotated[NonEmpty | None, Flag("TEXT")] = Field(
+        None, description="the special token that begins a document"
+    )
+    eos_token: Annotated[NonEmpty | None, Flag("TEXT")] = Field(
+        None, description=f"the special token that ends a document, if not {END_OF_TEXT}"
+    )
     stop_list_size: Count = Field(
         0, description="give this many of the commonest chunks ids of their own"
     )
     max_token_length: Positive | None = Field(
         None, description="learn no token of more bytes than this"
     )
-    max_batch_size: Positive | None = Field(None, description="the most merges made at once")
+    min_pair_count: Positive | None = Field(
+        None, description="merge no pair that is seen fewer times than this"
+    )
+    batches: Literal["exact", "wide"] = Field(
+        "exact", description="bpe: batches that equal merging one by one, or BatchBPE's"
+    )
+    max_batch_size: Positive | None = Field(None, description="bpe: the most merges made at once")
+    cap_divisor: Positive = Field(
+        2, description="bpe: a wide batch holds at most the merges left, divided by this"
+    )
+    runs: Literal["overlapping", "disjoint"] = Field(
+        "overlapping", description="bpe: whether aaaaa holds four pairs, or two as in BatchBPE"
+    )
+    bos_id: Count = Field(256, description="byte: the id that begins a document")
+    eos_id: Count = Field(257, description="byte: the id that ends a document")
+    verbose: bool = Field(False, description="report each batch or round of training")
+
+    @property
+    def all_special_tokens(self) -> tuple[str, ...]:
+        """Those listed, then the markers that the list lacks."""
+        replaced = self.eos_token and "special_tokens" not in self.model_fields_set
+        listed = () if replaced else self.special_tokens
+        return tuple(dict.fromkeys(filter(None, (*listed, self.bos_token, self.eos_token))))
+
+    @property
+    def reserved(self) -> int:
+        """How many ids are not the algorithm's to give."""
+        return self.stop_list_size + len(self.all_special_tokens)
+
+    @model_validator(mode="after")
+    def _options_apply(self) -> "Training":
+        chosen = algorithms.name_of(self.algorithm)
+        for option, field in type(self).model_fields.items():
+            takers = [name for name, options in algorithms.OPTIONS.items() if option in options]
+            given = getattr(self, option) != field.default
+            if given and takers and option not in algorithms.options_of(self.algorithm):
+                raise ValueError(
+                    f"{option} is an option of {' and '.join(takers)}, not of {chosen}. "
+                    "Leave it out, or change the algorithm"
+                )
+        if "cap_divisor" in self.model_fields_set and self.batches != "wide":
+            raise ValueError("cap_divisor sizes wide batches. Give it with --batches wide")
+        if self.encoder and self.encoder not in encoders.GENERAL:
+            own = algorithms.resolve(self.algorithm).ENCODER
+            if own and own != self.encoder:
+                raise ValueError(
+                    f"The encoder {self.encoder} cannot run a {chosen} vocabulary. "
+                    f"Use {', '.join(dict.fromkeys([own, *encoders.GENERAL]))}"
+                )
+        return self
 
     @model_validator(mode="after")
     def _everything_fits(self) -> "Training":
         if len(set(self.special_tokens)) < len(self.special_tokens):
             raise ValueError("A special token is given twice. Name each once")
-        least = 256 + self.stop_list_size + len(self.special_tokens)
-        if self.vocab_size < least:
+        if len(set(self.vocab_size)) < len(self.vocab_size):
+            raise ValueError("A vocab_size is given twice. Name each once")
+        if not self.vocab_size and self.algorithm != "byte":
+            raise ValueError("The setting vocab_size is required, as in --vocab-size 32768")
+        least = 256 + self.reserved
+        if min(self.vocab_size, default=least) < least:
             raise ValueError(
-                f"vocab_size {self.vocab_size} is too small: the 256 bytes, the stop list and the "
-                f"special tokens need at least {least}"
+                f"vocab_size {min(self.vocab_size)} is too small: the 256 bytes, the stop list and "
+                f"the special tokens need at least {least}"
             )
         return self

@@ -1,0 +1,95 @@
+"""A user's own algorithm: a function of the counts and a size, or an object with such a `train`."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tokenflow.algorithms import name_of
+from tokenflow.errors import TokenflowError
+from tokenflow.vocabulary import BYTES, Vocabulary
+
+if TYPE_CHECKING:
+    from tokenflow.counts import ChunkCounts
+    from tokenflow.settings import TrainSettings
+
+_UNSCORED = 10  # how far below the lowest score a byte without one is put, as in SentencePiece
+
+
+class Custom:
+    ENCODER = ""
+
+    def __init__(self, choice: Any) -> None:
+        self._name = name_of(choice)
+        found = _imported(choice) if isinstance(choice, str) else choice
+        found = found() if isinstance(found, type) and hasattr(found, "train") else found
+        self._train = getattr(found, "train", found)
+        if not callable(self._train):
+            raise ValueError("give a function train(counts, size), or an object that has one")
+
+    def train(
+        self,
+        counts: ChunkCounts,
+        size: int,
+        settings: TrainSettings,
+        advance: Callable[[int], None],
+    ) -> Vocabulary:
+        # In a fixed order, so that no algorithm can depend on how the counting was shared out.
+        result = self._train(counts.take(counts.by_frequency()), size)
+        learned = list(result) if isinstance(result, Iterable) else [result]
+        try:
+            vocabulary = _vocabulary(result if isinstance(result, Mapping) else learned)
+            if vocabulary.size > size:
+                raise ValueError(f"{vocabulary.size:,} tokens with the bytes; {size:,} may be")
+        except ValueError as error:
+            raise TokenflowError(f"The algorithm {self._name} returned {error}.") from None
+        advance(vocabulary.size - 256)
+        return vocabulary
+
+
+def _imported(name: str) -> Any:
+    # An installed command, unlike `python -m`, does not look in the working folder.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise ValueError(f"it cannot be imported ({error})") from None
+
+
+def _vocabulary(learned: list[Any] | Mapping[Any, Any]) -> Vocabulary:
+    if isinstance(learned, list) and all(isinstance(item, tuple | list) for item in learned):
+        return _from_merges(learned)
+    for token in learned:
+        if not (isinstance(token, bytes) and token):
+            raise ValueError(
+                f"{token!r:.60}. Return merges as pairs of bytes, tokens as bytes, or a dict "
+                "from tokens to scores"
+            )
+    tokens = tuple(dict.fromkeys([*BYTES, *learned]))
+    if isinstance(learned, list):
+        return Vocabulary(tokens)
+    for token, score in learned.items():
+        if not (isinstance(score, int | float | np.number) and isfinite(score)):
+            raise ValueError(f"the score {score!r} for {token!r}. Give each a finite number")
+    lowest = min(learned.values(), default=0) - _UNSCORED
+    return Vocabulary(tokens, scores=tuple(float(learned.get(token, lowest)) for token in tokens))
+
+
+def _from_merges(pairs: list[Any]) -> Vocabulary:
+    ids = {token: id for id, token in enumerate(BYTES)}
+    merges = []
+    for pair in pairs:
+        if len(pair) != 2 or not all(isinstance(half, bytes) and half in ids for half in pair):
+            raise ValueError(
+                f"the merge {pair!r:.60}. Each must join two tokens, as bytes, that exist by then"
+            )
+        left, right = pair
+        merges.append((ids[left], ids[right], ids.setdefault(left + right, len(ids))))
+    return Vocabulary(tuple(ids), np.array(list(dict.fromkeys(merges))))
