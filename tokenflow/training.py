@@ -18,7 +18,7 @@ from tokenflow.vocabulary import Vocabulary
 def train_tokenizers(
     counts: ChunkCounts, settings: TrainSettings, advance: Callable[[int], None] = lambda _: None
 ) -> list[Tokenizer]:
-    """One for each size, in the order given. `advance` is told of the tokens as they are learned."""
+    """One for each size, in the order given. `advance` is told of tokens as they are learned."""
     if settings.algorithm == "byte":
         return [byte.from_settings(settings)]
     algorithm = algorithms.resolve(settings.algorithm)

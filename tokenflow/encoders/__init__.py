@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tokenflow.ragged import Ragged
     from tokenflow.vocabulary import Vocabulary
 
-GENERAL: tuple[str, ...] = ()  # these run any vocabulary
+GENERAL = ("longest", "fewest", "ungreedy2", "ungreedy3")  # these run any vocabulary
 NAMES = ("merges", *GENERAL)
 
 # A row of uint32 ids for each chunk. Threads share one, so it keeps no state.
