@@ -3,7 +3,7 @@
 from tokenflow.settings.reading import Reading
 from tokenflow.settings.running import Running
 from tokenflow.settings.selecting import Selecting
-from tokenflow.settings.sharding import Sharding
+from tokenflow.settings.sharding import Sharding, Writing
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import Training
 
@@ -16,5 +16,5 @@ class TrainSettings(Reading, Splitting, Selecting, Training, Running):
     pass
 
 
-class EncodeSettings(Reading, Sharding, Running):
+class EncodeSettings(Reading, Sharding, Writing, Running):
     pass

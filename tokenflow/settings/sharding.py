@@ -1,12 +1,78 @@
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from tokenflow.settings.base import Settings
+from tokenflow.settings.base import Count, Flag, NonEmpty, Positive, Settings
 
 
-class Sharding(Settings):
+class Layout(Settings):
+    """How documents lie in shards."""
+
+    format: Literal["native", "nanogpt", "llmc", "megatron", "datatrove", "olmo"] = Field(
+        "native", description="whose reader the shards are for"
+    )
     dtype: Literal["auto", "uint16", "uint32"] = Field(
         "auto", description="the width of a token; auto picks the least that holds the largest id"
     )
     eos: bool = Field(True, description="end each document with the end marker")
+    bos: bool = Field(False, description="begin each document with the start marker")
+    eos_token: Annotated[NonEmpty | None, Flag("TEXT")] = Field(
+        None, description="the end marker (default: the tokenizer's own)"
+    )
+    bos_token: Annotated[NonEmpty | None, Flag("TEXT")] = Field(
+        None, description="the start marker; implies --bos (default: the tokenizer's own)"
+    )
+    shard_tokens: Positive | None = Field(
+        None, description="tokens in a shard, as nearly as the format allows"
+    )
+    min_shard_tokens: Positive | None = Field(
+        None, description="a last shard shorter than this joins the one before it"
+    )
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> "Layout":
+        if self.eos_token and not self.eos:
+            raise ValueError("Give --eos-token or --no-eos, not both")
+        if self.shard_tokens and (self.min_shard_tokens or 0) > self.shard_tokens:
+            raise ValueError("--min-shard-tokens cannot be more than --shard-tokens")
+        return self
+
+
+class Sharding(Layout):
+    """All that shapes the output, besides the text and the tokenizer."""
+
+    val_fraction: Annotated[float, Flag("F")] = Field(
+        0.0, ge=0, lt=1, description="the share of documents set aside, by a hash of their text"
+    )
+    shuffle: Annotated[Count | None, Flag("SEED")] = Field(
+        None, description="shuffle documents across the whole corpus"
+    )
+    sequence_length: Positive | None = Field(None, description="write rows of this many tokens")
+    packing: Literal["concatenate", "best-fit"] = Field(
+        "concatenate", description="how rows are filled; best-fit splits no document that fits one"
+    )
+    pad_token: Annotated[NonEmpty | None, Flag("TEXT")] = Field(
+        None, description="what fills a short row (default: the end marker)"
+    )
+    token_budget: Annotated[Positive | None, Flag(hidden=True)] = Field(
+        None, description="training tokens to draw from weighted sources"
+    )
+
+    @model_validator(mode="after")
+    def _check_rows(self) -> "Sharding":
+        if not self.sequence_length and (self.pad_token or self.packing != "concatenate"):
+            raise ValueError("--packing and --pad-token need --sequence-length")
+        return self
+
+
+class Writing(Settings):
+    """What to do about an output that exists, and about files that arrive later."""
+
+    overwrite: bool = Field(False, description="replace a finished output")
+    append: bool = Field(False, description="add new input files to a finished output")
+
+    @model_validator(mode="after")
+    def _check_writing(self) -> "Writing":
+        if self.overwrite and self.append:
+            raise ValueError("Give --overwrite or --append, not both")
+        return self

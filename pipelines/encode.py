@@ -1,0 +1,237 @@
+"""Pipeline two: a corpus and a tokenizer in; shards and a manifest out."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tokenflow import sources, storage, workspace
+from tokenflow.console import log
+from tokenflow.errors import DataError, TokenflowError, UsageError
+from tokenflow.pipelines import repack
+from tokenflow.pipelines.runner import Runner, running_job
+from tokenflow.pipelines.steps import Step, Steps
+from tokenflow.settings import EncodeSettings, Sharding
+from tokenflow.shards import history, manifest, mixing, publish, summary
+from tokenflow.shards.accounts import Totals
+from tokenflow.shards.assemble import Assembler
+from tokenflow.shards.formats import FORMATS
+from tokenflow.shards.layout import choose_ids
+from tokenflow.shards.manifest import Input, Manifest, Tokens
+from tokenflow.shards.mixing import Source
+from tokenflow.shards.pieces import Piece, Span, Store
+from tokenflow.shards.publish import Group, Publication
+from tokenflow.shards.reader import as_tokenizer, check_size
+from tokenflow.sources.part import File, Task
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.transforms.encode import Encoded, Encoder
+from tokenflow.transforms.tokenizers import ship
+
+# A Task's pieces may become shards, so its size depends on the corpus and never on the workers.
+TASK_BYTES = 32_000_000
+MAX_TASKS = 10_000
+
+Files = dict[Source, list[File]]
+
+
+def encode(
+    inputs: Any, tokenizer: Tokenizer | storage.Location, output: storage.Location, **settings: Any
+) -> Manifest:
+    """Encode `inputs` into shards in the folder `output`.
+
+    The settings are the flags of `tokenflow encode`. A dict of inputs names its sources.
+    """
+    started = time.monotonic()
+    parsed = EncodeSettings.parse(settings)
+    named = mixing.parse_sources(inputs, parsed)
+    if parsed.append:
+        history.check_appendable(parsed, named, "--append")
+    folder = storage.absolute(output)
+    if not storage.is_remote(folder) and Path(folder).is_file():
+        raise UsageError(f"{output} is a file. The output is a folder.")
+    loaded = as_tokenizer(tokenizer)
+    ids = choose_ids(loaded, parsed)
+    with running_job(parsed, storage.join(folder, workspace.NAME)) as runner:
+        publish.finish(runner.job.scratch, folder)
+        job = Encoding(runner, parsed, loaded, name_for_readers(tokenizer, folder), ids, folder)
+        result = job.run(dict(map(job.find, named)))
+    if not parsed.quiet:
+        log.info(summary.describe(result, str(output), time.monotonic() - started))
+    return result
+
+
+def name_for_readers(tokenizer: Tokenizer | storage.Location, output: str) -> str:
+    """What a trainer should pass to `AutoTokenizer.from_pretrained`: a folder or a model name."""
+    if not isinstance(tokenizer, Tokenizer):
+        location = storage.absolute(tokenizer)
+        if not storage.exists(location):
+            return str(tokenizer)
+        if storage.is_folder(location):
+            return location
+        if location.endswith("/tokenizer.json"):
+            return location.rpartition("/")[0]
+    return storage.join(output, manifest.TOKENIZER)
+
+
+class Encoding:
+    """A job that holds its output folder."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        settings: EncodeSettings,
+        tokenizer: Tokenizer,
+        tokenizer_name: str,
+        ids: Tokens,
+        output: str,
+    ) -> None:
+        self.settings, self.sharding, self.output = settings, settings.only(Sharding), output
+        self.tokenizer, self.tokenizer_name = tokenizer, tokenizer_name
+        self.store = Store(runner.job.scratch, ids)
+        self.steps = Steps(runner, self.store)
+        self.encoder = Encoder(ship(tokenizer, runner.job), ids, settings.val_fraction)
+        self.old = publish.published(output)
+
+    def find(self, source: Source) -> tuple[Source, list[File]]:
+        corpus = sources.find(source.inputs, source.reading, self.store.folder, self.output)
+        if corpus.counts:
+            name = corpus.counts[0] if isinstance(corpus.counts[0], str) else "An input"
+            raise UsageError(f"{name} holds counts, not text. Only `train` takes counts.")
+        return replace(source, reading=corpus.reading), corpus.files
+
+    def run(self, files: Files) -> Manifest:
+        if not self.old or self.settings.overwrite:
+            return self.write(files, None)
+        self.check_settings(self.old, list(files))
+        if self.settings.append:
+            files, changed = self.news(files, self.old)
+            if changed:
+                raise TokenflowError(
+                    f"{changed[0].name} has changed since it was encoded into {self.output}. "
+                    "Leave it out, or encode everything again with --overwrite."
+                )
+            if any(files.values()):
+                return self.write(files, self.old)
+        elif difference := next(history.other_inputs(self.old, _inputs(files)), None):
+            raise TokenflowError(
+                f"{self.output} holds shards made {difference}. "
+                "Pass --overwrite to replace them, or --append to add new files."
+            )
+        for stored in self.old.files():
+            check_size(self.output, stored)
+        log.info("The output is up to date.")
+        return self.old
+
+    def check_settings(self, old: Manifest, named: Sequence[Source]) -> None:
+        for other in history.other_settings(old, self.tokenizer.fingerprint, self.sharding, named):
+            raise TokenflowError(
+                f"{self.output} holds shards made with {other}. "
+                "Pass --overwrite to replace them, or choose another output."
+            )
+
+    def news(self, files: Files, old: Manifest | None) -> tuple[Files, list[Input]]:
+        """The files that `old` lacks; and those that it has, but that have changed since."""
+        known = {file.identity: file for file in (old.inputs if old else ())}
+        new: Files = {source: [] for source in files}
+        changed = []
+        for source, own in files.items():
+            for file in own:
+                entry = history.as_input(file, source.name)
+                if entry.identity not in known:
+                    new[source].append(file)
+                elif not entry.is_like(known[entry.identity]):
+                    changed.append(entry)
+        return new, changed
+
+    def write(self, files: Files, base: Manifest | None) -> Manifest:
+        """Encode these files, and publish them after the shards of `base`."""
+        earlier = base.inputs if base else ()
+        inputs = (*earlier, *_inputs(files))
+        totals = {source: Totals(source) for source in files}
+        pieces = self._encode(files, len(earlier), totals)
+        for source, own in totals.items():
+            sources.account(own.ledger, source.reading)
+        if not pieces and not base:
+            raise DataError("The inputs hold no documents: every record is empty or was skipped.")
+
+        streams, seed = self._streams(pieces, totals), self.sharding.shuffle
+        if seed is None and any(source.weight for source in files):
+            seed = 0
+        names = [file.name for file in inputs] if self.sharding.format == "olmo" else []
+        assembler = Assembler(self.store, self.sharding, self.tokenizer_name, names)
+        publication = Publication(self.store, FORMATS[self.sharding.format], self.output, base)
+        publication.add_shards(repack.into_shards(self.steps, streams, assembler, seed))
+        publication.add_tokenizer(self.tokenizer)
+        self.old = publication.publish(
+            self.old,
+            tokenizer=self.tokenizer.fingerprint,
+            settings=self.sharding,
+            sources=tuple(own.account(base) for own in totals.values()),
+            inputs=inputs,
+        )
+        summary.warn(self.old)
+        return self.old
+
+    def _encode(
+        self, files: Files, first_file: int, totals: dict[Source, Totals]
+    ) -> list[tuple[Source, manifest.Split, Piece]]:
+        tasks = plan(files)
+        seen: Counter[Any] = Counter()  # a file that is given twice needs pieces of its own twice
+        steps = []
+        for source, task in tasks:
+            seen[task] += 1
+            facts = (task, seen[task], history.essentials(source.reading))
+            steps.append(Step((task, source.reading), sum(part.size for part in task), facts))
+        shared = (self.tokenizer.fingerprint, self.sharding.val_fraction)
+        write = partial(self.encoder.write, self.store)
+        results = self.steps.run("Encoding", write, Encoded, steps, shared, "B")
+
+        places = origins([task for _, task in tasks], [r.records for r in results], first_file)
+        pieces = []
+        for (source, _), result, own in zip(tasks, results, places, strict=True):
+            totals[source].add(result.ledger, sum(p.tokens for p in result.pieces.values()))
+            pieces += [(source, s, replace(p, origins=own)) for s, p in result.pieces.items()]
+        return pieces
+
+    def _streams(
+        self, pieces: Sequence[tuple[Source, manifest.Split, Piece]], totals: dict[Source, Totals]
+    ) -> dict[Group, list[Span]]:
+        streams: dict[Group, list[Span]] = defaultdict(list)
+        weighted = []
+        for source, split, piece in sorted(pieces, key=lambda entry: entry[1]):
+            if source.weight and split == "train":
+                weighted.append((source, piece))
+            else:
+                streams[None if source.weight else source.name, split].append(piece.whole())
+        if any(source.weight for source in totals):
+            mixed = repack.mix(self.steps, weighted, totals, self.sharding.token_budget)
+            return {(None, "train"): mixed} | streams
+        return streams
+
+
+def plan(files: Files) -> list[tuple[Source, Task]]:
+    size = sum(file.size for own in files.values() for file in own)
+    task_bytes = max(TASK_BYTES, size // MAX_TASKS)
+    return [(source, task) for source in files for task in sources.plan(files[source], task_bytes)]
+
+
+def origins(
+    tasks: Sequence[Task], records: Sequence[Sequence[int]], first_file: int = 0
+) -> Iterator[tuple[tuple[int, int], ...]]:
+    """For each Task, the number of each Part's file and the row at which the Part begins."""
+    file, row = first_file - 1, 0
+    for task, counts in zip(tasks, records, strict=True):
+        own = []
+        for part, count in zip(task, counts, strict=True):
+            if part.start == 0:
+                file, row = file + 1, 0
+            own.append((file, row))
+            row += count
+        yield tuple(own)
+
+
+def _inputs(files: Files) -> list[Input]:
+    return [history.as_input(file, source.name) for source in files for file in files[source]]

@@ -1,0 +1,166 @@
+"""Native shards, the manifest and the reader."""
+
+import json
+import pickle
+from itertools import chain, pairwise
+
+import numpy as np
+import pytest
+
+import tokenflow
+from tests.shards.corpus import (
+    BOS,
+    EOS,
+    TOKENIZER,
+    contents,
+    documents,
+    ids_of,
+    write_jsonl,
+)
+from tokenflow import DataError, UsageError
+from tokenflow.vocabulary import BYTES, Vocabulary
+
+
+def test_native_shards_open_with_numpy_alone(encode, out, texts):
+    manifest = encode()
+    found = []
+    for path in sorted(out.glob("train-*.tokens.npy")):
+        tokens = np.load(path, mmap_mode="r")
+        offsets = np.load(str(path).replace(".tokens.", ".offsets."))
+        assert tokens.dtype == np.uint16
+        found += [tokens[a:b].tolist() for a, b in pairwise(offsets)]
+    assert found == list(map(ids_of, texts)) == documents(out)
+    assert len(manifest.shards) > 3
+    assert manifest == tokenflow.Manifest.load(out)
+    assert set(contents(out)) == {"manifest.json", *(file.path for file in manifest.files())}
+
+
+@pytest.mark.parametrize("settings", [{}, {"shuffle": 1, "val_fraction": 0.2, "format": "olmo"}])
+def test_any_number_of_workers_writes_the_same_bytes(encode, tmp_path, settings):
+    for workers in (1, 2, 5):
+        encode(output=tmp_path / str(workers), workers=workers, **settings)
+    assert contents(tmp_path / "1") == contents(tmp_path / "2") == contents(tmp_path / "5")
+
+
+def test_every_record_is_accounted_for(encode, tmp_path, out):
+    path = tmp_path / "mixed.jsonl"
+    path.write_text('{"text": ""}\n{"text": "a"}\n{"text": null}\n{"text\n{"text": ""}\n')
+    with pytest.raises(DataError, match="line 4"):
+        encode(path)
+    assert not (out / "manifest.json").exists()
+    encode(path, max_bad_records=1)
+    written = json.loads((out / "manifest.json").read_text())
+    [source] = written["sources"]
+    assert (written["records"], written["documents"], written["skipped"]) == (5, 1, 4)
+    assert source["skipped"] == {"bad": 1, "empty": 2, "null": 1}
+    assert source["bad_records"][0]["place"] == "line 4"
+    assert tokenflow.open_shards(out).origin(0).row == 1
+
+
+def test_inputs_without_documents_are_refused(encode):
+    with pytest.raises(DataError, match="no documents"):
+        encode(tokenflow.Text("", ""))
+
+
+def test_a_file_given_twice_is_written_twice(encode, corpus, out, texts):
+    encode([corpus / "b.jsonl", corpus / "b.jsonl"])
+    assert documents(out) == list(map(ids_of, texts[10:390])) * 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"eos": False}, [97]),
+        ({"bos_token": "<s>"}, [BOS, 97, EOS]),
+        ({"eos_token": "<s>"}, [97, BOS]),
+        ({"format": "llmc"}, [EOS, 97]),
+        ({"format": "llmc", "bos_token": "<s>"}, [BOS, 97]),
+    ],
+)
+def test_markers(encode, out, settings, expected):
+    encode(tokenflow.Text("a"), **settings)
+    shards = tokenflow.open_shards(out)
+    assert shards[0].tolist() == expected
+    assert shards.decode(shards[0]) == b"a"
+
+
+def test_text_that_spells_a_marker_is_text_and_any_bytes_come_back(encode, out):
+    given = [b"a<|endoftext|>b", bytes(range(256))]
+    encode(tokenflow.Text(*given))
+    assert documents(out) == [[*text, EOS] for text in given]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "--eos-token, or pass --no-eos"),
+        ({"eos": False, "bos": True}, "--bos-token"),
+        ({"eos_token": "<end>"}, "no token '<end>'"),
+        ({"eos": False, "sequence_length": 8}, "--pad-token"),
+    ],
+)
+def test_a_missing_marker_stops_the_job_before_it_reads(encode, out, settings, message):
+    with pytest.raises(UsageError, match=message):
+        encode("no such input", tokenflow.Tokenizer(Vocabulary(BYTES)), **settings)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("settings", [{}, {"shuffle": 3}, {"format": "llmc", "shard_tokens": 999}])
+def test_documents_are_traced_to_file_row_and_id(encode, out, texts, settings):
+    encode(id_column="id", **settings)
+    shards = tokenflow.open_shards(out)
+    for number, ids in enumerate(shards):
+        origin = shards.origin(number)
+        with open(origin.file) as file:  # noqa: PTH123
+            record = json.loads(file.readlines()[origin.row])
+        assert (record["text"], record["id"]) == (shards.decode(ids).decode(), origin.id)
+    assert len(shards) == len(texts)
+
+
+def test_the_reader_is_a_sequence(encode, out, texts):
+    encode()
+    shards = pickle.loads(pickle.dumps(tokenflow.open_shards(out, tokenizer=TOKENIZER)))
+    assert [shards[n].tolist() for n in range(-400, 400)] == list(map(ids_of, texts)) * 2
+    assert [ids.tolist() for ids in shards[5:50:7]] == list(map(ids_of, texts[5:50:7]))
+    assert not shards[0].flags.owndata
+    with pytest.raises(IndexError):
+        shards[400]
+
+
+def test_the_reader_refuses_what_is_not_there(encode, out, tmp_path):
+    encode()
+    with pytest.raises(UsageError, match="no split 'val'"):
+        tokenflow.open_shards(out, "val")
+    with pytest.raises(DataError, match="Another tokenizer"):
+        tokenflow.open_shards(out, tokenizer=TOKENIZER.with_special_tokens(["<x>"]))
+    with pytest.raises(DataError, match="no such folder"):
+        tokenflow.open_shards(tmp_path / "nothing")
+    (out / "manifest.json").unlink()
+    with pytest.raises(DataError, match="no finished shards"):
+        tokenflow.open_shards(out)
+
+
+@pytest.mark.parametrize("stride", [None, 64])
+def test_windows_run_across_shards(encode, out, texts, stride):
+    encode()
+    stream = list(chain(*map(ids_of, texts)))
+    windows = pickle.loads(pickle.dumps(tokenflow.open_shards(out).windows(65, stride)))
+    expected = [stream[start : start + 65] for start in range(0, len(stream) - 64, stride or 65)]
+    assert [window.tolist() for window in windows] == expected
+    assert len(windows) == len(expected)
+    assert windows[0].dtype == np.int64
+    assert windows[0].flags.writeable
+
+
+def test_the_commands(cli, saved, tmp_path, out):
+    path = write_jsonl(tmp_path / "in.jsonl", ["one", "", "två\x1b"])
+    done = cli("encode", path, "-t", saved, "-o", out)
+    assert done.returncode == 0
+    assert "2 documents and 10 tokens" in done.stderr
+    assert "1 skipped as empty" in done.stderr
+    assert cli("decode", out).stdout == "one\ntvå\x1b\n"
+    line = json.loads(cli("decode", out, "--document", 1, "--json").stdout)
+    assert line == {"document": 1, "file": str(path), "row": 2, "text": "två\x1b"}
+    assert cli("decode", out, "--document", 2).returncode == 2
+    assert "is intact" in cli("verify", out).stdout
+    assert "same ids" in cli("verify", out, path).stdout

@@ -1,0 +1,59 @@
+"""Checking a shard against its manifest, and summing its documents for comparison with the inputs.
+
+Shuffling, packing and cutting move documents about, so the comparison is between sums that no
+order affects: for each input file, of each document's hash times a number for its row and split.
+"""
+
+import numpy as np
+import xxhash
+
+from tokenflow import storage
+from tokenflow.ragged import Array
+from tokenflow.shards.formats import FORMATS
+from tokenflow.shards.reader import Shards, check_content, damaged
+
+SLOTS = 256  # files share a sum beyond this many, so that a worker's result stays small
+ROW_STEP = 4
+_BLOCK = 1 << 22
+
+
+def check_shard(shards: Shards, number: int) -> None:
+    shard, manifest = shards.shards[number], shards.manifest
+    for stored in (shard.data, shard.index, *shard.extras):
+        check_content(shards.folder, stored)
+    location = storage.join(shards.folder, shard.data.path)
+    ids, row_length = manifest.ids, manifest.settings.sequence_length
+    header = FORMATS[manifest.format].header(ids, shard.tokens, row_length)
+    with storage.open_binary(location) as file:
+        if file.read(len(header)) != header:
+            raise damaged(location, "has the wrong header")
+
+    index, first = shards.index_of(number), int(shards.first_tokens[number])
+    starts = index["start"].to_numpy()
+    markers = {
+        "start": (ids.before, starts),
+        "end": (ids.after, starts + index["length"].to_numpy() - 1),
+    }
+    for start in range(0, shard.tokens, _BLOCK):
+        block = shards.read(first + start, first + min(start + _BLOCK, shard.tokens))
+        if (largest := int(block.view(f"u{ids.width}").max())) >= ids.vocab_size:
+            raise damaged(location, f"holds id {largest:,}, beyond its {ids.vocab_size:,} tokens")
+        for kind, (marker, places) in markers.items():
+            here = places[slice(*places.searchsorted([start, start + len(block)]))] - start
+            if marker is not None and (block[here] != marker).any():
+                raise damaged(location, f"has a document without its {kind} marker")
+
+
+def sum_shard(shards: Shards, number: int) -> Array:
+    index = shards.index_of(number)
+    each = (xxhash.xxh3_64_intdigest(ids.data) for ids in shards.documents_in(number))
+    hashes = np.fromiter(each, np.uint64, len(index))
+    sums = np.zeros(SLOTS, np.uint64)
+    terms = hashes * factors(index["row"].to_numpy(), shards.split)
+    np.add.at(sums, index["file"].to_numpy() % SLOTS, terms)
+    return sums
+
+
+def factors(rows: Array, split: str) -> Array:
+    """Odd, so that no bit of a hash is lost; and rising by ROW_STEP, so that a sum can be moved."""
+    return rows.astype(np.uint64) * np.uint64(ROW_STEP) + np.uint64(1 if split == "train" else 3)

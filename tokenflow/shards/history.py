@@ -1,0 +1,75 @@
+"""How a run relates to the output that is already there."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tokenflow import storage
+from tokenflow.errors import UsageError
+from tokenflow.settings import Reading
+from tokenflow.settings.sharding import Sharding
+from tokenflow.shards.formats import FORMATS
+from tokenflow.shards.manifest import Input, Manifest
+from tokenflow.shards.mixing import Source
+from tokenflow.sources.part import File
+from tokenflow.workspace import NAME as WORKSPACE
+
+
+def as_input(file: File, source: str | None) -> Input:
+    path: str | None = file.path
+    if f"/{WORKSPACE}/" in file.path:
+        path = None  # staged from memory; its name holds a hash of it
+    elif not storage.is_remote(file.path):
+        path = str(Path(file.path).resolve())
+    return Input(name=file.name, path=path, size=file.size, stamp=file.stamp, source=source)
+
+
+def essentials(reading: Reading) -> dict[str, Any]:
+    """The settings that decide which documents are read. One limit may change between runs."""
+    return reading.model_dump(exclude={"max_bad_records"}, exclude_defaults=True)
+
+
+def other_settings(
+    old: Manifest, tokenizer: str, sharding: Sharding, sources: Sequence[Source]
+) -> Iterator[str]:
+    """How `old` was made differently, in words that follow "holds shards made with"."""
+    if old.tokenizer != tokenizer:
+        yield "another tokenizer"
+    yield from _differences(old.settings.model_dump(), sharding.model_dump())
+    if [(s.name, s.weight) for s in old.sources] != [(s.name, s.weight) for s in sources]:
+        yield "other sources or weights"
+        return
+    defaults = Reading().model_dump()
+    for then, now in zip(old.sources, sources, strict=True):
+        yield from _differences(defaults | then.reading, defaults | essentials(now.reading))
+
+
+def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in then.items():
+        if value != now.get(name):
+            yield f"{name} {value!r}, not {now.get(name)!r}"
+
+
+def other_inputs(old: Manifest, inputs: Sequence[Input]) -> Iterator[str]:
+    """How the inputs differ from those of `old`, in words that follow "holds shards made"."""
+    then, now = ({file.identity: file for file in files} for files in (old.inputs, inputs))
+    for identity, file in now.items():
+        if identity not in then:
+            yield f"without {file.name}"
+        elif not file.is_like(then[identity]):
+            yield f"before {file.name} changed"
+    yield from (f"with {file.name} too" for key, file in then.items() if key not in now)
+    if [file.identity for file in old.inputs] != [file.identity for file in inputs]:
+        yield "from these inputs in another order"
+
+
+def check_appendable(sharding: Sharding, sources: Sequence[Source], flag: str) -> None:
+    if FORMATS[sharding.format].is_one_file:
+        raise UsageError(
+            f"{flag} cannot add to {sharding.format}'s one file. Use another --format."
+        )
+    if sharding.shuffle is not None or sources[0].weight:
+        raise UsageError(
+            f"{flag} cannot add to a shuffle or a mix, which spans the whole corpus. "
+            "Encode all of it with --overwrite."
+        )

@@ -1,0 +1,78 @@
+"""Settling the width and the markers, and refusing what a format cannot hold, before any work."""
+
+from typing import Any
+
+from tokenflow.errors import UsageError
+from tokenflow.settings.sharding import Sharding
+from tokenflow.shards.formats import FORMATS
+from tokenflow.shards.manifest import Tokens
+from tokenflow.tokenizer import Tokenizer
+
+
+def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> Tokens:
+    _check_format(sharding)
+    before = after = pad = None
+    if sharding.bos or sharding.bos_token:
+        remedy = "Name one with --bos-token."
+        before = _marker(tokenizer, sharding.bos_token, tokenizer.bos_id, "start", remedy)
+    if sharding.eos:
+        remedy = "Name one with --eos-token, or pass --no-eos."
+        after = _marker(tokenizer, sharding.eos_token, tokenizer.eos_id, "end", remedy)
+    if sharding.sequence_length:
+        own = tokenizer.eos_id if after is None else after
+        pad = _marker(tokenizer, sharding.pad_token, own, "end", "Name a --pad-token.")
+    if FORMATS[sharding.format].marks_starts:
+        before, after = after if before is None else before, None
+    dtype = _dtype(tokenizer.vocab_size, sharding)
+    return Tokens(dtype=dtype, vocab_size=tokenizer.vocab_size, before=before, after=after, pad=pad)
+
+
+def _marker(tokenizer: Tokenizer, name: str | None, own: int | None, kind: str, remedy: str) -> int:
+    if name is not None:
+        return tokenizer.token_id(name)
+    if own is None:
+        raise UsageError(f"The tokenizer has no {kind} marker. {remedy}")
+    return own
+
+
+def _dtype(vocab_size: int, sharding: Sharding) -> Any:
+    format = FORMATS[sharding.format]
+    too_large = f"The tokenizer's largest id, {vocab_size - 1:,}, does not fit in uint16"
+    if sharding.dtype == "uint16" and vocab_size > 2**16:
+        raise UsageError(f"{too_large}. Leave out --dtype.")
+    if sharding.dtype == "uint16" or (
+        sharding.dtype == "auto" and vocab_size <= format.narrow_limit
+    ):
+        return "uint16"
+    if format.wide_dtype:
+        return format.wide_dtype
+    if sharding.dtype == "uint32":
+        raise UsageError(f"{sharding.format} reads only uint16. Leave out --dtype.")
+    raise UsageError(f"{too_large}, and {sharding.format} reads no other. Use another --format.")
+
+
+def _check_format(sharding: Sharding) -> None:
+    name, format = sharding.format, FORMATS[sharding.format]
+    if sharding.sequence_length and not format.reads_rows:
+        raise UsageError(f"{name} cuts its own sequences. Leave out --sequence-length.")
+    if sharding.shard_tokens and format.is_one_file:
+        raise UsageError(f"{name} reads one file for each split. Leave out --shard-tokens.")
+    size, least = shard_sizes(sharding)
+    if size and size + least - 1 > format.max_shard_tokens:
+        raise UsageError(
+            f"A shard for {name} holds at most {format.max_shard_tokens:,} tokens, "
+            "a short last one that joins it included. Lower --shard-tokens."
+        )
+
+
+def shard_sizes(sharding: Sharding) -> tuple[int | None, int]:
+    """The tokens in a shard (None for a shard to each piece), and the fewest in the last one."""
+    format = FORMATS[sharding.format]
+    size = sharding.shard_tokens or format.shard_tokens
+    if size is None and (sharding.sequence_length or sharding.min_shard_tokens):
+        size = 10**8
+    if size is None:
+        return None, 1
+    least = sharding.min_shard_tokens or min(format.min_shard_tokens, size)
+    row = sharding.sequence_length or 1
+    return max(max(size, least) // row, 1) * row, least

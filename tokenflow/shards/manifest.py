@@ -1,0 +1,204 @@
+"""manifest.json: what a folder of shards holds, and what became of every input record."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import xxhash
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from tokenflow import storage
+from tokenflow.errors import DataError
+from tokenflow.settings.sharding import Sharding
+
+NAME = "manifest.json"
+TOKENIZER = "tokenizer"  # the subfolder that holds a copy of the tokenizer
+VERSION = 1
+PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+
+def _stays_inside(path: str) -> str:
+    if not all(map(PLAIN_NAME.fullmatch, path.split("/"))):
+        raise ValueError(f"{path!r} is not a plain path inside the folder")
+    return path
+
+
+Inside = Annotated[str, AfterValidator(_stays_inside)]
+Natural = Annotated[int, Field(ge=0, lt=2**63)]
+Split = Literal["train", "val"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Stored(Record):
+    path: Inside
+    size: Natural
+    checksum: str
+
+
+class Tokens(Record):
+    """How ids lie in a shard."""
+
+    dtype: Literal["uint16", "uint32", "int32"]
+    vocab_size: Natural
+    before: Natural | None  # the marker that opens each document
+    after: Natural | None  # the marker that closes it
+    pad: Natural | None
+
+    @property
+    def width(self) -> int:
+        return 2 if self.dtype == "uint16" else 4
+
+
+class Shard(Record):
+    split: Split
+    source: str | None  # the named source, where each has a folder of its own
+    documents: Natural  # that begin here
+    tokens: Natural  # markers and padding included
+    padding: Natural
+    data: Stored
+    index: Stored
+    extras: tuple[Stored, ...]  # what else the format's reader wants
+
+
+class Input(Record):
+    """A file that was read. A shard's index refers to it by its place in the list."""
+
+    name: str
+    path: str | None  # to know the file again; None if the data was not a file
+    size: Natural
+    stamp: str
+    source: str | None
+
+    @property
+    def identity(self) -> tuple[str | None, str]:
+        return self.source, self.path or self.name
+
+    def is_like(self, other: "Input") -> bool:
+        return (self.size, self.stamp) == (other.size, other.stamp)
+
+
+class Account(Record):
+    """What became of one source: `records == documents + sum(skipped.values())`."""
+
+    name: str | None
+    reading: dict[str, Any]
+    weight: float | None = None
+    records: Natural
+    documents: Natural
+    text_bytes: Natural
+    skipped: dict[str, Natural]
+    noted: dict[str, Natural]
+    bad_records: tuple[dict[str, str], ...]
+    tokens: Natural  # in the shards, without padding
+    passes: float = 1.0  # how often a mix takes the source's training documents
+    repeats: Natural = 0  # documents that a mix writes once more
+
+
+class Manifest(Record):
+    """A finished output. `Manifest.load(folder)` reads it."""
+
+    complete: bool = True  # false only while `--watch` may still add to it
+    tokenizer: str  # its fingerprint
+    settings: Sharding
+    ids: Tokens
+    sources: tuple[Account, ...]
+    shards: tuple[Shard, ...]
+    extras: tuple[Stored, ...]
+    inputs: tuple[Input, ...]
+
+    @property
+    def format(self) -> str:
+        return self.settings.format
+
+    @property
+    def dtype(self) -> str:
+        return self.ids.dtype
+
+    @property
+    def records(self) -> int:
+        return sum(source.records for source in self.sources)
+
+    @property
+    def skipped(self) -> int:
+        return sum(sum(source.skipped.values()) for source in self.sources)
+
+    @property
+    def text_bytes(self) -> int:
+        return sum(source.text_bytes for source in self.sources)
+
+    @property
+    def documents(self) -> int:
+        return sum(shard.documents for shard in self.shards)
+
+    @property
+    def tokens(self) -> int:
+        return sum(shard.tokens for shard in self.shards)
+
+    def files(self) -> Iterator[Stored]:
+        for shard in self.shards:
+            yield from (shard.data, shard.index, *shard.extras)
+        yield from self.extras
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> "Manifest":
+        written = sum(source.documents + source.repeats for source in self.sources)
+        tokens = sum(source.tokens for source in self.sources)
+        if (
+            any(s.records != s.documents + sum(s.skipped.values()) for s in self.sources)
+            or written != self.documents
+            or tokens != self.tokens - sum(shard.padding for shard in self.shards)
+        ):
+            raise ValueError("its counts do not add up")
+        return self
+
+    def to_json(self) -> bytes:
+        totals = ("format", "dtype", "records", "skipped", "documents", "tokens", "text_bytes")
+        content = {"version": VERSION} | {name: getattr(self, name) for name in totals}
+        content |= self.model_dump()
+        return json.dumps(content | {"checksum": _checksum(content)}, indent=1).encode() + b"\n"
+
+    @classmethod
+    def load(cls, folder: storage.Location) -> "Manifest":
+        folder = storage.absolute(folder)
+        location = storage.join(folder, NAME)
+        if not storage.exists(location):
+            if not storage.is_folder(folder):
+                raise DataError(f"{folder}: no such folder.")
+            raise DataError(
+                f"{folder} has no {NAME}, so it holds no finished shards. "
+                "If `tokenflow encode` was stopped, run it again to resume."
+            )
+        return cls.from_json(storage.read(location), location)
+
+    @classmethod
+    def from_json(cls, data: bytes, location: str) -> "Manifest":
+        try:
+            content = json.loads(data)
+            if not isinstance(content, dict) or not isinstance(content.get("version"), int):
+                raise ValueError("it has no version")
+            if content["version"] <= VERSION:
+                if content.pop("checksum", None) != _checksum(content):
+                    raise ValueError("it does not match its checksum")
+                return cls.model_validate(content)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise DataError(f"{location} is damaged: {reason}.") from None
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"{location} is damaged, or not tokenflow's: {error}.") from None
+        raise DataError(f"{location} was written by a newer tokenflow. Upgrade to read it.")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Manifest: {self.documents:,} documents, {self.tokens:,} {self.dtype} tokens, "
+            f"{len(self.shards):,} {self.format} shards>"
+        )
+
+    __str__ = __repr__
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True).encode())

@@ -1,0 +1,190 @@
+"""Moving finished shards into place, so that a stop at any moment leaves nothing half done.
+
+All that must be written is written in the workspace first, and last a journal of the moves.
+Once the journal exists, whichever run finds it carries it out.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic import ValidationError
+
+from tokenflow import storage
+from tokenflow.errors import DataError, TokenflowError
+from tokenflow.shards.assemble import Assembled
+from tokenflow.shards.formats import Format
+from tokenflow.shards.manifest import (
+    NAME,
+    TOKENIZER,
+    Inside,
+    Manifest,
+    Record,
+    Shard,
+    Split,
+    Stored,
+)
+from tokenflow.shards.pieces import Store
+from tokenflow.tokenizer import Tokenizer
+
+_JOURNAL = "publishing.json"
+
+Group = tuple[str | None, Split]  # the shards of one source's folder and one split
+
+
+class _Journal(Record):
+    moves: dict[Inside, Inside]  # to, from
+    removals: list[Inside]
+    withdraw: bool  # the old manifest, because files that it lists will change
+
+
+class Publication:
+    """Gives files their public names, on top of the output that is being appended to, if any."""
+
+    def __init__(self, store: Store, format: Format, output: str, base: Manifest | None) -> None:
+        self.store, self.format, self.output, self.base = store, format, output, base
+        self.shards = list(base.shards if base else ())
+        self.extras = {stored.path: stored for stored in (base.extras if base else ())}
+        self._moves: dict[str, Stored] = {}
+
+    def add_shards(self, groups: Mapping[Group, Sequence[Assembled]]) -> None:
+        numbers = Counter((shard.source, shard.split) for shard in self.shards)
+        for (source, split), assembled in groups.items():
+            folder = f"{source}/" if source else ""
+            for number, shard in enumerate(assembled, numbers[source, split]):
+                stem, piece = self.format.stem.format(split=split, number=number), shard.piece
+                entry = Shard(
+                    split=split,
+                    source=source,
+                    documents=piece.documents,
+                    tokens=piece.tokens,
+                    padding=piece.padding,
+                    data=self._name(piece.data, f"{folder}{stem}{self.format.suffix}"),
+                    index=self._name(piece.index, f"{folder}index/{split}-{number:05}.arrow"),
+                    extras=tuple(
+                        self._name(stored, f"{folder}{stem}{suffix}")
+                        for suffix, stored in shard.beside.items()
+                    ),
+                )
+                self.shards.append(entry)
+            for name, make in self.format.in_folder.items():
+                self._add_extra(folder + name, make(self.store.ids))
+
+    def add_tokenizer(self, tokenizer: Tokenizer) -> None:
+        if not self.base:
+            with TemporaryDirectory(prefix="tokenflow-") as folder:
+                tokenizer.save(folder)
+                for path in sorted(Path(folder).iterdir()):
+                    self._add_extra(f"{TOKENIZER}/{path.name}", path.read_bytes())
+
+    def publish(self, old: Manifest | None, **fields: Any) -> Manifest:
+        """Replace `old`, with a manifest that has these other fields."""
+        ours = {stored.path for stored in old.files()} if old else set()
+        for path in sorted(_existing(self.output, self._moves) - ours):
+            self._step_around(path)
+        manifest = Manifest(
+            ids=self.store.ids,
+            shards=tuple(self.shards),
+            extras=tuple(self.extras.values()),
+            **fields,
+        )
+        journal = _Journal(
+            moves={path: stored.path for path, stored in self._moves.items()},
+            removals=sorted(ours - {stored.path for stored in manifest.files()}),
+            withdraw=bool(old and not self.base),
+        )
+        storage.write(self.store.locate(NAME), manifest.to_json())
+        storage.write(self.store.locate(_JOURNAL), journal.model_dump_json().encode())
+        finish(self.store.folder, self.output)
+        return manifest
+
+    def _name(self, stored: Stored, path: str) -> Stored:
+        self._moves[path] = stored
+        return stored.model_copy(update={"path": path})
+
+    def _add_extra(self, path: str, data: bytes) -> None:
+        if path not in self.extras:
+            self.extras[path] = self._name(self.store.put(f"extras/{path}", data), path)
+
+    def _step_around(self, path: str) -> None:
+        """A file that no manifest lists is the user's. It may stay if it is what we would write."""
+        location = storage.join(self.output, path)
+        if storage.is_folder(location) or storage.checksum(location) != self._moves[path].checksum:
+            raise TokenflowError(
+                f"{location} is in the way, and no manifest says that tokenflow wrote it. "
+                "Move it, then run the same command to finish."
+            )
+        del self._moves[path]
+        self.extras.pop(path, None)
+
+
+def published(output: str) -> Manifest | None:
+    if not storage.exists(storage.join(output, NAME)):
+        return None
+    try:
+        return Manifest.load(output)
+    except DataError as error:
+        raise DataError(
+            f"{error}\nWithout it, there is no telling which files tokenflow wrote. "
+            "Empty the folder yourself, or choose another output."
+        ) from None
+
+
+def finish(workspace: str, output: str) -> None:
+    """Carry out the journal, if there is one. Every step can be repeated."""
+    location, draft = storage.join(workspace, _JOURNAL), storage.join(workspace, NAME)
+    if not storage.exists(location):
+        return
+    try:
+        journal = _Journal.model_validate_json(storage.read(location))
+    except ValidationError:
+        raise DataError(f"{location} is damaged. Remove {workspace}, then run again.") from None
+
+    def move(path: str) -> None:
+        source, target = storage.join(workspace, journal.moves[path]), storage.join(output, path)
+        if storage.exists(source) or not storage.exists(target):
+            storage.move(source, target)
+
+    if storage.exists(draft):
+        if journal.withdraw:
+            storage.remove(storage.join(output, NAME))
+        _each(move, journal.moves, output)
+        _each(partial(_remove, output), journal.removals, output)
+        storage.move(draft, storage.join(output, NAME))
+    storage.remove(location)
+
+
+def _each(function: Callable[[str], None], paths: Iterable[str], output: str) -> None:
+    """A bucket is slow to answer, but takes many requests at once."""
+    if storage.is_remote(output):
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(function, paths))
+    else:
+        for path in paths:
+            function(path)
+
+
+def _remove(output: str, path: str) -> None:
+    """Remove one file, and the folders that this leaves empty. Follow no link out of `output`."""
+    location = storage.join(output, path)
+    if storage.is_folder(location):
+        return
+    if storage.is_remote(location):
+        storage.remove(location)
+    elif Path(location).parent.resolve().is_relative_to(Path(output).resolve()):
+        storage.remove(location)
+        with suppress(OSError):
+            for folder in list(Path(path).parents)[:-1]:
+                Path(output, folder).rmdir()
+
+
+def _existing(output: str, paths: Collection[str]) -> set[str]:
+    """Those of `paths` that exist, by one listing of each folder."""
+    folders = {path[: path.rfind("/") + 1] for path in paths}
+    listed = {f + name for f in folders for name in storage.names_in(storage.join(output, f))}
+    return listed & set(paths)

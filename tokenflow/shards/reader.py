@@ -1,0 +1,290 @@
+"""Reading finished shards, in any format."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tokenflow import storage
+from tokenflow.errors import DataError, UsageError
+from tokenflow.ragged import Array, offsets_of
+from tokenflow.shards.formats import FORMATS
+from tokenflow.shards.manifest import TOKENIZER, Manifest, Stored
+from tokenflow.shards.pieces import INDEX, mapped, read_index, read_tokens
+
+if TYPE_CHECKING:
+    from tokenflow.tokenizer import Tokenizer
+
+
+def open_shards(
+    folder: storage.Location,
+    split: str = "train",
+    *,
+    source: str | None = None,
+    tokenizer: Tokenizer | storage.Location | None = None,
+) -> Shards:
+    """Open one split of a finished output; with `source`, only that named source's folder.
+
+    With `tokenizer`, refuse shards that another tokenizer wrote.
+    """
+    folder = storage.absolute(folder)
+    manifest = Manifest.load(folder)
+    for kind, wanted, known in (
+        ("split", split, {"train"} | {shard.split for shard in manifest.shards}),
+        ("source", source, {None} | {shard.source for shard in manifest.shards}),
+    ):
+        if wanted not in known:
+            names = ", ".join(sorted(filter(None, known))) or "none with shards of its own"
+            raise UsageError(f"{folder} has no {kind} {wanted!r}. It has {names}.")
+    if tokenizer is not None and as_tokenizer(tokenizer).fingerprint != manifest.tokenizer:
+        raise DataError(f"Another tokenizer wrote {folder}. It is in {folder}/{TOKENIZER}.")
+    shards = Shards(folder, manifest, split, source)
+    if not storage.is_remote(folder):
+        for shard in shards.shards:
+            for stored in (shard.data, shard.index):
+                check_size(folder, stored)
+    return shards
+
+
+def as_tokenizer(tokenizer: Tokenizer | storage.Location) -> Tokenizer:
+    from tokenflow.tokenizer import Tokenizer
+
+    return tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
+
+
+def damaged(location: str, reason: str) -> DataError:
+    return DataError(f"{location} {reason}. Restore it, or encode again with --overwrite.")
+
+
+def check_size(folder: str, stored: Stored) -> None:
+    location = storage.join(folder, stored.path)
+    try:
+        size = storage.filesystem(location).size(location)
+    except (FileNotFoundError, NotADirectoryError):
+        raise damaged(location, "is missing") from None
+    if size != stored.size:
+        raise damaged(location, f"has {size:,} bytes where the manifest says {stored.size:,}")
+
+
+def check_content(folder: str, stored: Stored) -> None:
+    check_size(folder, stored)
+    location = storage.join(folder, stored.path)
+    if storage.checksum(location) != stored.checksum:
+        raise damaged(location, "does not match its checksum")
+
+
+class Origin(NamedTuple):
+    """Where a document came from. A row is a record's number in its file, from zero."""
+
+    file: str | None
+    row: int | None
+    id: str | None
+    source: str | None
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Of the documents that begin in a shard."""
+
+    table: pa.Table
+    starts: Array
+    lengths: Array
+
+
+class Shards(Sequence[Array]):
+    """Documents as arrays of ids, markers included. Local files are memory-mapped."""
+
+    def __init__(self, folder: str, manifest: Manifest, split: str, source: str | None) -> None:
+        self.folder, self.manifest, self.split, self.source = folder, manifest, split, source
+        self.shards = [
+            s for s in manifest.shards if s.split == split and source in (None, s.source)
+        ]
+        self.first_documents = offsets_of([shard.documents for shard in self.shards])
+        self.first_tokens = offsets_of([shard.tokens for shard in self.shards])
+        self._checked: set[int] = set()
+        # A process may hold only so many maps; and a bucket's indexes take real memory.
+        self._index = functools.lru_cache(16 if storage.is_remote(folder) else 256)(
+            self._open_index
+        )
+        self._data = functools.lru_cache(16_384)(self._open_data)
+
+    @property
+    def tokens(self) -> int:
+        """How many there are, markers and padding included."""
+        return int(self.first_tokens[-1])
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        """The tokenizer that wrote the shards."""
+        location = storage.join(self.folder, TOKENIZER)
+        if not storage.is_folder(location):
+            raise damaged(location, "is missing")
+        tokenizer = as_tokenizer(location)
+        if tokenizer.fingerprint != self.manifest.tokenizer:
+            raise damaged(location, "is not the tokenizer that wrote the shards")
+        return tokenizer
+
+    def __len__(self) -> int:
+        return int(self.first_documents[-1])
+
+    def __getitem__(self, document: Any) -> Any:
+        if isinstance(document, slice):
+            return [self[number] for number in range(len(self))[document]]
+        shard, row = self._find(document)
+        index = self._index(shard)
+        return self._document(shard, int(index.starts[row]), int(index.lengths[row]))
+
+    def __iter__(self) -> Iterator[Array]:
+        for shard in range(len(self.shards)):
+            yield from self.documents_in(shard)
+
+    def documents_in(self, shard: int) -> Iterator[Array]:
+        """The documents that begin in one shard, read a few megabytes at a time."""
+        index, first = self._index(shard), int(self.first_tokens[shard])
+        block, begins, ends = np.empty(0), 0, 0
+        for start, length in zip(map(int, index.starts), map(int, index.lengths), strict=True):
+            if start + length > ends:
+                begins = start
+                ends = max(start + length, min(start + (1 << 22), self.shards[shard].tokens))
+                block = self.read(first + begins, first + ends)
+            yield block[start - begins : start - begins + length]
+
+    def index_of(self, shard: int) -> pa.Table:
+        """The start, length, file, row and id of each document that begins in one shard."""
+        return self._index(shard).table
+
+    def read(self, start: int, stop: int) -> Array:
+        """A range of the tokens of all the shards, laid end to end."""
+        if not 0 <= start <= stop <= self.tokens:
+            raise IndexError(f"Tokens {start:,} to {stop:,} are not among these {self.tokens:,}.")
+        shard = int(self.first_tokens.searchsorted(start, "right")) - 1
+        blocks = []
+        while start < stop:
+            first, end = self.first_tokens[shard : shard + 2].tolist()
+            blocks.append(self._data(shard)[start - first : min(stop, end) - first])
+            start, shard = end, shard + 1
+        if len(blocks) == 1:
+            return blocks[0]
+        return np.concatenate([np.empty(0, self.manifest.dtype), *blocks])
+
+    def origin(self, document: int) -> Origin:
+        shard, row = self._find(document)
+        [entry] = self.index_of(shard).slice(row, 1).to_pylist()
+        if entry["file"] < 0:
+            return Origin(None, None, entry["id"], None)
+        file = self.manifest.inputs[entry["file"]]
+        return Origin(file.name, entry["row"], entry["id"], file.source)
+
+    def decode(self, ids: Array) -> bytes:
+        """A document's text, without its markers."""
+        markers = self.manifest.ids
+        body = ids[int(markers.before is not None) : len(ids) - (markers.after is not None)]
+        return self.tokenizer.decode_bytes(body)
+
+    def windows(self, length: int, stride: int | None = None) -> Windows:
+        """Training windows of `length` tokens, one every `stride` (by default, end to end)."""
+        if length < 1 or (stride is not None and stride < 1):
+            raise UsageError("A window's length and stride must be at least 1.")
+        return Windows(self, length, stride or length)
+
+    def release(self) -> None:
+        """Unmap the files that no array uses, so that their pages stop counting as memory."""
+        self._index.cache_clear()
+        self._data.cache_clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A DataLoader's workers map the files again, and do not receive copies.
+        return Shards, (self.folder, self.manifest, self.split, self.source)
+
+    def __repr__(self) -> str:
+        return f"<Shards: {len(self):,} {self.split} documents, {self.tokens:,} tokens>"
+
+    def _find(self, document: int) -> tuple[int, int]:
+        number = _position(document, len(self), "document")
+        shard = int(self.first_documents.searchsorted(number, "right")) - 1
+        return shard, number - int(self.first_documents[shard])
+
+    def _document(self, shard: int, start: int, length: int) -> Array:
+        start += int(self.first_tokens[shard])
+        return self.read(start, start + length)
+
+    def _open_data(self, number: int) -> Array | _RemoteTokens:
+        shard, ids, settings = self.shards[number], self.manifest.ids, self.manifest.settings
+        check_size(self.folder, shard.data)
+        location = storage.join(self.folder, shard.data.path)
+        header = len(FORMATS[settings.format].header(ids, 0, None))
+        if header + shard.tokens * ids.width != shard.data.size:
+            raise damaged(location, f"does not hold {shard.tokens:,} tokens")
+        if storage.is_remote(location):
+            return _RemoteTokens(location, ids.dtype, header)
+        return np.frombuffer(mapped(location), ids.dtype, shard.tokens, header)
+
+    def _open_index(self, number: int) -> _Index:
+        shard = self.shards[number]
+        location = storage.join(self.folder, shard.index.path)
+        first_time = number not in self._checked
+        if first_time:
+            check_content(self.folder, shard.index)
+        try:
+            table = read_index(location)
+            table.validate(full=first_time)
+            if table.schema != INDEX or not 0 <= len(table) - shard.documents <= 1:
+                raise ValueError
+            table = table.slice(len(table) - shard.documents)
+            index = _Index(table, table["start"].to_numpy(), table["length"].to_numpy())
+            if first_time and not self._fits(index, number):
+                raise ValueError
+        except (ValueError, OSError, pa.ArrowException):
+            raise damaged(location, "does not describe its shard") from None
+        self._checked.add(number)
+        return index
+
+    def _fits(self, index: _Index, number: int) -> bool:
+        starts, lengths = index.starts, index.lengths
+        room = np.diff(starts, append=self.tokens - self.first_tokens[number])
+        return bool(
+            not any(index.table[name].null_count for name in ("start", "length", "file", "row"))
+            and ((starts >= 0) & (starts < self.shards[number].tokens)).all()
+            and ((lengths > 0) & (lengths <= room)).all()
+            and (index.table["file"].to_numpy() < len(self.manifest.inputs)).all()
+        )
+
+
+@dataclass(frozen=True)
+class _RemoteTokens:
+    location: str
+    dtype: str
+    header: int
+
+    def __getitem__(self, range: slice) -> Array:
+        offset = self.header + range.start * np.dtype(self.dtype).itemsize
+        return read_tokens(self.location, self.dtype, offset, range.stop - range.start)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A map-style dataset. Each item is a fresh int64 array, which PyTorch takes as it is."""
+
+    shards: Shards
+    length: int
+    stride: int
+
+    def __len__(self) -> int:
+        return max((self.shards.tokens - self.length) // self.stride + 1, 0)
+
+    def __getitem__(self, window: int) -> Array:
+        start = _position(window, len(self), "window") * self.stride
+        return self.shards.read(start, start + self.length).astype(np.int64)
+
+
+def _position(number: int, count: int, noun: str) -> int:
+    number = operator.index(number)
+    if not -count <= number < count:
+        raise IndexError(f"There is no {noun} {number:,}: there are {count:,}, numbered from 0.")
+    return number % count

@@ -1,0 +1,52 @@
+"""A true shuffle in bounded memory.
+
+Deal documents into piles at random, deal each pile again until it fits in memory, then permute
+it. Every order is equally likely (Rao, 1961; Sandelius, 1962).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from tokenflow.ragged import Array
+from tokenflow.shards.manifest import Stored
+from tokenflow.shards.pieces import Piece, Store, Stream
+
+# Both shape the output, so neither may depend on the machine.
+BLOCK_TOKENS = 1 << 25  # in memory at once
+MAX_PILES = 64  # each is a range of every block, and the driver keeps a record of each range
+
+
+@dataclass(frozen=True)
+class Dealt:
+    piece: Piece
+    bounds: list[int]  # between its piles, in tokens
+    documents: list[int]  # in each pile
+
+    def files(self) -> Iterable[Stored]:
+        return self.piece.files()
+
+
+def piles_for(tokens: int) -> int:
+    """Enough that chance will hardly leave one too large."""
+    return min(-(-5 * tokens // (4 * BLOCK_TOKENS)), MAX_PILES) if tokens > BLOCK_TOKENS else 1
+
+
+def deal(store: Store, block: Stream, piles: int, seed: str, stem: str) -> Dealt:
+    """Write a block's documents in random order, and so that each pile is one range."""
+    documents, index = store.load(block)
+    keys = _random_keys(seed, len(documents))
+    order = np.argsort(keys)
+    steps = np.array([2**64 * pile // piles for pile in range(piles)], np.uint64)
+    firsts = np.append(keys[order].searchsorted(steps), len(order))
+    with store.writing(stem) as writer:
+        writer.add_documents(documents, index, order)
+    bounds = np.append(0, documents.lengths[order].cumsum())[firsts]
+    return Dealt(writer.piece, bounds.tolist(), np.diff(firsts).tolist())
+
+
+def _random_keys(seed: str, count: int) -> Array:
+    """Distinct random numbers. NumPy promises this generator's raw stream in every version."""
+    return np.random.PCG64(xxhash.xxh3_128_intdigest(seed.encode())).random_raw(count)

@@ -1,0 +1,51 @@
+"""What to tell the user about a finished output."""
+
+from collections import Counter
+
+from tokenflow.console import log, plural, readable_size
+from tokenflow.shards.layout import shard_sizes
+from tokenflow.shards.manifest import Manifest
+
+
+def describe(manifest: Manifest, folder: str, seconds: float) -> str:
+    size = sum(shard.data.size for shard in manifest.shards)
+    shards = plural(len(manifest.shards), f"{manifest.format} shard")
+    lines = [
+        f"{plural(manifest.documents, 'document')} and {plural(manifest.tokens, 'token')} are in "
+        f"{folder}: {shards}, {readable_size(size)} of {manifest.dtype}. It took {seconds:.1f} s."
+    ]
+    markers = (manifest.ids.before is not None) + (manifest.ids.after is not None)
+    for source in manifest.sources:
+        facts = [plural(source.records, "record"), f"{readable_size(source.text_bytes)} of text"]
+        if source.weight:
+            facts.append(f"taken {source.passes:.3g} times")
+        elif tokens := source.tokens - markers * source.documents:
+            facts.append(f"{source.text_bytes / tokens:.2f} bytes per token")
+        if source.name:
+            facts.append(plural(source.tokens, "token"))
+        facts += [f"{n:,} skipped as {why.replace('_', ' ')}" for why, n in source.skipped.items()]
+        lines.append(f"  {source.name or 'Read'}: {', '.join(facts)}")
+    if val := [shard for shard in manifest.shards if shard.split == "val"]:
+        documents, tokens = sum(s.documents for s in val), sum(s.tokens for s in val)
+        lines.append(f"  Validation: {plural(documents, 'document')}, {plural(tokens, 'token')}")
+    if padding := sum(shard.padding for shard in manifest.shards):
+        lines.append(f"  Padding: {plural(padding, 'token')}, {padding / manifest.tokens:.2%}")
+    return "\n".join(lines)
+
+
+def warn(manifest: Manifest) -> None:
+    """Of an output that is whole, but that a trainer may not accept."""
+    settings, splits = manifest.settings, Counter(shard.split for shard in manifest.shards)
+    if not splits["train"]:
+        log.warning("No document fell in the training split. Lower --val-fraction.")
+    if settings.val_fraction and not splits["val"]:
+        log.warning("No document fell in the validation split. Raise --val-fraction.")
+    elif settings.format == "nanogpt" and not splits["val"]:
+        log.warning("There is no val.bin, which nanoGPT needs. Set --val-fraction.")
+    if settings.min_shard_tokens or settings.format == "llmc":
+        _, least = shard_sizes(settings)
+        if short := [shard for shard in manifest.shards if shard.tokens < least]:
+            log.warning(
+                f"{short[0].data.path} holds only {plural(short[0].tokens, 'token')}, "
+                f"fewer than {least:,}. A loader that takes a whole step from it may refuse it."
+            )
