@@ -6,7 +6,7 @@ from tokenflow.kernels.intrinsics import bytes_between, copy_items, lowest_bit
 from tokenflow.kernels.jit import Array, kernel
 
 # How far past the end of its data a kernel may look or write.
-PADDING = 128
+PADDING = 256
 _CR, _LF = 13, 10
 
 

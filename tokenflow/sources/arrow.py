@@ -1,17 +1,49 @@
-"""Arrow IPC."""
+"""Arrow IPC: the file format, which Feather is, and the stream format, which `datasets` saves."""
 
 from collections.abc import Iterator, Sequence
+from typing import IO
 
 import pyarrow as pa
 
-from tokenflow import storage
 from tokenflow.settings import Reading
-from tokenflow.sources.columns import to_records
+from tokenflow.sources.columns import Columns, parsing
 from tokenflow.sources.part import Part, Records
+from tokenflow.sources.streams import open_seekable
 
 
-def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
-    if not part.start:
-        with storage.open_binary(part.file.path) as stored:
-            for batch in pa.ipc.open_stream(stored):
-                yield to_records(batch, reading.text_column, columns, stored.tell())
+def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Records]:
+    with open_seekable(part.file) as data, parsing(part.file, "Arrow IPC"):
+        is_file = data.read(6) == b"ARROW1"
+        if part.start and not is_file:  # a stream has no index, so its first Part reads it all
+            return
+        data.seek(0)
+        opener = pa.ipc.open_file if is_file else pa.ipc.open_stream
+        schema = opener(data).schema
+        columns = Columns(schema, part.file.name, reading, labels)
+        wanted = sorted(map(schema.get_field_index, columns.roots))
+        data.seek(0)
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=wanted)
+        reader = opener(data, options=options)
+        for batch, span in _indexed(reader, part) if is_file else _streamed(reader, data):
+            yield from columns.records(batch, part.file, span)
+
+
+Batches = Iterator[tuple[pa.RecordBatch, tuple[int, int]]]
+
+
+def _indexed(reader: pa.ipc.RecordBatchFileReader, part: Part) -> Batches:
+    size, count = part.file.size, reader.num_record_batches
+    for index in range(count):
+        if part.start <= (start := size * index // count) < part.stop:
+            yield reader.get_batch(index), (start, size * (index + 1) // count)
+
+
+def _streamed(reader: pa.ipc.RecordBatchStreamReader, data: IO[bytes]) -> Batches:
+    position = data.tell()
+    for batch in reader:
+        yield batch, (position, position := data.tell())
+    # Arrow takes the end of the file for the end of the stream, and ignores what follows one.
+    if data.tell() == position:
+        raise ValueError("it has no end-of-stream marker")
+    if data.read(1):
+        raise ValueError("more data follows its end-of-stream marker")

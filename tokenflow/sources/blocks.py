@@ -10,7 +10,7 @@ from tokenflow.console import readable_size
 from tokenflow.errors import DataError
 from tokenflow.kernels import records
 from tokenflow.ragged import Array
-from tokenflow.sources.part import BATCH_BYTES, Part
+from tokenflow.sources.part import BATCH_BYTES, File, Part
 from tokenflow.sources.streams import Stream
 
 _NO_END = 1 << 62
@@ -23,6 +23,8 @@ class Block:
     data: Array
     starts: Array
     ends: Array
+    position: int  # of `data` in the stream
+    whole: bool  # whether its one record is all of the stream
 
 
 def blocks(stream: Stream, part: Part, separator: bytes, limit: int) -> Iterator[Block]:
@@ -43,14 +45,14 @@ def blocks(stream: Stream, part: Part, separator: bytes, limit: int) -> Iterator
         data[: len(rest)] = rest
         size, searched = len(rest), 0
         while True:
-            size += stream.data.readinto(data[size : -records.PADDING])  # type: ignore[attr-defined]
+            size += stream.data.readinto(data[size : -records.PADDING])
             ended = size < len(data) - records.PADDING
             until = size if ended else size - reach
             found = _separators(data, searched, until, size, separator)
             if ended or len(found) or base + begin < start or begin < 0:
                 break
             if size > limit + reach:
-                raise too_large(part, limit)
+                raise too_large(part.file, limit)
             searched = until
             data.resize(len(data) + max(BATCH_BYTES, len(data) // 8), refcheck=False)
         starts, ends = np.append(begin, found[:, 1]), np.append(found[:, 0], size)
@@ -60,16 +62,16 @@ def blocks(stream: Stream, part: Part, separator: bytes, limit: int) -> Iterator
         keep_from = last if mine[-1] else max(last, until - 1)
         mine[-1] &= ended and (last < size or (base + size == 0 and not separator))
         rest = data[keep_from:size].copy()
-        base, begin = base + keep_from, 0 if keep_from == last else -1
         if mine.any():
             if (ends - starts)[mine].max() > limit:
-                raise too_large(part, limit)
-            yield Block(data, starts[mine], ends[mine])
+                raise too_large(part.file, limit)
+            yield Block(data, starts[mine], ends[mine], base, ended and not base and not len(found))
+        base, begin = base + keep_from, 0 if keep_from == last else -1
 
 
-def too_large(part: Part, limit: int) -> DataError:
+def too_large(file: File, limit: int) -> DataError:
     return DataError(
-        f"{part.file.name} holds a record of more than {readable_size(limit)}. "
+        f"{file.name} holds a record of more than {readable_size(limit)}. "
         "Raise --max-record-size or, for a text file, cut it into documents with --separator."
     )
 
@@ -98,10 +100,3 @@ def _separators(data: Array, at: int, stop: int, size: int, separator: bytes) ->
             break
         at = int(found[-1, 1])
     return np.concatenate(pieces)
-
-
-def invalid_utf8(data: Array, offsets: Array) -> Array:
-    """Which rows of padded data are not UTF-8."""
-    invalid = np.empty(len(offsets) - 1, np.bool_)
-    records.mark_invalid_utf8(data, offsets, invalid)
-    return invalid

@@ -1,28 +1,182 @@
-"""Finding columns by name, and turning Arrow batches into Records."""
+"""Finding columns in Arrow data, and turning its batches into Records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from tokenflow.errors import DataError
-from tokenflow.ragged import Ragged
-from tokenflow.sources.part import File, Records
+from tokenflow.errors import DataError, TokenflowError
+from tokenflow.ragged import Array, Ragged
+from tokenflow.settings import Reading
+from tokenflow.sources import names
+from tokenflow.sources.blocks import too_large
+from tokenflow.sources.part import BATCH_BYTES, File, Records
+from tokenflow.sources.unicode import strings
+
+Path = tuple[str, ...]
+
+_AS_BYTES = {
+    pa.string(): pa.binary(),
+    pa.large_string(): pa.large_binary(),
+    pa.string_view(): pa.binary_view(),
+}
+_TEXT_TYPES = {*_AS_BYTES, *_AS_BYTES.values(), pa.null()}
 
 
-def check(file: File, schema: pa.Schema, names: Sequence[str]) -> None:
-    for name in names:
-        if name not in schema.names:
+class Columns:
+    """Where a schema keeps the text, and the labels that were asked for."""
+
+    def __init__(
+        self, schema: pa.Schema, name: str, reading: Reading, labels: Sequence[str]
+    ) -> None:
+        self._reading = reading
+        self.text, kind = self._find(schema, reading.text_column, name)
+        if not is_text(kind):
+            inner = f", such as {'.'.join(self.text)}.{kind[0].name}" if _fields(kind) else ""
             raise DataError(
-                f"{file.name} has no column {name!r}; it has {', '.join(schema.names)}. "
-                "Name one with --text-column."
+                f"{name}: the column {reading.text_column!r} holds {str(kind)[:80]}, and not text. "
+                f"Name another with --text-column{inner}."
+            )
+        self.labels = {label: self._find(schema, label, name)[0] for label in labels}
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(dict.fromkeys([self.text, *self.labels.values()]))
+
+    @property
+    def roots(self) -> list[str]:
+        return list(dict.fromkeys(path[0] for path in self.paths))
+
+    def records(
+        self, batch: pa.RecordBatch, file: File, span: tuple[int, int]
+    ) -> Iterator[Records]:
+        """A batch of any size, which fills `span` of its file, in pieces of a few megabytes."""
+        texts = _leaf(batch, self.text)
+        labels = {label: _leaf(batch, path) for label, path in self.labels.items()}
+        for start, stop in _pieces(texts):
+            piece = texts[start:stop]
+            rows = _rows(piece)
+            if rows.lengths.max() > self._reading.max_record_size:
+                raise too_large(file, self._reading.max_record_size)
+            yield Records(
+                rows,
+                span[0] + (span[1] - span[0]) * stop // len(texts),
+                {label: _labels(column[start:stop]) for label, column in labels.items()},
+                nulls=int(_nulls(piece).sum()),
             )
 
+    def _find(self, schema: pa.Schema, wanted: str, name: str) -> tuple[Path, pa.DataType]:
+        for path, kind in _matches(list(schema), wanted):
+            if schema.names.count(path[0]) > 1:
+                raise DataError(f"{name} has two columns named {path[0]!r}. Rename one.")
+            return path, kind
+        present = [*schema.names, *(f"{f.name}.{g.name}" for f in schema for g in _fields(f.type))]
+        raise DataError(f"{name}: {names.missing(wanted, present, self._reading)}")
 
-def to_records(batch: pa.RecordBatch, text: str, others: Sequence[str], reached: int) -> Records:
-    texts = batch[text]
-    return Records(
-        Ragged.from_arrow(texts.fill_null("") if texts.null_count else texts),
-        reached,
-        {name: batch[name].cast(pa.large_string()) for name in others},
-        nulls=texts.null_count,
-    )
+
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return any(kind == text for text in _TEXT_TYPES)
+
+
+@contextmanager
+def parsing(file: File, format: str) -> Iterator[None]:
+    """Put Arrow's complaints about a file in the user's terms."""
+    try:
+        yield
+    except TokenflowError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError) as error:
+        reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        raise DataError(f"{file.name} is cut short, damaged or not {format}: {reason}.") from None
+
+
+def indices(rows: Array) -> pa.Array:
+    """Made by hand, since `pa.array` imports pandas."""
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
+
+
+def _fields(kind: pa.DataType) -> list[pa.Field]:
+    return list(kind) if pa.types.is_struct(kind) else []
+
+
+def _matches(fields: list[pa.Field], wanted: str) -> Iterator[tuple[Path, pa.DataType]]:
+    kinds = {field.name: field.type for field in fields}
+    for name, rest in names.steps(wanted, kinds):
+        if rest:
+            yield from (
+                ((name, *path), kind) for path, kind in _matches(_fields(kinds[name]), rest)
+            )
+        else:
+            yield (name,), kinds[name]
+
+
+def _leaf(batch: pa.RecordBatch, path: Path) -> pa.Array:
+    """A column that is safe to index. Text stays bytes, since any bytes are a document."""
+    column = batch.column(path[0])
+    for name in path[1:]:
+        column.validate()
+        column = column.flatten()[column.type.get_field_index(name)]
+    column.validate()
+    for text, binary in _AS_BYTES.items():
+        if column.type == text:
+            column = column.view(binary)
+    column.validate(full=True)
+    return column
+
+
+def _pieces(texts: pa.Array) -> Iterator[tuple[int, int]]:
+    if pa.types.is_dictionary(texts.type):  # one long text may stand for thousands
+        lengths = np.append(_rows(texts.dictionary).lengths, 0)
+        lengths = lengths[np.where(_nulls(texts.indices), -1, _numbers(texts.indices))]
+    elif texts.type == pa.binary_view():
+        lengths = np.frombuffer(texts.buffers()[1] or b"", np.int32)[4 * texts.offset :: 4]
+        lengths = np.where(_nulls(texts), 0, lengths[: len(texts)])
+    else:
+        lengths = _rows(texts).lengths
+    ends, start = np.cumsum(lengths, dtype=np.int64), 0
+    while start < len(texts):
+        room = ends[start] - lengths[start] + 2 * BATCH_BYTES
+        stop = max(start + 1, int(np.searchsorted(ends, room)))
+        yield start, stop
+        start = stop
+
+
+def _numbers(array: pa.Array) -> Array:
+    array = array.cast(pa.int64())
+    return np.frombuffer(array.buffers()[1] or b"", np.int64, len(array), 8 * array.offset)
+
+
+def _nulls(array: pa.Array) -> Array:
+    if pa.types.is_dictionary(array.type) and array.dictionary.null_count:
+        array = array.dictionary_decode()
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), bool(array.null_count))
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)] == 0
+
+
+def _rows(array: pa.Array) -> Ragged:
+    """Each value's bytes, and none for a null."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary.cast(pa.large_binary()).take(array.indices)
+    if array.type == pa.binary() and len(array):  # a cast would import pyarrow.compute
+        _, offsets, values = array.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
+        rows = Ragged(np.frombuffer(values or b"", np.uint8), bounds)
+    else:
+        rows = Ragged.from_arrow(array)
+    if array.null_count and rows.lengths[nulls := _nulls(array)].any():  # Arrow allows this
+        return Ragged.from_lengths(rows.take(np.flatnonzero(~nulls)).values, rows.lengths * ~nulls)
+    return rows
+
+
+def _labels(column: pa.Array) -> pa.Array:
+    if is_text(column.type):
+        return strings(_rows(column), _nulls(column))
+    if pa.types.is_integer(column.type):
+        return column.cast(pa.large_string())
+    values: list[Any] = column.to_pylist()
+    return strings(Ragged.from_bytes(str(value).encode() for value in values), _nulls(column))

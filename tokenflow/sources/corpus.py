@@ -1,62 +1,168 @@
 """From a job's inputs to the files that hold its text."""
 
-import glob
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tokenflow import storage
-from tokenflow.errors import DataError
+from tokenflow.console import log, plural
+from tokenflow.errors import UsageError
 from tokenflow.settings import Reading
-from tokenflow.sources import formats, memory, parquet
+from tokenflow.sources import estimating, hub, listing, memory, web
+from tokenflow.sources.choosing import choose
 from tokenflow.sources.part import File
+from tokenflow.sources.stored import retrying
+
+# In larger folders, the first file of a format speaks for the rest.
+_MOST_FILES_OPENED = 32
 
 
 @dataclass(frozen=True)
 class Corpus:
-    files: list[File]  # inputs as given, files sorted by name
-    counts: list[Any]  # the inputs that are counts and not text: locations, mappings, ChunkCounts
-    passed_over: list[str]  # files in the inputs' folders that are not data
     reading: Reading  # to pass to `read`: a sample's size has become a fraction
+    files: list[File] = field(default_factory=list)  # inputs as given, files sorted by name
+    counts: list[Any] = field(default_factory=list)  # locations, mappings and ChunkCounts
+    file_inputs: list[int] = field(default_factory=list)  # which input each file came from
+    counts_inputs: list[int] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # what lies beside the data
 
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
 
-def find(inputs: Any, reading: Reading, scratch: str, output: str | None = None) -> Corpus:
-    """List the inputs, staging under `scratch` those in memory. `output` is never an input."""
-    corpus = Corpus([], [], [], reading.only(Reading))
-    for item in inputs if isinstance(inputs, list | tuple) else [inputs]:
-        if isinstance(item, str | os.PathLike):
-            for file in _files(os.fspath(item)):
-                if file.name.endswith(".csv") or (
-                    file.format == "parquet" and parquet.holds_counts(file)
-                ):
-                    corpus.counts.append(file.path)
-                else:
-                    corpus.files.append(file)
-        elif isinstance(item, Mapping) or type(item).__name__ == "ChunkCounts":
-            corpus.counts.append(item)
+def find(
+    inputs: Any, reading: Reading, scratch: str, output: str | None = None, arriving: bool = False
+) -> Corpus:
+    """List the inputs, staging under `scratch` those in memory. `output` is never an input.
+
+    While files are still `arriving`, there may be none, and none is opened or remarked on.
+    """
+    corpus = Corpus(reading.only(Reading))
+    for position, item in enumerate(_as_list(inputs)):
+        for found in _contents(
+            item, corpus, scratch, output and storage.absolute(output), arriving
+        ):
+            is_text = isinstance(found, File)
+            (corpus.files if is_text else corpus.counts).append(found)
+            (corpus.file_inputs if is_text else corpus.counts_inputs).append(position)
+    if not arriving:
+        _report(corpus)
+    if not isinstance(corpus.reading.sample, int):
+        return corpus
+    size = estimating.text_bytes(corpus.files, corpus.reading)
+    fraction = min(1.0, corpus.reading.sample / max(1.0, size))
+    return replace(corpus, reading=corpus.reading.model_copy(update={"sample": fraction}))
+
+
+def _as_list(inputs: Any) -> Sequence[Any]:
+    if not isinstance(inputs, list | tuple):
+        return [inputs]
+    if not inputs:
+        raise UsageError("There are no inputs. Give a file, folder, glob, URL or Text(...).")
+    return [iter(inputs)] if all(isinstance(item, bytes) for item in inputs) else inputs
+
+
+def _contents(
+    item: Any, corpus: Corpus, scratch: str, output: str | None, arriving: bool
+) -> Iterator[Any]:
+    """The Files of one input, and whatever in it is counts."""
+    if isinstance(item, list | tuple):
+        for inner in _as_list(item):
+            yield from _contents(inner, corpus, scratch, output, arriving)
+    elif isinstance(item, str | os.PathLike) and arriving:
+        with suppress(listing.NothingThereError):
+            yield from _files_at(os.fspath(item), corpus.passed_over, scratch, output)
+    elif isinstance(item, str | os.PathLike):
+        files = _files_at(os.fspath(item), corpus.passed_over, scratch, output)
+        yield from _text_or_counts(files, corpus.reading)
+    elif _is_dataset(item):
+        from tokenflow.sources import huggingface
+
+        yield from huggingface.files_of(item, corpus.reading, scratch)
+    elif isinstance(item, Mapping) or _is_instance(item, "tokenflow.counts", "ChunkCounts"):
+        yield item
+    else:
+        yield from memory.stage(memory.batches_of(item, corpus.reading), corpus.reading, scratch)
+
+
+def _is_instance(item: Any, module: str, name: str) -> bool:
+    """`isinstance`, without importing a module that the user has not."""
+    return isinstance(item, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_dataset(item: Any) -> bool:
+    kinds = "Dataset", "IterableDataset", "DatasetDict", "IterableDatasetDict"
+    return any(_is_instance(item, "datasets", kind) for kind in kinds)
+
+
+def _files_at(
+    location: str, passed_over: list[str], scratch: str, output: str | None
+) -> list[File]:
+    if not location.strip():
+        raise UsageError("An input's name is empty.")
+    if hub.is_dataset(location):
+        return hub.files_of(location)
+    if file := listing.file_at("/dev/stdin" if location == "-" else location):
+        return [file if file.size >= 0 else _copied(file, scratch)]
+    files, rest = choose(listing.tree_at(location), output)
+    if not files:
+        passed = f" Passed over: {_some(rest)}." if rest else ""
+        raise listing.NothingThereError(f"There are no files to read in {location}.{passed}")
+    passed_over += rest
+    return files
+
+
+def _text_or_counts(files: list[File], reading: Reading) -> Iterator[File | str]:
+    all_text: dict[str, bool] = {}
+    for file in files:
+        is_text = all_text.get(file.format) or not _holds_counts(file, reading)
+        all_text.setdefault(file.format, is_text and len(files) > _MOST_FILES_OPENED)
+        yield file if is_text else file.path
+
+
+def _copied(file: File, scratch: str) -> File:
+    """A pipe can be read only once, and some servers send a file only whole."""
+
+    def pieces() -> Iterator[bytes]:
+        if web.is_url(file.path):
+            yield from web.download(file.path)
         else:
-            corpus.files.extend(memory.stage(item, reading, scratch))
-    return corpus
+            with Path(file.path).open("rb") as pipe:
+                yield from iter(lambda: pipe.read(1 << 20), b"")
+
+    def copy() -> tuple[str, int, str]:
+        return memory.keep(pieces(), scratch, suffix="".join(Path(file.name).suffixes[-2:]))
+
+    path, size, stamp = retrying(copy, file.name) if web.is_url(file.path) else copy()
+    return replace(file, path=path, size=size, stamp=stamp)
 
 
-def _files(location: str) -> list[File]:
-    pattern = f"{location}/**" if Path(location).is_dir() else location
-    names = sorted(n for n in glob.glob(pattern, recursive=True) if Path(n).is_file())  # noqa: PTH207
-    if not names:
-        raise DataError(f"There is no file at {location}.")
-    return [
-        File(
-            storage.absolute(name),
-            name,
-            formats.FORMATS.get(formats.extension(name)[0], "text"),
-            Path(name).stat().st_size,
-            str(Path(name).stat().st_mtime_ns),
-        )
-        for name in names
-    ]
+def _holds_counts(file: File, reading: Reading) -> bool:
+    if file.format == "parquet":
+        from tokenflow.sources.parquet import holds_counts
+
+        return holds_counts(file)
+    if file.format == "delimited" and reading.text_column not in ("text_chunk", "str"):
+        from tokenflow.counts_csv import is_counts_csv
+
+        return is_counts_csv(file, reading.encoding)
+    return False
+
+
+def _report(corpus: Corpus) -> None:
+    if corpus.passed_over:
+        count = plural(len(corpus.passed_over), "file")
+        log.warning(f"Passed over {count} beside the data: {_some(corpus.passed_over)}.")
+    times = Counter(file.name for file in corpus.files if not file.name.startswith("<"))
+    if twice := [name for name, count in times.items() if count > 1]:
+        log.warning(f"Named more than once, and read each time: {_some(twice)}.")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

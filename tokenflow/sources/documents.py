@@ -11,9 +11,17 @@ from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
 from tokenflow.sources.part import Documents, Ledger, Part, Records
+from tokenflow.sources.sampling import sample
 
+_NOTES_ON_FILES = {"like_utf16", "like_json", "unseparated", "title"}
 _WARNINGS = {
     "invalid_utf8": "Not UTF-8, and kept as bytes: {}. To convert them, name their --encoding.",
+    "like_utf16": "Like UTF-16, and kept as bytes: {}. To convert them, name their --encoding.",
+    "like_json": "Like JSON Lines, but read as plain text: {}. To parse them, name them .jsonl.",
+    "unseparated": "Without the --separator, and so read as one document: {}.",
+    "lone_surrogate": "With half of a surrogate pair, which became U+FFFD: {}.",
+    "title": "With lines above the header, which were passed over: {}.",
+    "thinned": "Too long to sample whole, and so sampled by passages: {}.",
 }
 
 
@@ -45,7 +53,10 @@ def account(ledger: Ledger, reading: Reading) -> None:
         log.warning(f"Skipped {plural(len(bad), 'bad record')}. The first: {bad[0]}")
     for note, warning in _WARNINGS.items():
         if ledger.noted[note]:
-            log.warning(warning.format(plural(ledger.noted[note], "document")))
+            noun = "file" if note in _NOTES_ON_FILES else "document"
+            log.warning(warning.format(plural(ledger.noted[note], noun)))
+    if ledger.skipped["not_sampled"] and not ledger.documents:
+        raise DataError("The sample holds no document. Ask for a larger --sample.")
 
 
 def _check_bad_records(ledger: Ledger, reading: Reading) -> None:
@@ -65,8 +76,13 @@ def _sift(records: Records, first_row: int, reading: Reading, ledger: Ledger) ->
     skipped = Counter(null=records.nulls, bad=len(records.bad))
     skipped["empty"] = len(texts) - len(rows) - skipped.total()
     texts = Ragged(texts.values, np.append(texts.offsets[rows], texts.offsets[-1]))
+    if reading.sample and reading.sample < 1:
+        chosen, texts, records.noted["thinned"] = sample(texts, reading.sample)
+        rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)
     if columns and len(rows) < len(records.texts):
-        columns = {name: column.take(rows) for name, column in columns.items()}
+        from tokenflow.sources.columns import indices
+
+        columns = {name: column.take(indices(rows)) for name, column in columns.items()}
     ledger.records += len(records.texts)
     ledger.documents += len(texts)
     ledger.text_bytes += len(texts.flat)

@@ -11,6 +11,7 @@ Reader = Callable[[Part, Reading, Sequence[str]], Iterator[Records]]
 # Each format is a module of this package, whose `read` is a Reader.
 FORMATS = {
     "arrow": "arrow",
+    "csv": "delimited",
     "feather": "arrow",
     "ipc": "arrow",
     "json": "jsonl",
@@ -18,6 +19,7 @@ FORMATS = {
     "ndjson": "jsonl",
     "parquet": "parquet",
     "pq": "parquet",
+    "tsv": "delimited",
     "txt": "text",
 }
 COMPRESSED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}

@@ -1,31 +1,94 @@
-"""JSON Lines."""
+"""JSON Lines, a JSON array, or JSON objects spread over many lines each."""
 
-import json
+import functools
+import re
 from collections.abc import Iterator, Sequence
 
-import pyarrow as pa
+import numpy as np
 
-from tokenflow.ragged import Ragged
+from tokenflow.errors import DataError
+from tokenflow.kernels import json as kernel
+from tokenflow.ragged import Array
 from tokenflow.settings import Reading
-from tokenflow.sources.blocks import blocks
-from tokenflow.sources.part import Part, Records
-from tokenflow.sources.streams import open_text
+from tokenflow.sources.blocks import Block, blocks
+from tokenflow.sources.json_values import NOT_JSON, extract_labels, extract_texts
+from tokenflow.sources.part import BadRecord, File, Part, Records
+from tokenflow.sources.streams import Stream, open_text
+from tokenflow.sources.unicode import strings
+
+_ARRAY = re.compile(rb"\s*\[(?![^\n]*\]\s*\n\s*[\[{])")  # and not a first line that is one
+_SPREAD_OBJECT = re.compile(rb'\s*\{\s*\n\s*"')
+_STRIDE = 32 << 20
 
 
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
     with open_text(part.file, reading.encoding) as stream:
-        for block in blocks(stream, part, b"\n", reading.max_record_size):
-            lines = (
-                block.data[a:b].tobytes() for a, b in zip(block.starts, block.ends, strict=True)
+        if b"\0" in stream.head[:4]:
+            raise DataError(f"{part.file.name} is not JSON in UTF-8. For UTF-16, set --encoding.")
+        is_array = bool(_ARRAY.match(stream.head))
+        by_line = not is_array and not _SPREAD_OBJECT.match(stream.head)
+        if not by_line:
+            stream = stream.replaced_by(_marked(stream, is_array))
+        separator = b"\n" if by_line else bytes([kernel.RECORD_END])
+        line = 1
+        for block in blocks(stream, part, separator, reading.max_record_size):
+            texts = extract_texts(block, reading, bare=is_array)
+            if texts.problems and part.start:
+                line = 1 + _lines_before(part.file, block.position + int(block.starts[0]))
+            lines = line + (
+                np.arange(len(block.starts) + 1) if by_line else _lines(block, is_array)
             )
-            rows = [json.loads(line) for line in lines if line.strip()]
-            texts = [row[reading.text_column] for row in rows]
+            line = int(lines[-1])
+            bad = [
+                BadRecord(part.file.name, f"line {lines[row]}", reason)
+                for row, reason in texts.problems.items()
+            ]
+            for record in () if by_line else bad:
+                if record.reason.startswith(NOT_JSON):  # it may have swallowed its neighbours
+                    raise DataError(str(record))
+            kept = np.flatnonzero(texts.kinds != kernel.BLANK)
+            labels = {name: extract_labels(block, name, reading) for name in columns}
             yield Records(
-                Ragged.from_bytes((text or "").encode() for text in texts),
+                texts.only(kept),
                 stream.stored.tell(),
                 {
-                    c: pa.array([str(row.get(c)) for row in rows], pa.large_string())
-                    for c in columns
+                    n: strings(v.only(kept), v.kinds[kept] > kernel.LITERAL)
+                    for n, v in labels.items()
                 },
-                nulls=texts.count(None),
+                nulls=int((texts.kinds == kernel.NULL).sum()),
+                bad=bad,
+                noted=texts.noted,
             )
+
+
+def _marked(stream: Stream, is_array: bool) -> Iterator[Array]:
+    state = np.zeros(3, np.int64)
+    for piece in stream.pieces():
+        data = np.frombuffer(piece, np.uint8).copy()
+        kernel.mark_records(data, is_array, state)
+        yield data
+    if state.any():
+        name = stream.stored.file.name
+        raise DataError(f"{name} is cut short or damaged: its brackets or quotes do not close.")
+
+
+def _lines(block: Block, is_array: bool) -> Array:
+    """How many lines of the block precede each record's first character, and the block's end."""
+    breaks = np.flatnonzero(block.data[: block.ends[-1]] == ord("\n"))
+    firsts = np.append(block.starts, block.ends[-1])
+    kernel.skip_spaces(block.data, firsts, block.ends)
+    marks = 0 if is_array else np.arange(len(firsts))  # which stand in for line feeds
+    return np.searchsorted(breaks, firsts) + marks
+
+
+def _lines_before(file: File, position: int) -> int:
+    """Counted only for bad records, and in strides so that later Parts can reuse the counts."""
+    starts = range(0, position, _STRIDE)
+    return sum(_lines_in(file, start, min(_STRIDE, position - start)) for start in starts)
+
+
+@functools.lru_cache(1 << 16)
+def _lines_in(file: File, start: int, size: int) -> int:
+    with open_text(file, None) as stream:
+        stream.data.seek(start)
+        return stream.data.read(size).count(b"\n")

@@ -1,30 +1,168 @@
 """Documents held in memory. They are staged as files, which any runner's workers can read."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
 
-import pyarrow as pa
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xxhash
 
 from tokenflow import storage
+from tokenflow.console import log, plural
+from tokenflow.errors import DataError, UsageError
+from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources.part import File
+from tokenflow.sources import names
+from tokenflow.sources.part import BATCH_BYTES, File
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_FILE_BYTES = 16 << 20
+_BATCH_ROWS = 1 << 16
 
 
 class Text:
     """Literal documents. A plain `str` input is always a location."""
 
     def __init__(self, *documents: str | bytes) -> None:
+        for document in documents:
+            if not isinstance(document, str | bytes):
+                kind = type(document).__name__
+                raise UsageError(
+                    f"Text takes str or bytes, not {kind}. For many, write Text(*texts)."
+                )
         self.documents = documents
 
     def __iter__(self) -> Iterator[str | bytes]:
         return iter(self.documents)
 
+    def __repr__(self) -> str:
+        return f"<Text: {plural(len(self.documents), 'document')}>"
 
-def stage(documents: Iterable[str | bytes], reading: Reading, scratch: str) -> list[File]:
-    table = pa.table({reading.text_column: pa.array(list(documents), pa.large_binary())})
-    path = storage.join(scratch, "staged")
-    with storage.creating(path) as draft:
-        with pa.ipc.new_stream(str(draft), table.schema) as writer:
-            writer.write(table)
-        stamp, size = storage.checksum(draft), draft.stat().st_size
-    storage.move(path, f"{path}-{stamp}.arrow")
-    return [File(f"{path}-{stamp}.arrow", f"<memory {stamp[:8]}>", "arrow", size, stamp)]
+
+def batches_of(source: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
+    """An Arrow array or table, anything that exports one, or an iterable of documents."""
+    import pyarrow as pa
+
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
+        if type(source).__module__.startswith(
+            "pandas"
+        ):  # columns that are not used may not convert
+            wanted = filter(None, (reading.text_column, reading.id_column))
+            labels = [label for label in source.columns if isinstance(label, str)]
+            used = [name for path in wanted for name, _ in names.steps(path, labels)]
+            source = source[list(dict.fromkeys(used))] if used else source.head(0)
+        return iter(pa.RecordBatchReader.from_stream(source))
+    if isinstance(source, pa.RecordBatchReader):
+        return iter(source)
+    if isinstance(source, pa.Array):
+        source = pa.chunked_array([source])
+    elif hasattr(source, "__arrow_c_stream__"):
+        source = pa.chunked_array(source)
+    if isinstance(source, pa.ChunkedArray):
+        if pa.types.is_struct(source.type):
+            return map(pa.RecordBatch.from_struct_array, source.chunks)
+        return (pa.record_batch([chunk], [reading.text_column]) for chunk in source.chunks)
+    if isinstance(source, bytes | bytearray) or not isinstance(source, Iterable):
+        raise UsageError(
+            f"An input cannot be of type {type(source).__name__}. Give a location, Text(...), "
+            "a dataset, Arrow data or an iterable of documents."
+        )
+    return _batched(source, reading)
+
+
+def stage(batches: Iterator[pa.RecordBatch], reading: Reading, scratch: str) -> list[File]:
+    """Write the columns that the job uses as Arrow files, small enough to share out."""
+    import pyarrow as pa
+
+    files, pieces = [], _pieces(batches, reading)
+    piece = next(pieces, None)
+    while piece is not None:
+        schema, sink = piece.schema, pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, schema) as writer:
+            while piece is not None and piece.schema == schema and sink.tell() < _FILE_BYTES:
+                writer.write(piece)
+                piece = next(pieces, None)
+        path, size, stamp = keep([sink.getvalue()], scratch)
+        files.append(File(path, f"<memory {stamp[:8]}>", "arrow", size, stamp))
+    return files
+
+
+def keep(pieces: Iterable[Any], scratch: str, suffix: str = "") -> tuple[str, int, str]:
+    """Store bytes under the hash of their content. Returns the path, the size and the hash."""
+    digest, temporary = xxhash.xxh3_128(), storage.join(scratch, f"input-{uuid.uuid4().hex}")
+    with storage.creating(temporary) as draft, draft.open("wb") as file:
+        for piece in pieces:
+            digest.update(piece)
+            file.write(piece)
+        size = file.tell()
+    path = storage.join(scratch, f"input-{digest.hexdigest()}{suffix}")
+    storage.move(temporary, path)
+    return path, size, digest.hexdigest()
+
+
+def _pieces(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[pa.RecordBatch]:
+    from tokenflow.sources.columns import Columns
+
+    labels = [reading.id_column] if reading.id_column else []
+    for batch in batches:
+        used = batch.select(Columns(batch.schema, "The input in memory", reading, labels).roots)
+        used = used.replace_schema_metadata(None)
+        rows = max(1, len(used) * BATCH_BYTES // max(1, used.nbytes))
+        yield from (used.slice(start, rows) for start in range(0, len(used), rows))
+
+
+def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
+    """Each document is a str, bytes or None, or a mapping that holds one as its text column."""
+    from tokenflow.sources.unicode import utf8
+
+    texts: list[bytes | None] = []
+    labels: list[bytes | None] = []
+    noted: Counter[str] = Counter()
+    size = 0
+    for number, text in enumerate(documents, 1):
+        label = None
+        if isinstance(text, Mapping):
+            label = (
+                next(names.values_at(text, reading.id_column), None) if reading.id_column else None
+            )
+            text = next(names.values_at(text, reading.text_column), text)
+        if isinstance(text, str):
+            text = utf8(text, noted)
+        elif isinstance(text, Mapping):
+            problem = names.missing(reading.text_column, list(map(str, text)), reading, "key")
+            raise DataError(f"Document {number:,} in memory: {problem}")
+        elif not isinstance(text, bytes | bytearray | None):
+            raise DataError(f"Document {number:,} in memory is {type(text).__name__}, not text.")
+        texts.append(text)
+        labels.append(None if label is None else utf8(str(label), Counter()))
+        size += len(text or b"")
+        if size > BATCH_BYTES or len(texts) == _BATCH_ROWS:
+            yield _batch(texts, labels, reading)
+            texts, labels, size = [], [], 0
+    yield _batch(texts, labels, reading)
+    if noted:
+        halves = plural(noted.total(), "document")
+        log.warning(f"With half of a surrogate pair, which became U+FFFD: {halves}.")
+
+
+def _batch(
+    texts: list[bytes | None], labels: list[bytes | None], reading: Reading
+) -> pa.RecordBatch:
+    import pyarrow as pa
+
+    from tokenflow.sources.unicode import binaries
+
+    columns = {reading.id_column: labels} if reading.id_column else {}
+    columns[reading.text_column] = texts
+    arrays = [
+        binaries(
+            Ragged.from_bytes(v or b"" for v in values), np.array([v is None for v in values], bool)
+        )
+        for values in columns.values()
+    ]
+    return pa.RecordBatch.from_arrays(arrays, list(columns))

@@ -23,6 +23,7 @@ class File:
     size: int
     stamp: str  # changes when the content does: a modification time, ETag or hash
     compressed: bool = False
+    shard: tuple[int, int] | None = None  # which of how many, in a Hugging Face dataset
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def weight(part: Part) -> float:
 
 def _cut(file: File, task_bytes: int) -> list[Part]:
     whole = Part(file, 0, file.size)
-    if file.compressed:
+    if file.compressed or file.format in ("delimited", "huggingface"):
         return [whole]
     count = max(1, min(file.size, ceil((weight(whole) - _OPENING) / task_bytes)))
     return [Part(file, file.size * i // count, file.size * (i + 1) // count) for i in range(count)]

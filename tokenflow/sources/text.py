@@ -1,27 +1,51 @@
 """Plain text: one document to a file, or documents between separators."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import pyarrow as pa
+import numpy as np
 
+from tokenflow.errors import DataError
 from tokenflow.kernels import records
 from tokenflow.ragged import Ragged, offsets_of
 from tokenflow.settings import Reading
-from tokenflow.sources.blocks import blocks, invalid_utf8
+from tokenflow.sources import formats
+from tokenflow.sources.blocks import blocks
 from tokenflow.sources.part import Part, Records
 from tokenflow.sources.streams import open_text
+from tokenflow.sources.unicode import invalid_utf8, strings
+
+# A file of no known format counts as text, unless it begins like one of these.
+_TABLES = {"parquet": rb"PAR1\x15[\0-\x06]", "arrow": rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0"}
+_ARCHIVES = re.compile(
+    rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|.{257}ustar(\x0000|  \0)", re.S
+)
+_LIKE_UTF16 = re.compile(rb"(?:[\t-~]\0){4}|(?:\0[\t-~]){4}")
 
 
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
     separator = (reading.separator or "").encode(errors="surrogateescape")
     with open_text(part.file, reading.encoding) as stream:
+        for format, magic in _TABLES.items():
+            if re.match(magic, stream.head, re.S):
+                yield from formats.reader(format)(part, reading, columns)
+                return
+        if _ARCHIVES.match(stream.head):
+            raise DataError(f"{part.file.name} is an archive, and not text. Unpack it first.")
+        noted = Counter() if part.start else _doubts(stream.head, reading)
         for block in blocks(stream, part, separator, reading.max_record_size):
             offsets = offsets_of(block.ends - block.starts)
             records.close_gaps(block.data, block.starts, offsets)
-            yield Records(
-                Ragged(block.data, offsets),
-                stream.stored.tell(),
-                {name: pa.nulls(len(block.starts), pa.large_string()) for name in columns},
-                noted=Counter(invalid_utf8=int(invalid_utf8(block.data, offsets).sum())),
-            )
+            noted["invalid_utf8"] = int(invalid_utf8(block.data, offsets).sum())
+            if separator and block.whole and offsets[-1] > 1 << 20:
+                noted["unseparated"] = 1
+            nothing = Ragged(block.data, np.zeros_like(offsets)), np.ones(len(block.starts), bool)
+            labels = {name: strings(*nothing) for name in columns}
+            yield Records(Ragged(block.data, offsets), stream.stored.tell(), labels, noted=noted)
+            noted = Counter()
+
+
+def _doubts(head: bytes, reading: Reading) -> Counter[str]:
+    like_json = head.startswith(b'{"') and f'"{reading.text_column}":' in head.decode("latin-1")
+    return Counter(like_utf16=int(bool(_LIKE_UTF16.match(head))), like_json=int(like_json))

@@ -1,0 +1,111 @@
+"""YAML files, as people save them."""
+
+import codecs
+import re
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from tokenflow import storage
+from tokenflow.errors import DataError, UsageError
+
+_MAX_BYTES = 16 << 20
+_MAX_VALUES = 1_000_000
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses repeated keys, and leaves as text what YAML 1.1 would misread: 010, 1:30, dates."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag = super().resolve(kind, value, implicit)
+        name = tag.removeprefix(_TAG)
+        misread = name in ("int", "float") and re.match(r"[-+]?0[^.]|.*:|.{100}", value)
+        return f"{_TAG}str" if misread or name in ("timestamp", "value") else tag
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"{key.value} is set twice"
+                    raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+def load(path: storage.Location) -> dict[str, Any]:
+    """The settings in a file, not yet validated."""
+    text = _read(path)
+    try:
+        loader = _Loader(text)
+        nodes = []
+        while loader.check_node():
+            nodes.append(loader.get_node())
+        _check_size(nodes)
+        documents = [value for value in map(loader.construct_document, nodes) if value is not None]
+    except yaml.MarkedYAMLError as error:
+        raise UsageError(f"{path}, {_explain(error)}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise UsageError(f"{path}, line {line}: YAML cannot hold this character.") from None
+    except (RecursionError, ValueError, LookupError, AttributeError) as error:
+        # PyYAML lets these escape, for deep nesting and for values that do not fit their !!tag.
+        raise UsageError(f"{path} is not valid YAML: {str(error).rstrip('.')}.") from None
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise UsageError(f"{path} must hold one set of settings, each as `name: value`.")
+    return {str(key): value for key, value in documents[0].items()}
+
+
+def _read(path: storage.Location) -> str:
+    try:
+        with storage.open_binary(storage.absolute(path)) as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from None
+    if len(data) > _MAX_BYTES:
+        raise UsageError(f"{path} is too large to be a configuration.")
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    if b"\0" in data[:2] and encoding == "utf-8-sig":
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    with suppress(UnicodeDecodeError):
+        return data.decode(encoding)
+    # In a comment, the encoding cannot matter. In a token or a path, a guess would do harm.
+    text = data.decode(encoding, "replace")
+    for number, line in enumerate(text.split("\n"), 1):
+        if "\ufffd" in re.sub(r"^([^'\"]*?(?:^|\s))#.*", r"\1", line):
+            raise UsageError(f"{path}, line {number}: this is not UTF-8. Save the file as UTF-8.")
+    return text
+
+
+def _check_size(nodes: list[Any]) -> None:
+    """A few lines of aliases can stand for billions of values."""
+    waiting = list(nodes)
+    for node in waiting:
+        if isinstance(node, yaml.MappingNode):
+            waiting += [child for pair in node.value for child in pair]
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        if len(waiting) > _MAX_VALUES:
+            raise ValueError(f"its aliases stand for more than {_MAX_VALUES:,} values")
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark or error.context_mark
+    problem, context = error.problem or "", error.context or ""
+    if "'\\t'" in problem:
+        problem = "YAML takes no tabs here; use spaces"
+    elif "alias" in context + problem:
+        problem = "a value that begins with * needs quotes"
+    elif "double-quoted" in context and "escape" in problem:
+        problem = "a value with backslashes needs 'single quotes'"
+    elif context.startswith("while scanning") and error.context_mark:
+        mark, problem = error.context_mark, f"{context}, {problem}"
+    return f"line {mark.line + 1 if mark else 1}: {problem}."

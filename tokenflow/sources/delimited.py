@@ -1,0 +1,165 @@
+"""CSV and TSV, as programs and spreadsheets write them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenflow.errors import DataError
+from tokenflow.kernels import delimited as kernel
+from tokenflow.kernels.records import PADDING
+from tokenflow.ragged import Array, Ragged, read_only
+from tokenflow.settings import Reading
+from tokenflow.sources import names
+from tokenflow.sources.blocks import too_large
+from tokenflow.sources.part import BATCH_BYTES, BadRecord, Part, Records
+from tokenflow.sources.streams import Stream, open_text
+from tokenflow.sources.unicode import NOT_UTF8, invalid_utf8, strings
+
+_DELIMITERS = b",\t;|"
+_MAX_TITLE_ROWS = 20
+_MAX_FIELDS = 1 << 20
+_FAULTS = {
+    kernel.STRAY_QUOTE: 'text follows a closing quote; inside a field, a quote is written "".',
+    kernel.OPEN_QUOTE: "a quote opens here and never closes; the file may be cut short.",
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    fields: Ragged  # of all rows, end to end
+    firsts: Array
+    widths: Array
+    lines: Array
+    faults: Array
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def __getitem__(self, chosen: slice | Array) -> Rows:
+        arrays = self.firsts, self.widths, self.lines, self.faults
+        return Rows(self.fields, *(array[chosen] for array in arrays))
+
+    def cells(self, row: int) -> list[str]:
+        first = int(self.firsts[row])
+        cells = self.fields[first : first + int(self.widths[row])].to_bytes()
+        return [cell.decode(errors="replace") for cell in cells]
+
+    def column(self, index: int, blank: Array | bool = False) -> Ragged:
+        """One field of each row; empty where the row lacks it or is marked in `blank`."""
+        # The field after the last is an empty one.
+        absent = blank | (index >= self.widths)
+        return self.fields.take(np.where(absent, len(self.fields) - 1, self.firsts + index))
+
+    def problems(self, width: int) -> dict[int, str]:
+        """What is wrong with each row that is not `width` sound fields, or more but empty ones."""
+        ends = self.fields.offsets[self.firsts + self.widths]
+        spare = ends - self.fields.offsets[self.firsts + np.minimum(self.widths, width)]
+        return {
+            row: _FAULTS.get(self.faults[row])
+            or f"the header has {width} fields, and this row has {self.widths[row]}."
+            for row in np.flatnonzero(self.faults | spare | (self.widths < width)).tolist()
+        }
+
+
+@dataclass(frozen=True)
+class Header:
+    delimiter: int
+    row: int
+    cells: list[str]
+    found: bool
+
+
+def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
+    if part.start:  # a line break may lie inside quotes, so only the start is a safe place
+        return
+    with open_text(part.file, reading.encoding) as stream:
+        start = stream.data.read(BATCH_BYTES)
+        if not start.strip():
+            return
+        header = find_header(start, lambda cells: bool(names.match(reading.text_column, cells)))
+        text, *others = (_place(n, header, part, reading) for n in (reading.text_column, *columns))
+        noted = Counter(title=int(header.row > 0))
+        for rows in rows_below(header, start, stream, reading.max_record_size):
+            problems = rows.problems(len(header.cells))
+            for row in np.flatnonzero(rows.faults).tolist():
+                if "\n" in "".join(rows.cells(row)).rstrip():  # it may have swallowed other rows
+                    raise DataError(f"{part.file.name}, line {rows.lines[row]}: {problems[row]}")
+            invalid = invalid_utf8(rows.fields.values, rows.fields.offsets)
+            at = rows.firsts + np.minimum(text, rows.widths - 1)
+            problems = dict.fromkeys(np.flatnonzero(invalid[at]).tolist(), NOT_UTF8) | problems
+            bad = np.isin(np.arange(len(rows)), list(problems))
+            yield Records(
+                rows.column(text, bad),
+                stream.stored.tell(),
+                {name: strings(rows.column(i)) for name, i in zip(columns, others, strict=True)},
+                bad=[
+                    BadRecord(part.file.name, f"line {rows.lines[row]}", reason)
+                    for row, reason in sorted(problems.items())
+                ],
+                noted=noted,
+            )
+            noted = Counter()
+
+
+def find_header(start: bytes, is_header: Callable[[list[str]], bool]) -> Header:
+    """The first row that passes for the header, under any delimiter; or else the likeliest."""
+    tables = {
+        d: _split(start[: 1 << 18], d, True, 1)[0][: _MAX_TITLE_ROWS + 1] for d in _DELIMITERS
+    }
+    headers = []
+    for delimiter, rows in tables.items():
+        above = 0
+        for row in range(len(rows)):
+            cells = rows.cells(row)
+            filled = sum(bool(cell.strip()) for cell in cells)
+            # A title is narrower than its table. Without that rule a row of data might pass.
+            apart = row > 0 and rows.lines[row] > rows.lines[row - 1] + 1
+            if is_header(cells) and (above < filled or (above == 1 and apart)):
+                headers.append(Header(delimiter, row, cells, True))
+                break
+            above = max(above, filled)
+    widest = max(tables, key=lambda delimiter: tables[delimiter].widths[:1].sum())
+    cells = tables[widest].cells(0) if len(tables[widest]) else []
+    likeliest = Header(widest, 0, cells, False)
+    return min(headers, key=lambda header: (header.row, -len(header.cells)), default=likeliest)
+
+
+def rows_below(header: Header, start: bytes, stream: Stream, limit: int) -> Iterator[Rows]:
+    """The rows of a stream of which `start` has been read."""
+    data, line, skip = start, 1, header.row + 1
+    while data:
+        more = stream.data.read(max(BATCH_BYTES, len(data) - BATCH_BYTES))
+        rows, size, lines = _split(data, header.delimiter, not more, line)
+        longest = rows.fields.lengths.max() if size else len(data)
+        if longest > limit or not (size or more):
+            raise too_large(stream.stored.file, limit)
+        if len(rows) > skip:
+            yield rows[skip:]
+        data, line, skip = data[size:] + more, line + lines, max(0, skip - len(rows))
+
+
+def _split(data: bytes, delimiter: int, ended: bool, line: int) -> tuple[Rows, int, int]:
+    text = np.empty(len(data) + PADDING, np.uint8)
+    offsets = np.zeros(min(len(data), _MAX_FIELDS) + 3, np.int64)
+    rows = np.empty((len(offsets), 4), np.int64)
+    source = read_only(np.frombuffer(data, np.uint8))
+    count, size, lines = kernel.split_fields(source, delimiter, ended, text, offsets[:-1], rows)
+    firsts, widths, row_lines, faults = rows[:count].T
+    used = int(firsts[-1] + widths[-1]) if count else 0
+    offsets[used + 1] = offsets[used]
+    fields = Ragged(text, offsets[: used + 2])
+    return Rows(fields, firsts, widths, row_lines + line, faults), size, lines
+
+
+def _place(wanted: str, header: Header, part: Part, reading: Reading) -> int:
+    name = names.match(wanted, header.cells)
+    if name is None:
+        hint = " If it is UTF-16, set --encoding." if "\0" in "".join(header.cells) else ""
+        raise DataError(f"{part.file.name}: {names.missing(wanted, header.cells, reading)}{hint}")
+    if header.cells.count(name) > 1:
+        raise DataError(f"{part.file.name} has two columns named {name!r}. Rename one.")
+    return header.cells.index(name)

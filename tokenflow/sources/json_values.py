@@ -1,0 +1,145 @@
+"""One value from each JSON record. A kernel takes it from plain records, and `json` from odd."""
+
+import json
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tokenflow.kernels import json as kernel
+from tokenflow.kernels.records import PADDING
+from tokenflow.ragged import Array, Ragged
+from tokenflow.settings import Reading
+from tokenflow.sources import names
+from tokenflow.sources.blocks import Block
+from tokenflow.sources.unicode import NOT_UTF8, invalid_utf8, utf8
+
+NOT_JSON = "this is not valid JSON"
+# Stands for a byte that is not UTF-8, which matters only inside the text. Escapes cannot spell
+# this, since `json` joins an escaped pair of surrogates into one character.
+_BAD_BYTE = "\ud800\udc00"
+
+
+class _BadRecordError(Exception):
+    pass
+
+
+class _Number(str):
+    """A number as it was written, since an unused one must not fail to convert."""
+
+
+_DECODER = json.JSONDecoder(
+    strict=False, parse_int=_Number, parse_float=_Number, parse_constant=_Number
+)
+_KIND_NAMES = {_Number: "a number", bool: "true or false", list: "a list", dict: "an object"}
+
+
+@dataclass
+class Values:
+    rows: Ragged
+    kinds: Array
+    problems: dict[int, str] = field(default_factory=dict)
+    noted: Counter[str] = field(default_factory=Counter)
+
+    def only(self, kept: Array) -> Ragged:
+        """The rows `kept`, which must include all that are not empty."""
+        offsets = self.rows.offsets
+        return Ragged(self.rows.values, np.append(offsets[kept], offsets[-1]))
+
+
+def extract_texts(block: Block, reading: Reading, bare: bool) -> Values:
+    """If `bare`, a record that is just a string is a text too."""
+    values = _extract(block, reading.text_column)
+    plain = np.isin(values.kinds, (kernel.STRING, kernel.NULL, kernel.BLANK))
+    odd = ~plain | invalid_utf8(values.rows.values, values.rows.offsets)
+    mended = {}
+    for row in np.flatnonzero(odd).tolist():
+        try:
+            value = _parse(block, row)
+            if not (bare and (value is None or type(value) is str)):
+                value = _look_up(value, reading.text_column, reading)
+            mended[row] = _text(value, reading.text_column, values.noted)
+            values.kinds[row] = kernel.NULL if value is None else kernel.STRING
+        except _BadRecordError as problem:
+            mended[row], values.kinds[row], values.problems[row] = b"", kernel.ODD, str(problem)
+    return _mend(values, mended)
+
+
+def extract_labels(block: Block, path: str, reading: Reading) -> Values:
+    """Strings, numbers and the like, as text. A record may lack its label."""
+    values, mended = _extract(block, path), {}
+    for row in np.flatnonzero(np.isin(values.kinds, (kernel.ODD, kernel.MISSING))).tolist():
+        with suppress(_BadRecordError):
+            value = _look_up(_parse(block, row), path, reading)
+            if value is not None:
+                label = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                mended[row] = label.encode(errors="backslashreplace")
+                values.kinds[row] = kernel.STRING
+    return _mend(values, mended)
+
+
+def _extract(block: Block, path: str) -> Values:
+    text = np.empty(int(block.ends[-1] - block.starts[0]) + PADDING, np.uint8)
+    offsets = np.zeros(len(block.starts) + 1, np.int64)
+    kinds = np.empty(len(block.starts), np.uint8)
+    key = np.frombuffer(path.encode(errors="surrogateescape"), np.uint8)
+    stack = np.empty(kernel.MAX_DEPTH, np.int64)
+    kernel.extract(block.data, block.starts, block.ends, key, stack, text, offsets, kinds)
+    return Values(Ragged(text, offsets), kinds)
+
+
+def _mend(values: Values, mended: dict[int, bytes]) -> Values:
+    if mended:
+        rows = enumerate(values.rows.to_bytes())
+        values.rows = Ragged.from_bytes(mended.get(row, text) for row, text in rows)
+    return values
+
+
+def _parse(block: Block, row: int) -> Any:
+    data = block.data[block.starts[row] : block.ends[row]].data
+    try:
+        source = str(data, "utf-8-sig")  # files that were joined have marks inside
+    except UnicodeDecodeError:
+        source = re.sub("[\udc80-\udcff]", _BAD_BYTE, str(data, "utf-8-sig", "surrogateescape"))
+    try:
+        record = _DECODER.decode(source)
+        if source.count("{") + source.count("[") > kernel.MAX_DEPTH and _is_too_deep(record):
+            raise RecursionError
+    except json.JSONDecodeError as error:
+        reason = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        raise _BadRecordError(f"{NOT_JSON} ({reason} at character {error.pos + 1}).") from None
+    except RecursionError:
+        raise _BadRecordError(f"it is nested more than {kernel.MAX_DEPTH} deep.") from None
+    return record
+
+
+def _is_too_deep(record: Any) -> bool:
+    level = [record]
+    for _ in range(kernel.MAX_DEPTH):
+        level = [child for value in level for child in _children(value)]
+    return any(isinstance(value, dict | list) for value in level)
+
+
+def _children(value: Any) -> Any:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def _look_up(record: Any, path: str, reading: Reading) -> Any:
+    if not isinstance(record, dict):
+        raise _BadRecordError("this is not a JSON object.")
+    for value in names.values_at(record, path):
+        return value
+    raise _BadRecordError(names.missing(path, record, reading, "key"))
+
+
+def _text(value: Any, path: str, noted: Counter[str]) -> bytes:
+    if value is None:
+        return b""
+    if type(value) is not str:
+        raise _BadRecordError(f"{path!r} is {_KIND_NAMES[type(value)]}, and not a string.")
+    if _BAD_BYTE in value:
+        raise _BadRecordError(NOT_UTF8)
+    return utf8(value, noted)
