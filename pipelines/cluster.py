@@ -150,7 +150,7 @@ def _without_tracebacks() -> Iterator[None]:
     """Beam's portable runner logs a failure, pages long, before it raises it."""
 
     def is_short(record: logging.LogRecord) -> bool:
-        return record.module != "portable_runner" and "apitools" not in record.getMessage()
+        return record.module != "portable_runner"
 
     logging.getLogger().addFilter(is_short)
     try:

@@ -59,7 +59,7 @@ def _requirements() -> list[str]:
         ) from None
     pinned = set()
     for requirement in declared:
-        if "extra ==" not in requirement or re.search(r"extra == .(gcp|s3).", requirement):
+        if "extra ==" not in requirement or re.search(r"extra == .(gs|s3).", requirement):
             name = re.split(r"[^\w.-]", requirement)[0]
             with suppress(metadata.PackageNotFoundError):
                 pinned.add(f"{name}=={metadata.version(name)}")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 
-_BUCKET_EXTRAS = {"gs": "gcp", "gcs": "gcp", "s3": "s3", "s3a": "s3"}
+_BUCKET_EXTRAS = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3"}
 
 
 def is_remote(location: str) -> bool:
@@ -48,7 +48,7 @@ def filesystem(location: str) -> AbstractFileSystem:
     extra = _BUCKET_EXTRAS.get(scheme)
     # Other machines write to the same buckets, so a remembered listing is soon wrong.
     options: dict[str, Any] = {"use_listings_cache": False} if extra else {}
-    if extra == "gcp" and os.environ.get("STORAGE_EMULATOR_HOST"):
+    if extra == "gs" and os.environ.get("STORAGE_EMULATOR_HOST"):
         options["token"] = "anon"  # as Google's own clients do
     try:
         return fsspec.filesystem(scheme, **options)

@@ -1,1 +1,22 @@
-"""Beam transforms."""
+"""Beam transforms for your own pipelines. docs/transforms.md shows each at work."""
+
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tokenflow.transforms.documents import ReadDocuments
+
+__all__ = ["ReadDocuments"]
+
+# Loaded on first use, so that a worker imports only what its job needs.
+_HOMES = {"ReadDocuments": "documents"}
+
+# Without its Google extras, Beam warns of BigQuery whenever it is imported.
+logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
