@@ -6,7 +6,7 @@ import pickle
 import threading
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +20,7 @@ from tokenflow.console import Progress, log, plural
 from tokenflow.errors import UsageError, suggest
 from tokenflow.pipelines.cluster import Cluster
 from tokenflow.settings import Running
+from tokenflow.sources.part import File
 from tokenflow.transforms.job import DRIVERS, LIBRARY_MEMORY, Driver, Job, Stored, Work, unpickle
 from tokenflow.workspace import workspace
 
@@ -61,6 +62,12 @@ class Runner:
             self.workers = running.workers or machine.cores()
             budget = (self.memory - LIBRARY_MEMORY) // self.workers
         self.job = Job(scratch, budget)
+
+    def check_reach(self, files: Iterable[File]) -> None:
+        """Refuse inputs that the workers could not open."""
+        if self.cluster:
+            for file in files:
+                self.cluster.check_reach(file.path)
 
     def store(self, value: Any) -> Stored:
         """Put `value` where workers can load it."""

@@ -7,11 +7,11 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import xxhash
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 Location = str | os.PathLike[str]
+T = TypeVar("T")
+R = TypeVar("R")
 
 _BUCKET_EXTRAS = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3"}
 
@@ -155,8 +157,7 @@ def remove(location: str) -> None:
             # Not fsspec's `rm`, which takes a name with [ or * for a pattern.
             with reaching(location) as system:
                 files = [system.unstrip_protocol(path) for path in system.find(location)]
-            with ThreadPoolExecutor(32) as threads:
-                list(threads.map(_delete, files))
+            each(_delete, files)
         elif Path(location).is_dir() and not Path(location).is_symlink():
             shutil.rmtree(location)
         else:
@@ -166,6 +167,12 @@ def remove(location: str) -> None:
 def _delete(location: str) -> None:
     with suppress(FileNotFoundError), reaching(location) as system:
         system.rm_file(location)
+
+
+def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map on many threads, for calls that mostly wait for a bucket to answer."""
+    with ThreadPoolExecutor(32) as threads:
+        return list(threads.map(function, items))
 
 
 def checksum(location: Location) -> str:
