@@ -1,34 +1,46 @@
 """tokenflow.json, which holds a tokenizer whole, and the listing written beside it."""
 
 import json
-from dataclasses import asdict
-from typing import Annotated, Any
+from base64 import b64decode, b64encode
+from dataclasses import asdict, replace
+from typing import Any, Literal
 
 from pydantic import Field
 
 from tokenflow import storage
 from tokenflow.alphabet import spell, unspell
 from tokenflow.console import printable
-from tokenflow.errors import DataError, TokenflowError
+from tokenflow.interchange import tokenizer_json
+from tokenflow.interchange.common import Id, parse_json, reading
+from tokenflow.interchange.delegated import Delegated
+from tokenflow.interchange.pieces import ThroughSentencePiece
 from tokenflow.settings.base import Settings
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.versions import parse_versioned
-from tokenflow.vocabulary import MAX_IDS, AddedToken, Vocabulary
+from tokenflow.vocabulary import AddedToken, Vocabulary
 
 NAME, LISTING = "tokenflow.json", "vocabulary.txt"
 FORMAT, VERSION = "tokenflow.tokenizer", 1
 
-Id = Annotated[int, Field(ge=0, lt=MAX_IDS)]
 
-
-class _Saved(Settings):
-    algorithm: str
-    encoder: str
-    splitting: Splitting
+class _Common(Settings):
     bos_token: str | None = None
     eos_token: str | None = None
     added: tuple[AddedToken, ...] = ()
+
+
+class _Foreign(_Common):
+    """Another library's own file, and what has been added to it since."""
+
+    library: Literal["tokenizers", "sentencepiece"]
+    source: str  # in base64
+
+
+class _Native(_Common):
+    algorithm: str
+    encoder: str
+    splitting: Splitting
     stop_list: tuple[Id, ...] = ()
     whole: tuple[Id, ...] = ()
     tokens: list[str]  # in GPT-2's byte alphabet
@@ -49,22 +61,7 @@ def load(location: storage.Location) -> Tokenizer:
 
 def dumps(tokenizer: Tokenizer) -> bytes:
     """What is unset is left out, so that later settings will not change a file's fingerprint."""
-    vocabulary = tokenizer.vocabulary
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "algorithm": tokenizer.algorithm,
-        "encoder": tokenizer.encoder,
-        "splitting": tokenizer.splitting.to_saved(),
-        "bos_token": tokenizer.bos_token,
-        "eos_token": tokenizer.eos_token,
-        "added": [asdict(token) for token in vocabulary.added],
-        "stop_list": vocabulary.stop_list,
-        "whole": vocabulary.whole,
-        "tokens": list(map(spell, vocabulary.tokens)),
-        "merges": vocabulary.merges.ravel().tolist(),
-        "scores": vocabulary.scores,
-    }
+    document = {"format": FORMAT, "version": VERSION} | _describe(tokenizer)
     lines = [
         f'"{key}": {json.dumps(value, ensure_ascii=False, separators=(",", ":"))}'
         for key, value in document.items()
@@ -73,17 +70,43 @@ def dumps(tokenizer: Tokenizer) -> bytes:
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
+def _describe(tokenizer: Tokenizer) -> dict[str, Any]:
+    vocabulary = tokenizer.vocabulary
+    markers = {"bos_token": tokenizer.bos_token, "eos_token": tokenizer.eos_token}
+    if isinstance(tokenizer, Delegated):
+        return {
+            **markers,
+            "added": [asdict(token) for token in tokenizer.later],
+            "library": tokenizer.encoder,
+            "source": b64encode(tokenizer.source).decode(),
+        }
+    return {
+        "algorithm": tokenizer.algorithm,
+        "encoder": tokenizer.encoder,
+        "splitting": tokenizer.splitting.to_saved(),
+        **markers,
+        "added": [asdict(token) for token in vocabulary.added],
+        "stop_list": vocabulary.stop_list,
+        "whole": vocabulary.whole,
+        "tokens": list(map(spell, vocabulary.tokens)),
+        "merges": vocabulary.merges.ravel().tolist(),
+        "scores": vocabulary.scores,
+    }
+
+
 def loads(data: bytes, place: str) -> Tokenizer:
     document = parse_versioned(data, FORMAT, VERSION, place)
-    try:
-        return _build(document)
-    except (TokenflowError, ValueError) as error:
-        reason = str(error).rstrip(".")
-        raise DataError(f"{place} is damaged: {reason}. Restore it or train again.") from None
+    with reading(place):
+        if "library" in document:
+            tokenizer = _foreign(_Foreign.parse(document), place)
+        else:
+            tokenizer = _native(_Native.parse(document))
+        for marker in filter(None, (tokenizer.bos_token, tokenizer.eos_token)):
+            tokenizer.token_id(marker)
+        return tokenizer
 
 
-def _build(document: dict[str, Any]) -> Tokenizer:
-    saved = _Saved.parse(document)
+def _native(saved: _Native) -> Tokenizer:
     vocabulary = Vocabulary(
         tokens=tuple(map(unspell, saved.tokens)),
         merges=saved.merges,  # type: ignore[arg-type]
@@ -99,6 +122,18 @@ def _build(document: dict[str, Any]) -> Tokenizer:
         saved.encoder,
         saved.bos_token,
         saved.eos_token,
+    )
+
+
+def _foreign(saved: _Foreign, place: str) -> Tokenizer:
+    source = b64decode(saved.source, validate=True)
+    if saved.library == "sentencepiece":
+        tokenizer = ThroughSentencePiece.of(source)
+    else:
+        tokenizer = tokenizer_json.read(parse_json(source, place), place)
+    vocabulary = tokenizer.vocabulary.with_added(saved.added)
+    return replace(
+        tokenizer, vocabulary=vocabulary, bos_token=saved.bos_token, eos_token=saved.eos_token
     )
 
 

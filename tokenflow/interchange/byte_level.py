@@ -1,12 +1,13 @@
 """The parts of tokenizer.json that all byte-level models share: splitting and spelling."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from tokenflow import patterns
 from tokenflow.alphabet import spell, unspell
+from tokenflow.interchange import portable
 from tokenflow.interchange.common import Inexact, Json, Lacking, by_id, ids_by_token
-from tokenflow.interchange.portable import check_portable
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import AddedToken, Vocabulary
 
@@ -19,7 +20,7 @@ def _split(regex: str) -> Json:
 
 
 _DIGITS = {
-    "single": {"type": "Digits", "individual_digits": True},
+    "single": _split(r"\p{N}"),
     "threes": _split(r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))"),
 }
 
@@ -46,7 +47,7 @@ def read_splitting(document: Json) -> Splitting:
     last = steps.pop()
     if last["add_prefix_space"]:
         raise Lacking("add_prefix_space")
-    for name, step in _DIGITS.items():
+    for name, step in [*_DIGITS.items(), ("single", {"type": "Digits", "individual_digits": True})]:
         if steps[:1] == [step]:
             found["digits"] = name
     steps = steps["digits" in found :]
@@ -63,13 +64,15 @@ def read_splitting(document: Json) -> Splitting:
 
 
 def _pattern_name(split: Json) -> str:
-    regex = split["pattern"].get("Regex")
-    name = patterns._NAME_OF.get(regex)
+    """Only named patterns: Hugging Face's regex engine has its own reading of some others."""
+    regex = split["pattern"].get("Regex", "")
     # A named pattern matches all of any text, so removing what it misses removes nothing.
-    keeps_matches = (split["behavior"], split["invert"]) in [("Isolated", False), ("Removed", True)]
-    if not (name and keeps_matches) or regex in ("llama3", patterns.NAMED["cl100k"]):
-        raise Lacking("a split pattern of its own")
-    return name
+    keeps_all = (split["behavior"], split["invert"]) in [("Isolated", False), ("Removed", True)]
+    with suppress(ValueError):
+        name = patterns.canonical(regex)
+        if keeps_all and name in patterns.NAMED and "\\" in regex and "{1,3}+" not in regex:
+            return name
+    raise Lacking("its split pattern")
 
 
 def write_splitting(splitting: Splitting) -> Json:
@@ -80,14 +83,14 @@ def write_splitting(splitting: Splitting) -> Json:
     if splitting.pattern == "cl100k":
         steps.append(_split(patterns.HUGGING_FACE_CL100K))
     elif splitting.pattern not in ("gpt2", "none"):
-        check_portable(splitting.pattern)
+        portable.check(splitting.pattern)
         steps.append(_split(patterns.as_regex(splitting.pattern)))
     steps.append(_BYTES | {"use_regex": splitting.pattern == "gpt2"})
     form = splitting.normalize.upper()
     return {
         "normalizer": {"type": form} if form in _FORMS else None,
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps} if steps[1:] else steps[0],
-        "decoder": _BYTES,
+        "decoder": dict(_BYTES),
     }
 
 

@@ -8,7 +8,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from tokenflow import storage
-from tokenflow.errors import DataError, UsageError
+from tokenflow.console import log
+from tokenflow.errors import DataError
+from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import MAX_IDS
 
 T = TypeVar("T")
@@ -30,10 +32,8 @@ def reading(place: str) -> Iterator[None]:
     """Report a file that is not shaped as its format says."""
     try:
         yield
-    except UsageError:
-        raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        if isinstance(error, DataError) and str(error).startswith(place):
+        if isinstance(error, DataError) and str(error).startswith(place.rpartition("/")[0] + "/"):
             raise
         raise DataError(f"{place} is damaged: {_reason(error)}. Get a new copy of it.") from None
 
@@ -51,12 +51,24 @@ def checked(kind: type[T], value: Any) -> T:
     return TypeAdapter(kind).validate_python(value)
 
 
+def damaged(place: str, line: int, reason: str) -> DataError:
+    return DataError(f"{place}, line {line}: {reason}. Get a new copy of the file.")
+
+
+def read_id(digits: str | bytes) -> int:
+    if not (digits.isdigit() and int(digits) < MAX_IDS):
+        raise ValueError(f"an id must be a number from 0 to {MAX_IDS - 1:,}")
+    return int(digits)
+
+
 def read_json(path: str | None) -> Json:
     """The object in a file; an empty one where there is no file."""
-    if path is None:
-        return {}
-    with reading(path):
-        document = json.loads(storage.read(path))
+    return {} if path is None else parse_json(storage.read(path), path)
+
+
+def parse_json(data: bytes, place: str) -> Json:
+    with reading(place):
+        document = json.loads(data)
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         return document
@@ -80,3 +92,34 @@ def ids_by_token(tokens: tuple[bytes, ...]) -> dict[bytes, int]:
                 "If one is in the stop list, train with --stop-list-shared-ids"
             )
     return ids
+
+
+def unless_forced(force: bool, reason: str) -> None:
+    """For a difference that users can make up for in their own code."""
+    if not force:
+        raise Inexact(f"{reason}. To export the vocabulary all the same, use --force")
+    log.warning("The export will give other ids as it stands: %s.", reason)
+
+
+def check_plain(tokenizer: Tokenizer, force: bool) -> None:
+    """For the formats that hold byte-level BPE, one pattern, special tokens and nothing more."""
+    if tokenizer.encoder != "merges":
+        raise Inexact(f"it encodes by {tokenizer.encoder!r}, not by byte-level merges")
+    if tokenizer.vocabulary.stop_list:
+        raise Inexact("it has a stop list, whose tokens stand only for whole chunks")
+    for token in tokenizer.vocabulary.added:
+        if not token.special:
+            raise Inexact(f"the added token {token.text!r} must match in any text")
+        if token.lstrip or token.rstrip or token.single_word:
+            unless_forced(force, f"{token.text!r} has rules about the text around it")
+    for name, value in tokenizer.splitting.to_saved().items():
+        if name != "pattern":
+            unless_forced(force, f"it has the setting {name}={value}")
+
+
+def check_merges_only(tokenizer: Tokenizer) -> None:
+    if whole := tokenizer.vocabulary.whole:
+        from tokenflow.interchange.models.bpe import unreached
+
+        for id in sorted(unreached(tokenizer.vocabulary) & set(whole)):
+            raise Inexact(f"token {id} stands only for a whole chunk, and no merge makes it")

@@ -18,8 +18,8 @@ import numpy as np
 from tokenflow.alphabet import unspell
 from tokenflow.errors import DataError
 from tokenflow.interchange.byte_level import steps_of
-from tokenflow.interchange.common import Json, by_id, to_json
-from tokenflow.interchange.tokenizer_json import vocab_of
+from tokenflow.interchange.common import Inexact, Json, by_id, to_json
+from tokenflow.interchange.tokenizer_json import read_added, vocab_of, write_added
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
@@ -37,7 +37,7 @@ class Delegated(Tokenizer, ABC):
     source: bytes = b""  # the library's own file
     lacking: str = ""  # the component to blame
     unknown: int | None = None
-    own_size: int = 0  # how many of the added tokens came with the file
+    own_added: int = 0  # how many of the added tokens came with the file
 
     def __post_init__(self) -> None:
         """The encoder is not one of tokenflow's, so there is none to check."""
@@ -49,14 +49,14 @@ class Delegated(Tokenizer, ABC):
     def _decode_ids(self, ids: list[int]) -> str: ...
 
     @property
-    def _later(self) -> tuple[AddedToken, ...]:
+    def later(self) -> tuple[AddedToken, ...]:
         """The tokens that the library has never heard of."""
-        return self.vocabulary.added[self.own_size :]
+        return self.vocabulary.added[self.own_added :]
 
     @property
     def _cut_first(self) -> tuple[AddedToken, ...]:
         """The added tokens that the library does not look for."""
-        return self._later
+        return self.later
 
     def _encode(self, texts: Ragged, allowed: Collection[str], noted: Counter[str]) -> Ragged:
         from tokenflow.added import AddedTokens
@@ -88,6 +88,7 @@ class ThroughTokenizers(Delegated):
     @classmethod
     def of(cls, document: Json, added: tuple[AddedToken, ...], lacking: str) -> Tokenizer:
         document = document | {"truncation": None, "padding": None}
+        document["added_tokens"] = list(map(write_added, added))
         model, vocab = document["model"], vocab_of(document["model"])
         steps = steps_of(document.get("pre_tokenizer"))
         spelled = _unspelled if any(step["type"] == "ByteLevel" for step in steps) else piece_bytes
@@ -100,14 +101,28 @@ class ThroughTokenizers(Delegated):
             source=to_json(document),
             lacking=lacking,
             unknown=model.get("unk_id", vocab.get(model.get("unk_token", ""))),
-            own_size=len(added),
+            own_added=len(added),
         )
         with failures_of("tokenizers"):
             tokenizer._engine(frozenset())
         return tokenizer
 
+    def document(self) -> Json:
+        """Its tokenizer.json, with the tokens that were added since."""
+        document = json.loads(self.source)
+        document["added_tokens"] += map(write_added, self.later)
+        if read_added(document) != self.vocabulary.added:
+            raise Inexact("Hugging Face would renumber the added tokens. Give them the next ids")
+        return document
+
     def _encode_texts(self, texts: list[str], allowed: frozenset[str]) -> Ragged:
-        encodings = self._engine(allowed).encode_batch_fast(texts, add_special_tokens=False)
+        engine = self._engine(allowed)
+        if hasattr(engine, "encode_batch_fast"):
+            encodings = engine.encode_batch_fast(texts, add_special_tokens=False)
+        else:
+            encodings = engine.encode_batch(
+                texts, add_special_tokens=False, encode_special_tokens=True
+            )
         return Ragged.from_lists(encoding.ids for encoding in encodings)
 
     def _decode_ids(self, ids: list[int]) -> str:
@@ -124,8 +139,11 @@ class ThroughTokenizers(Delegated):
                 for token in document["added_tokens"]:
                     token["special"] &= token["content"] not in allowed
                 source = to_json(document)
-            engine = tokenizers.Tokenizer.from_buffer(source)
-            engine.encode_special_tokens = True
+            engine = tokenizers.Tokenizer.from_str(source.decode())
+            if hasattr(engine, "compile"):  # since 1.0
+                engine = engine.compile()
+            else:
+                engine.encode_special_tokens = True
             if len(self._engines) > 2:
                 self._engines.clear()
             self._engines[allowed] = engine

@@ -1,40 +1,124 @@
 """From a folder, file or name to a tokenizer, whatever its format."""
 
+import codecs
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 
 from tokenflow import storage, tokenizer_file
-from tokenflow.errors import DataError
-from tokenflow.interchange import hub, tokenizer_json
-from tokenflow.interchange.common import Finder, read_json
+from tokenflow.console import log
+from tokenflow.errors import DataError, UsageError
+from tokenflow.interchange import batchbpe, gpt2, hub, pieces, ranks, tokenizer_json
+from tokenflow.interchange.common import Finder, parse_json, reading
+from tokenflow.interchange.delegated import Delegated
+from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 
 SpecialTokens = Mapping[str, int | None] | Iterable[str]
+
+_OWN = (tokenizer_file.NAME, f"tokenizer/{tokenizer_file.NAME}")
+_FOREIGN = (tokenizer_json.NAME, *pieces.NAMES, gpt2.MERGES, ranks.NAME)
+_SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".bpe")
+_RANK_LINE = re.compile(rb"\s*[A-Za-z0-9+/]+=* +\d+\s")
 
 
 def load(
     location: storage.Location, pattern: str | None = None, special_tokens: SpecialTokens = ()
 ) -> Tokenizer:
-    name, place = os.fspath(location), storage.absolute(location)
-    if storage.is_folder(place):
-        find: Finder = partial(_find_in, place)
-        path = find(tokenizer_file.NAME) or find("tokenizer/" + tokenizer_file.NAME)
-        path = path or find(tokenizer_json.NAME)
-    elif storage.exists(place):
-        find, path = partial(_find_in, place.rpartition("/")[0]), place
-    elif hub.is_name(name):
-        find = partial(hub.find, name)
-        path = find(tokenizer_json.NAME)
+    name = os.fspath(location)
+    splitting = None if pattern is None else Splitting.parse({"pattern": pattern})
+    if name == "byte" and not storage.exists(name):
+        from tokenflow.algorithms import byte
+
+        tokenizer = byte.tokenizer()
     else:
-        path = None
-    if path is None:
-        raise DataError(f"There is no tokenizer at {name}.")
-    if path.endswith(tokenizer_file.NAME):
-        return tokenizer_file.loads(storage.read(path), path)
-    return tokenizer_json.load(read_json(path), path, find)
+        tokenizer = _read(*_locate(name), splitting)
+    if splitting and splitting.pattern != tokenizer.splitting.pattern:
+        raise UsageError(f"{name} has a split pattern of its own. Leave out --pattern.")
+    if isinstance(tokenizer, Delegated) and tokenizer.lacking:
+        log.warning(
+            "%s runs through `%s`, which is slower: tokenflow's kernels lack %s.",
+            *(name, tokenizer.encoder, tokenizer.lacking),
+        )
+    return _with_missing(tokenizer, special_tokens)
+
+
+def _locate(name: str) -> tuple[str, Finder]:
+    """The main file, and a way to find the files beside it."""
+    model = name.removeprefix("hf://")
+    if not (model != name and hub.is_name(model)):
+        place = storage.absolute(name)
+        parent = place.rpartition("/")[0]
+        if name and storage.is_folder(place):
+            find = partial(_find_in, place)
+            if path := next(filter(None, map(find, _OWN + _FOREIGN)), None):
+                return path, find
+            raise DataError(
+                f"The folder {name} holds no {tokenizer_file.NAME} or {tokenizer_json.NAME}. "
+                "Name a folder that `train` wrote, or the tokenizer's file."
+            )
+        if name and storage.exists(place):
+            return place, partial(_find_in, parent)
+        # A mistyped path must not fetch a stranger's model.
+        is_path = name.endswith(_SUFFIXES) or ("/" in name and storage.is_folder(parent))
+        if is_path or not hub.is_name(name):
+            raise DataError(
+                f"There is no tokenizer at {name}. Give a folder that `train` wrote, a tokenizer's "
+                "file, or a Hugging Face model as hf://OWNER/NAME."
+            )
+    find = partial(hub.find, model)
+    if path := next(filter(None, map(find, (*_FOREIGN, tokenizer_file.NAME))), None):
+        return path, find
+    raise DataError(
+        f"There is no file or folder {name}, and the Hugging Face Hub gave no tokenizer of that "
+        "name. Check the spelling and the network."
+    )
 
 
 def _find_in(folder: str, name: str) -> str | None:
     path = storage.join(folder, name)
     return path if storage.exists(path) else None
+
+
+def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
+    """Content tells the formats apart: three of them use the name tokenizer.model."""
+    data = storage.read(path).removeprefix(codecs.BOM_UTF8)
+    name = path.rpartition("/")[2]
+    if name == tokenizer_file.NAME:
+        return tokenizer_file.loads(data, path)
+    if data.lstrip().startswith(b"{"):
+        document = parse_json(data, path)
+        if isinstance(document.get("model"), dict):
+            return tokenizer_json.load(document, path, beside)
+        if document.get("format") == tokenizer_file.FORMAT:
+            return tokenizer_file.loads(data, path)
+        if name.endswith(gpt2.VOCAB) and (merges := beside(name.replace(gpt2.VOCAB, gpt2.MERGES))):
+            return gpt2.load(path, merges, beside, splitting)
+    elif name.endswith(gpt2.MERGES):
+        if vocab := beside(name.replace(gpt2.MERGES, gpt2.VOCAB)):
+            return gpt2.load(vocab, path, beside, splitting)
+    elif data.startswith((b"minbpe ", b"BatchBPE ")):
+        return batchbpe.load(data, path)
+    elif _RANK_LINE.match(data):
+        return ranks.load(data, path, splitting)
+    elif data.startswith(b"\n"):
+        with reading(path):
+            return pieces.ThroughSentencePiece.of(data)
+    raise DataError(
+        f"{path} is not a tokenizer that tokenflow reads: tokenflow.json, tokenizer.json, "
+        "vocab.json with merges.txt, a rank file, or a minbpe, BatchBPE or SentencePiece .model."
+    )
+
+
+def _with_missing(tokenizer: Tokenizer, special_tokens: SpecialTokens) -> Tokenizer:
+    if not isinstance(special_tokens, Mapping):
+        texts = [special_tokens] if isinstance(special_tokens, str) else special_tokens
+        special_tokens = dict.fromkeys(texts)
+    own = tokenizer.special_tokens
+    missing = {
+        text: id
+        for text, id in special_tokens.items()
+        if text not in own or id not in (None, own[text])
+    }
+    return tokenizer.with_special_tokens(missing) if missing else tokenizer

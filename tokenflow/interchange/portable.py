@@ -3,7 +3,7 @@
 import re
 
 from tokenflow import patterns
-from tokenflow.interchange.common import Inexact
+from tokenflow.interchange.common import Inexact, unless_forced
 
 # Left out, because the three engines differ on them: \w, \b, anchors, flags other than on ASCII
 # letters, {m,n}+, {m}?, {,n}, scripts by name, and sets within sets.
@@ -19,11 +19,31 @@ _PORTABLE = re.compile(
     )*""",
     re.VERBOSE,
 )
+_SAMPLE = "".join(map(chr, range(128))) + " It's  été, ÉTÉ;\r\n\n中文 12345 aB "
 
 
-def check_portable(pattern: str) -> None:
+def check(pattern: str) -> None:
     if pattern in patterns.NAMED:
         return
+    import regex
+
     understood = _PORTABLE.match(pattern)
     if rest := pattern[understood.end() if understood else 0 :]:
         raise Inexact(f"other regex engines may read its pattern differently, from {rest[:12]} on")
+    if "" in (match[0] for match in regex.finditer(pattern, _SAMPLE)):
+        raise Inexact("its pattern can match nothing, where regex engines differ")
+
+
+def covering(pattern: str, force: bool) -> str:
+    """A regex for the tools that drop whatever text their pattern misses."""
+    if pattern in patterns.NAMED:
+        return patterns.NAMED[pattern]
+    import regex
+
+    try:
+        check(pattern)
+        if regex.compile(pattern).groups:
+            raise Inexact("its pattern has a capturing group; write (?:...) instead")
+    except Inexact as reason:
+        unless_forced(force, str(reason))
+    return rf"(?:{pattern})|(?:(?!{pattern})[\s\S])+"

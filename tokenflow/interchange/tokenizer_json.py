@@ -1,5 +1,6 @@
 """Hugging Face's tokenizer.json, and the files beside it that name the markers."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,17 @@ from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.interchange import models
 from tokenflow.interchange.byte_level import steps_of
-from tokenflow.interchange.common import Finder, Id, Json, Lacking, checked, read_json, reading
+from tokenflow.interchange.common import (
+    Finder,
+    Id,
+    Inexact,
+    Json,
+    Lacking,
+    checked,
+    read_json,
+    reading,
+    to_json,
+)
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken
 
@@ -44,7 +55,14 @@ def read(document: Json, place: str) -> Tokenizer:
     kind = model.setdefault("type", _type_of(model))
     if model.get("dropout"):
         raise DataError(f"{place} has BPE dropout, so its ids are random. Set dropout to null.")
-    added = _added_tokens(document, place)
+    added = read_added(document)
+    listed = {entry["content"]: entry["id"] for entry in document.get("added_tokens") or []}
+    for token in added:
+        if token.id != listed[token.text]:
+            log.warning(
+                "%s lists %r as id %r, but Hugging Face gives it %d, and so does tokenflow.",
+                *(place, token.text, listed[token.text], token.id),
+            )
     try:
         if kind not in models.TYPES.values():
             raise Lacking(f"its {kind} model")
@@ -69,7 +87,7 @@ def vocab_of(model: Json) -> dict[str, int]:
     return {text: id for id, (text, _) in enumerate(vocab)} if isinstance(vocab, list) else vocab
 
 
-def _added_tokens(document: Json, place: str) -> tuple[AddedToken, ...]:
+def read_added(document: Json) -> tuple[AddedToken, ...]:
     """With the ids that Hugging Face gives them, which need not be those in the file."""
     vocab = checked(dict[str, Id], vocab_of(document["model"]))
     added: dict[str, AddedToken] = {}
@@ -78,14 +96,13 @@ def _added_tokens(document: Json, place: str) -> tuple[AddedToken, ...]:
         if not (text := entry["content"]):
             continue
         id = added[text].id if text in added else vocab.get(text, free)
-        free += id == free and text not in vocab
-        if id != entry["id"]:
-            log.warning(
-                "%s lists %r as id %r, but Hugging Face gives it %d, and so does tokenflow.",
-                *(place, text, entry["id"], id),
-            )
+        free += id == free and text not in vocab and text not in added
         added[text] = AddedToken(text, id, **{flag: entry[flag] is True for flag in FLAGS})
     return tuple(added.values())
+
+
+def write_added(token: AddedToken) -> Json:
+    return {"id": token.id, "content": token.text} | {flag: getattr(token, flag) for flag in FLAGS}
 
 
 def _markers(
@@ -104,3 +121,26 @@ def _markers(
             yield first, last
     names = read_json(beside("special_tokens_map.json"))
     yield names.get("bos_token"), names.get("eos_token")
+
+
+def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
+    from tokenflow.interchange.delegated import ThroughTokenizers
+
+    if isinstance(tokenizer, ThroughTokenizers):
+        document = tokenizer.document()
+    elif kind := models.TYPES.get(tokenizer.encoder):
+        added = list(map(write_added, sorted(tokenizer.vocabulary.added, key=lambda t: t.id)))
+        unused = dict.fromkeys(["truncation", "padding", "post_processor"])
+        document = {"version": "1.0", **unused, "added_tokens": added}
+        document |= models.named(kind).write(tokenizer)
+    else:
+        raise Inexact(f"Hugging Face has no model that encodes as {tokenizer.encoder!r} does")
+    texts = {id: text for text, id in tokenizer.special_tokens.items()}
+    markers = {"bos_token": tokenizer.bos_id, "eos_token": tokenizer.eos_id}
+    config = {
+        # Or transformers may build the pipeline of the model's type, which gives other ids.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "clean_up_tokenization_spaces": False,
+        **{name: texts[id] for name, id in markers.items() if id in texts},
+    }
+    return {CONFIG: json.dumps(config, indent=2).encode() + b"\n", NAME: to_json(document)}

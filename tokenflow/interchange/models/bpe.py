@@ -1,9 +1,11 @@
 """Byte-level BPE."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from tokenflow import encoders
-from tokenflow.alphabet import spell
+from tokenflow.alphabet import spell, unspell
 from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.ragged import Ragged
@@ -34,7 +36,9 @@ def write(tokenizer: Tokenizer) -> Json:
     components = byte_level.write_splitting(tokenizer.splitting)
     vocab = byte_level.write_vocab(vocabulary)
     if ignore_merges := bool(vocabulary.whole or vocabulary.stop_list):
-        check_all_may_be_whole(tokenizer)
+        check_all_may_be_whole(vocabulary)
+        for text in _added_as_chunks(tokenizer):
+            raise Inexact(f"{text!r} would get its special id wherever a text spells it")
     spelled = list(map(spell, vocabulary.tokens))
     lefts, rights, _ = vocabulary.merges.T.tolist()
     merges = [(spelled[left], spelled[right]) for left, right in zip(lefts, rights, strict=True)]
@@ -50,8 +54,20 @@ def unreached(vocabulary: Vocabulary) -> set[int]:
     return {id for id, token in enumerate(vocabulary.tokens) if token} - set(reached.tolist())
 
 
-def check_all_may_be_whole(tokenizer: Tokenizer) -> None:
+def check_all_may_be_whole(vocabulary: Vocabulary) -> None:
     """Other tools take any chunk that is in the vocabulary whole, or none."""
-    vocabulary = tokenizer.vocabulary
     for id in sorted(unreached(vocabulary) - {*vocabulary.whole, *vocabulary.stop_list}):
         raise Inexact(f"token {id} would be used for a chunk that the merges encode otherwise")
+
+
+def _added_as_chunks(tokenizer: Tokenizer) -> list[str]:
+    """The special tokens whose entry in the vocabulary spells a chunk, and is no ordinary token."""
+    from tokenflow.split import split
+
+    found = []
+    for text, id in tokenizer.special_tokens.items():
+        with suppress(UnicodeEncodeError):
+            chunks = sum(map(len, split(Ragged.from_bytes([unspell(text)]), tokenizer.splitting)))
+            if chunks == 1 and not any(tokenizer.vocabulary.tokens[id : id + 1]):
+                found.append(text)
+    return found

@@ -1,0 +1,52 @@
+"""Loading the tokenizers that a command names."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tokenflow.tokenizer import Tokenizer
+
+
+def add_tokenizer_options(parser: argparse.ArgumentParser) -> None:
+    section = parser.add_argument_group("what a .tiktoken file does not say")
+    section.add_argument(
+        "--pattern", dest="rank_pattern", metavar="NAME|REGEX", help="how text is cut into chunks"
+    )
+    section.add_argument(
+        "--special-token",
+        dest="rank_special_tokens",
+        action="append",
+        default=[],
+        type=_special_token,
+        metavar="TEXT[=ID]",
+        help="a control token; without an id it takes the next at the end",
+    )
+
+
+def load_tokenizer(name: str, args: argparse.Namespace) -> Tokenizer:
+    from tokenflow.interchange.loading import load
+
+    return load(name, args.rank_pattern, dict(args.rank_special_tokens))
+
+
+def load_tokenizers(names: Sequence[str], args: argparse.Namespace) -> list[Tokenizer]:
+    """Among several tokenizers, the options are for those that cannot do without."""
+    from tokenflow.interchange.loading import load
+    from tokenflow.interchange.ranks import NoPattern
+
+    def one_of_several(name: str) -> Tokenizer:
+        try:
+            return load(name)
+        except NoPattern:
+            return load_tokenizer(name, args)
+
+    return list(map(one_of_several, names)) if names[1:] else [load_tokenizer(names[0], args)]
+
+
+def _special_token(word: str) -> tuple[str, int | None]:
+    numbered = re.fullmatch(r"(.+)=(\d+(?:_\d+)*)", word, re.DOTALL)
+    return (numbered[1], int(numbered[2])) if numbered else (word, None)

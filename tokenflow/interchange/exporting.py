@@ -1,0 +1,46 @@
+"""Writing a tokenizer in another tool's format, or saying why its ids would change there."""
+
+from importlib import import_module
+from pathlib import PurePosixPath
+
+from tokenflow import storage
+from tokenflow.console import log
+from tokenflow.errors import TokenflowError, UsageError, suggest
+from tokenflow.interchange import FORMATS, tokenizer_json
+from tokenflow.interchange.common import Inexact
+from tokenflow.tokenizer import Tokenizer
+
+HF_FILES = (tokenizer_json.NAME, tokenizer_json.CONFIG)
+
+
+def export(tokenizer: Tokenizer, place: str, to: str, force: bool = False) -> None:
+    """`place` is a folder, unless it ends as the format's main file does."""
+    if to not in FORMATS:
+        raise UsageError(f"Unknown format {to!r}: use {', '.join(FORMATS)}.{suggest(to, FORMATS)}")
+    try:
+        files = import_module(f"{__package__}.{FORMATS[to]}").files(tokenizer, force)
+    except Inexact as reason:
+        raise TokenflowError(f"The {to} format cannot hold this tokenizer: {reason}.") from None
+    main = list(files)[-1]
+    if place.endswith(PurePosixPath(main).suffix) and not storage.is_folder(place):
+        if to == "gpt2":
+            raise UsageError("The gpt2 format has two files. Name a folder for them.")
+        paths = {name: place + name[len(main) :] for name in files if name.startswith(main)}
+    else:
+        paths = {name: storage.join(place, name) for name in files}
+    for name, path in paths.items():
+        storage.write(path, files[name])
+
+
+def write_beside(tokenizer: Tokenizer, folder: str) -> bool:
+    """Write the files for AutoTokenizer if they are exact. Those of an earlier run never stay."""
+    for name in HF_FILES:
+        storage.remove(storage.join(folder, name))
+    try:
+        files = tokenizer_json.files(tokenizer, force=False)
+    except Inexact as reason:
+        log.info("No Hugging Face files were written, as they would give other ids: %s.", reason)
+        return False
+    for name, data in files.items():
+        storage.write(storage.join(folder, name), data)
+    return True

@@ -1,0 +1,81 @@
+"""GPT-2's pair of files: vocab.json and merges.txt."""
+
+import re
+from dataclasses import replace
+
+from tokenflow import storage
+from tokenflow.alphabet import spell
+from tokenflow.errors import DataError
+from tokenflow.interchange import byte_level, tokenizer_json
+from tokenflow.interchange.common import (
+    Finder,
+    Id,
+    check_merges_only,
+    check_plain,
+    checked,
+    damaged,
+    read_json,
+    reading,
+    to_json,
+    unless_forced,
+)
+from tokenflow.settings.splitting import Splitting
+from tokenflow.tokenizer import Tokenizer
+
+VOCAB, MERGES = "vocab.json", "merges.txt"
+_BRACKETED = re.compile(r"<.+>|\[.+\]")
+
+
+def load(
+    vocab_path: str, merges_path: str, beside: Finder, splitting: Splitting | None
+) -> Tokenizer:
+    with reading(vocab_path):
+        vocab = checked(
+            dict[str, Id], read_json(vocab_path) | read_json(beside("added_tokens.json"))
+        )
+    merges = _merges(merges_path, vocab)
+    made = {left + right for left, right in merges}
+    if any(text.endswith("</w>") and text[:-4] in vocab and len(text) == 5 for text in vocab):
+        raise DataError(f"{vocab_path} marks the ends of words. Use the model's tokenizer.json.")
+    # The files do not say which tokens are special, unless transformers left a list beside them.
+    config = read_json(beside(tokenizer_json.CONFIG))
+    unmade = {} if "added_tokens_decoder" in config else vocab.keys() - made
+    flags = dict.fromkeys(tokenizer_json.FLAGS, False) | {"special": True}
+    document = byte_level.write_splitting(Splitting(pattern="gpt2")) | {
+        "added_tokens": [
+            flags | {"content": text, "id": vocab[text]}
+            for text in sorted(filter(_BRACKETED.fullmatch, unmade), key=vocab.__getitem__)
+        ],
+        "model": {"type": "BPE", "vocab": vocab, "merges": merges},
+    }
+    if config.get("add_prefix_space"):
+        byte_level.steps_of(document["pre_tokenizer"])[-1]["add_prefix_space"] = True
+    tokenizer = tokenizer_json.load(document, vocab_path, beside)
+    is_native = tokenizer.encoder == "merges"
+    return replace(tokenizer, splitting=splitting) if splitting and is_native else tokenizer
+
+
+def _merges(path: str, vocab: dict[str, int]) -> list[list[str]]:
+    with reading(path):
+        lines = re.split(r"\r?\n", storage.read(path).decode("utf-8-sig"))
+    merges = []
+    for number, line in enumerate(lines, 1):
+        if not line or (number == 1 and line.startswith("#version")):
+            continue
+        pair = line.split(" ")
+        if len(pair) != 2 or not all(text in vocab for text in (*pair, "".join(pair))):
+            raise damaged(path, number, f"it should hold two tokens that join to one in {VOCAB}")
+        merges.append(pair)
+    return merges
+
+
+def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
+    check_plain(tokenizer, force)
+    check_merges_only(tokenizer)
+    if (pattern := tokenizer.splitting.pattern) != "gpt2":
+        unless_forced(force, f"readers assume the pattern gpt2, and it has {pattern}")
+    merges = "".join(f"{spell(left)} {spell(right)}\n" for left, right in tokenizer.merges)
+    return {
+        MERGES: f"#version: 0.2\n{merges}".encode(),
+        VOCAB: to_json(byte_level.write_vocab(tokenizer.vocabulary)),
+    }

@@ -1,0 +1,116 @@
+"""tiktoken's rank files: a token in base64 and its rank, which is also its id, on each line."""
+
+import json
+from base64 import b64decode, b64encode
+from dataclasses import replace
+
+import numpy as np
+
+from tokenflow import storage
+from tokenflow.encoders.merges import replaying
+from tokenflow.errors import UsageError
+from tokenflow.interchange import portable
+from tokenflow.interchange.common import (
+    Id,
+    Inexact,
+    by_id,
+    check_plain,
+    checked,
+    damaged,
+    ids_by_token,
+    read_id,
+    read_json,
+    reading,
+)
+from tokenflow.interchange.models.bpe import check_all_may_be_whole
+from tokenflow.ragged import Array, Ragged, read_only
+from tokenflow.settings.splitting import Splitting
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import AddedToken, Vocabulary
+
+NAME = "tokenizer.tiktoken"
+ARGUMENTS = ".json"  # added to the file's name: what tiktoken.Encoding takes besides the ranks
+
+
+class NoPattern(UsageError):
+    pass
+
+
+def load(data: bytes, place: str, splitting: Splitting | None) -> Tokenizer:
+    tokens = _parse(data, place)
+    added: tuple[AddedToken, ...] = ()
+    if storage.exists(place + ARGUMENTS):
+        arguments = read_json(place + ARGUMENTS)
+        with reading(place + ARGUMENTS):
+            splitting = splitting or Splitting(pattern=arguments["pat_str"])
+            special = checked(dict[str, Id], arguments["special_tokens"])
+            added = tuple(AddedToken(text, id) for text, id in special.items())
+    if splitting is None:
+        raise NoPattern(
+            f"{place} is a rank file, which names no split pattern or special tokens. Give them, "
+            "as in: --pattern cl100k --special-token '<|endoftext|>=100257'"
+        )
+    with reading(place):
+        plain = Vocabulary(tokens, added=added)
+        merges = merges_of(plain)
+        unmade = np.setdiff1d(np.flatnonzero([len(token) > 1 for token in tokens]), merges[:, 2])
+        return Tokenizer(replace(plain, merges=merges, whole=tuple(unmade.tolist())), splitting)
+
+
+def _parse(data: bytes, place: str) -> tuple[bytes, ...]:
+    ranks: dict[bytes, int] = {}
+    tokens: dict[int, bytes] = {}
+    for number, line in enumerate(data.splitlines(), 1):
+        if not (fields := line.split()):
+            continue
+        try:
+            token, rank = b64decode(fields[0], validate=True), read_id(b" ".join(fields[1:]))
+        except ValueError:
+            raise damaged(place, number, "it should hold a token in base64 and its rank") from None
+        if token in ranks or rank in tokens:
+            raise damaged(place, number, "its token or its rank is listed twice")
+        ranks[token], tokens[rank] = rank, token
+    return by_id(tokens)
+
+
+def merges_of(vocabulary: Vocabulary) -> Array:
+    """The merges that act as tiktoken does, which joins the pair that spells the lowest rank.
+
+    Within a token's span, the steps are the same in any context. So only one pair can ever form
+    it: the two tokens that shorter merges leave of its bytes. If they leave more, none can.
+    """
+    tokens = Ragged.from_bytes(vocabulary.tokens)
+    merges = np.full((len(tokens), 3), -1)
+    for length in np.unique(tokens.lengths[tokens.lengths > 1]):
+        encode = replaying(read_only(merges[merges[:, 2] >= 0]), vocabulary.byte_ids)
+        ids = np.flatnonzero(tokens.lengths == length)
+        parts = encode(tokens.take(ids))
+        pairs = np.flatnonzero(parts.lengths == 2)
+        rows = np.column_stack([parts.take(pairs).values.reshape(-1, 2), ids[pairs]])
+        # The parts of a token that holds a missing byte do not add up to it.
+        rows = rows[tokens.lengths[rows[:, :2]].sum(axis=1) == length]
+        merges[rows[:, 2]] = rows
+    return merges[merges[:, 2] >= 0]
+
+
+def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
+    vocabulary = tokenizer.vocabulary
+    check_plain(tokenizer, force)
+    ranks = ids_by_token(vocabulary.tokens)
+    if (vocabulary.byte_ids < 0).any():
+        raise Inexact("it lacks tokens for some bytes, on which tiktoken would crash")
+    if (np.diff(vocabulary.merges[:, 2]) < 0).any():
+        raise Inexact("its ids are not in the order of its merges")
+    own = set(zip(*vocabulary.merges.T.tolist(), strict=True))
+    for merge in merges_of(vocabulary).tolist():
+        if tuple(merge) not in own:
+            raise Inexact(f"tiktoken would join {merge[0]} and {merge[1]}, which no merge does")
+    check_all_may_be_whole(vocabulary)
+    arguments = {
+        "pat_str": portable.covering(tokenizer.splitting.pattern, force),
+        "special_tokens": tokenizer.special_tokens,
+    }
+    return {
+        NAME + ARGUMENTS: json.dumps(arguments, indent=2).encode() + b"\n",
+        NAME: b"".join(b"%s %d\n" % (b64encode(token), rank) for token, rank in ranks.items()),
+    }
