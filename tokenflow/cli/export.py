@@ -23,12 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="write the vocabulary even if the format cannot say how text is prepared and split",
     )
+    parser.add_argument(
+        "--add-token",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="first make this one token, wherever it stands",
+    )
     add_tokenizer_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from tokenflow.interchange.exporting import export
 
-    tokenizer = load_tokenizer(args.tokenizer, args)
+    tokenizer = load_tokenizer(args.tokenizer, args).with_tokens(args.add_token)
     export(tokenizer, storage.absolute(args.output), args.to, args.force)
     log.info("Wrote %s.", args.output)

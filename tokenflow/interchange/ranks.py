@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from tokenflow import storage
-from tokenflow.encoders.merges import replaying
 from tokenflow.errors import UsageError
 from tokenflow.interchange import portable
 from tokenflow.interchange.common import (
@@ -79,6 +78,8 @@ def merges_of(vocabulary: Vocabulary) -> Array:
     Within a token's span, the steps are the same in any context. So only one pair can ever form
     it: the two tokens that shorter merges leave of its bytes. If they leave more, none can.
     """
+    from tokenflow.encoders.merges import replaying
+
     tokens = Ragged.from_bytes(vocabulary.tokens)
     merges = np.full((len(tokens), 3), -1)
     for length in np.unique(tokens.lengths[tokens.lengths > 1]):
