@@ -52,6 +52,10 @@ class Merging:
         seen = np.zeros((self.tokens, 2), bool)
         return self._batch(ranking.wide_batch, (least, disjoint), np.empty(limit, np.int64), seen)
 
+    def sides(self, batch: Array) -> Array:
+        """Rows of left and right ids."""
+        return np.column_stack([self._pairs["left"][batch], self._pairs["right"][batch]])
+
     def merge(self, batch: Array) -> Array:
         """Give each pair the next token. Returns rows of left, right and merged ids."""
         chosen, known = self._pairs[batch], self._known

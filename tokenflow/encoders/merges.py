@@ -5,12 +5,15 @@ import numpy as np
 from tokenflow.encoders import Encoder
 from tokenflow.kernels import bpe
 from tokenflow.kernels.pairmap import new_pair_map
-from tokenflow.ragged import Ragged
+from tokenflow.ragged import Array, Ragged
 from tokenflow.vocabulary import Vocabulary
 
 
 def build(vocabulary: Vocabulary) -> Encoder:
-    merges, byte_ids = vocabulary.merges, vocabulary.byte_ids
+    return replaying(vocabulary.merges, vocabulary.byte_ids)
+
+
+def replaying(merges: Array, byte_ids: Array) -> Encoder:
     table = new_pair_map(len(merges))
     bpe.index_merges(merges, table)
 
