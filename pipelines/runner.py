@@ -102,45 +102,46 @@ class Runner:
 
         `label`, `total` and `unit` describe the progress that workers report to the job.
         """
-        results = self.job.path(f"results-{uuid.uuid4().hex}")
-
-        def finish(dealt: beam.PCollection) -> None:
-            outputs = graph(dealt) | "Collect" >> beam.combiners.ToList()
-            _ = outputs | "Return" >> beam.Map(_save, results)
-
         if self.cluster:
             log.info(f"{label}: {plural(len(tasks), 'task')} on {self.running.runner}.")
-            pipeline = self.cluster.pipeline()
-            listed = pipeline | beam.Create([self.store(tasks).location]) | beam.FlatMap(unpickle)
-            finish(listed | label >> beam.Reshuffle())
-            self.cluster.run(pipeline, self.job)
-        else:
-            pipeline = self._local_pipeline()
-            threads = pipeline | beam.Create(range(self.workers))
-            finish(threads | label >> beam.FlatMap(_take_tasks, self.job))
-            progress = Progress(label, total, unit, self.running.quiet)
-            _run_here(pipeline, self.job, Driver(progress, deque(tasks)))
-        try:
-            return unpickle(results)
-        finally:
-            storage.remove(results)
+            return self._run_on(self.cluster, graph, tasks, label)
+        progress = Progress(label, total, unit, self.running.quiet)
+        return self._run_here(graph, Driver(progress, deque(tasks)))
 
-    def _local_pipeline(self) -> beam.Pipeline:
+    def _run_on(
+        self, cluster: Cluster, graph: Graph, tasks: Sequence[Any], label: str
+    ) -> list[Any]:
+        results = self.job.path(f"results-{uuid.uuid4().hex}")
+        pipeline = cluster.pipeline()
+        listed = pipeline | beam.Create([self.store(tasks).location]) | beam.FlatMap(unpickle)
+        outputs = graph(listed | label >> beam.Reshuffle())
+        _ = outputs | "Collect" >> beam.combiners.ToList() | "Return" >> beam.Map(_save, results)
+        cluster.run(pipeline, self.job)
+        return unpickle(results)
+
+    def _run_here(self, graph: Graph, driver: Driver) -> list[Any]:
         # By the name DirectRunner, Beam would download Prism; its other modes open ports. This one
         # runs each worker on a thread, which is all that kernels without the GIL need.
         options = PipelineOptions(
             list(self.running.beam_options),
             direct_running_mode="in_memory",
             direct_num_workers=self.workers,
+            pipeline_type_check=False,
         )
-        return beam.Pipeline(FnApiRunner(), options)
+        pipeline = beam.Pipeline(FnApiRunner(), options)
+        # Grouping gives each thread one key. Create would too, but takes far longer to set up.
+        keys = [(thread, None) for thread in range(self.workers)]
+        threads = pipeline | beam.Impulse() | beam.FlatMap(lambda _: keys) | beam.GroupByKey()
+        _ = graph(threads | beam.FlatMap(_take_tasks, self.job)) | beam.Map(_hand_in, self.job)
+        _wait(pipeline, self.job, driver)
+        return driver.results
 
 
 def _numbered(task: tuple[int, Any], job: Job, function: Any) -> tuple[int, Any]:
     return task[0], (function.load() if isinstance(function, Stored) else function)(task[1], job)
 
 
-def _take_tasks(thread: int, job: Job) -> Iterator[Any]:
+def _take_tasks(thread: Any, job: Job) -> Iterator[Any]:
     """Each thread takes the next task when it is free. Beam would deal them all out beforehand."""
     while True:
         try:
@@ -150,7 +151,11 @@ def _take_tasks(thread: int, job: Job) -> Iterator[Any]:
         yield task
 
 
-def _run_here(pipeline: beam.Pipeline, job: Job, driver: Driver) -> None:
+def _hand_in(result: Any, job: Job) -> None:
+    DRIVERS[job.id].results.append(result)
+
+
+def _wait(pipeline: beam.Pipeline, job: Job, driver: Driver) -> None:
     """Run on another thread, so that Ctrl-C lands here and not inside Beam, which garbles it."""
     finished = threading.Event()
 

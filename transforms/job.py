@@ -25,6 +25,7 @@ class Driver:
 
     progress: Progress
     tasks: deque[Any] = field(default_factory=deque)  # those that no worker has taken yet
+    results: list[Any] = field(default_factory=list)
     failure: BaseException | None = None
 
 
