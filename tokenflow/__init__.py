@@ -6,10 +6,35 @@ from typing import TYPE_CHECKING, Any
 from tokenflow.errors import DataError, TokenflowError, UsageError
 
 if TYPE_CHECKING:
+    from tokenflow.counts import ChunkCounts
+    from tokenflow.pipelines.count import count
+    from tokenflow.pipelines.encode import encode
+    from tokenflow.pipelines.run import run
+    from tokenflow.pipelines.train import train
+    from tokenflow.pipelines.verify import verify
     from tokenflow.ragged import Ragged
+    from tokenflow.shards.manifest import Manifest
+    from tokenflow.shards.reader import open_shards
+    from tokenflow.sources import Text
+    from tokenflow.tokenizer import Tokenizer
 
 __version__ = "0.1.0"
-__all__ = ["DataError", "Ragged", "TokenflowError", "UsageError"]
+__all__ = [
+    "ChunkCounts",
+    "DataError",
+    "Manifest",
+    "Ragged",
+    "Text",
+    "TokenflowError",
+    "Tokenizer",
+    "UsageError",
+    "count",
+    "encode",
+    "open_shards",
+    "run",
+    "train",
+    "verify",
+]
 
 # Loaded on first use, so that importing tokenflow costs neither Beam nor Numba.
 _HOMES = {
@@ -21,7 +46,9 @@ _HOMES = {
     "count": "pipelines.count",
     "encode": "pipelines.encode",
     "open_shards": "shards.reader",
+    "run": "pipelines.run",
     "train": "pipelines.train",
+    "verify": "pipelines.verify",
 }
 
 

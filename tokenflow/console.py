@@ -1,10 +1,13 @@
-"""Progress and messages, all on standard error."""
+"""Progress and messages."""
 
+import io
 import logging
 import sys
 import threading
+from typing import Any
 
 log = logging.getLogger("tokenflow")
+results = log.getChild("results")  # closing summaries, which the command line puts on stdout
 
 
 def printable(text: str | bytes, keep: str = "") -> str:
@@ -28,14 +31,21 @@ def plural(number: int, noun: str) -> str:
 
 
 class Progress:
-    """A bar with speed and time left, which any thread may advance."""
+    """Speed and time left: a live bar on a terminal, and a line now and then in a log."""
 
     def __init__(self, label: str, total: int | None, unit: str, quiet: bool) -> None:
         from tqdm import tqdm
 
-        # A log file gets a line now and then; a terminal gets a live bar.
-        interval = 0.2 if sys.stderr.isatty() else 30
         self._lock = threading.Lock()
+        options: dict[str, Any] = {"delay": 0.2, "mininterval": 0.2, "dynamic_ncols": True}
+        if not sys.stderr.isatty():
+            options = {
+                "delay": 30,
+                "mininterval": 30,
+                "maxinterval": 60,
+                "file": _Lines(),
+                "ncols": 0,
+            }
         self._bar = tqdm(
             desc=label,
             total=total,
@@ -43,15 +53,20 @@ class Progress:
             unit_scale=True,
             disable=quiet,
             leave=False,
-            delay=interval,
-            mininterval=interval,
-            maxinterval=60,
-            dynamic_ncols=True,
+            **options,
         )
 
     def advance(self, amount: int) -> None:
+        """Any thread may call this."""
         with self._lock:
             self._bar.update(amount)
 
     def close(self) -> None:
         self._bar.close()
+
+
+class _Lines(io.StringIO):
+    def write(self, text: str) -> int:
+        if line := text.strip():
+            print(line, file=sys.stderr, flush=True)
+        return len(text)

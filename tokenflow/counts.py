@@ -117,6 +117,9 @@ class Tally:
         elif counts.min(initial=0) < 0 or not add_at(self._totals, numbers, read_only(counts)):
             raise DataError("A count is negative, or a total exceeds 2**63. Check the counts.")
 
+    def __len__(self) -> int:
+        return len(self._table)
+
     @property
     def nbytes(self) -> int:
         return self._table.nbytes + self._totals.nbytes
@@ -126,6 +129,12 @@ class Tally:
         counts = ChunkCounts(chunks, self._totals[: len(chunks)], splitting, cutoff)
         real = (counts.counts > 0) & (chunks.lengths > 0)
         return counts if real.all() else counts.take(np.flatnonzero(real))
+
+
+def joined(pieces: Iterable[ChunkCounts], splitting: Splitting, cutoff: int = 1) -> ChunkCounts:
+    """One or more pieces that share no chunk, together."""
+    chunks, counts = zip(*((piece.chunks, piece.counts) for piece in pieces), strict=True)
+    return ChunkCounts(Ragged.concatenate(chunks), np.concatenate(counts), splitting, cutoff)
 
 
 def check_alike(splittings: Mapping[str, Splitting]) -> None:

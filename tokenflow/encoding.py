@@ -10,9 +10,10 @@ from tokenflow import encoders
 from tokenflow.added import AddedTokens
 from tokenflow.cache import ChunkCache
 from tokenflow.kernels.rows import count_marked
+from tokenflow.normalizing import normalize
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
-from tokenflow.split import normalize, split
+from tokenflow.split import split
 from tokenflow.vocabulary import Vocabulary
 
 LOST_BYTES = "bytes that the tokenizer has no token for"

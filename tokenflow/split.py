@@ -1,8 +1,6 @@
 """From documents to chunks: the pieces that are counted, and that no token crosses."""
 
-import unicodedata
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +8,7 @@ from tokenflow.errors import DataError
 from tokenflow.kernels import scan
 from tokenflow.kernels.match import STYLES
 from tokenflow.kernels.unicode import CLASSES
+from tokenflow.normalizing import normalize, to_bytes, to_text
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.table import BLOCK
@@ -20,14 +19,9 @@ PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
 _DIGITS_PER_GROUP = {"single": 1, "threes": 3}
 
 
-def normalize(texts: Ragged, splitting: Splitting) -> Ragged:
-    if splitting.normalize == "none" or not len(texts.flat) or texts.flat.max() < 0x80:
-        return texts
-    form: Any = splitting.normalize.upper()
-    return Ragged.from_bytes(
-        text if text.isascii() else _to_bytes(unicodedata.normalize(form, _to_text(text)))
-        for text in texts.to_bytes()
-    )
+def prepare(texts: Ragged, splitting: Splitting) -> Ragged:
+    """Documents as they are counted and encoded."""
+    return normalize(texts, splitting)
 
 
 def split(texts: Ragged, splitting: Splitting) -> Iterator[Ragged]:
@@ -61,7 +55,7 @@ def _match(texts: Ragged, pattern: str) -> Iterator[Ragged]:
     for batch in texts.batches(1 << 20):
         lengths: list[int] = []
         for data in batch.to_bytes():
-            text = _to_text(data)
+            text = to_text(data)
             seconds = PATTERN_SECONDS + PATTERN_SECONDS_PER_MB * len(data) / 1e6
             try:
                 cuts = {at for m in compiled.finditer(text, timeout=seconds) for at in m.span()}
@@ -72,14 +66,6 @@ def _match(texts: Ragged, pattern: str) -> Iterator[Ragged]:
                 ) from None
             start = 0
             for stop in sorted((cuts | {len(text)}) - {0}):
-                lengths.append(len(_to_bytes(text[start:stop])))
+                lengths.append(len(to_bytes(text[start:stop])))
                 start = stop
         yield Ragged(texts.values, np.cumsum([batch.offsets[0], *lengths]))
-
-
-def _to_text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
-
-
-def _to_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")

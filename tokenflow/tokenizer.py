@@ -14,6 +14,7 @@ import numpy as np
 import xxhash
 
 from tokenflow import encoders, storage
+from tokenflow.alphabet import spell
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError, suggest
 from tokenflow.ragged import Array, Ragged, offsets_of
@@ -43,10 +44,22 @@ class Tokenizer:
         encoders.check(self.encoder)
 
     @staticmethod
-    def load(location: storage.Location) -> Tokenizer:
-        from tokenflow import tokenizer_file
+    def load(
+        location: storage.Location,
+        *,
+        pattern: str | None = None,
+        special_tokens: Mapping[str, int | None] | Iterable[str] = (),
+    ) -> Tokenizer:
+        """From a folder, a file or a Hugging Face model name. A .tiktoken file needs `pattern`."""
+        from tokenflow.interchange import loading
 
-        return tokenizer_file.load(location)
+        return loading.load(location, pattern, special_tokens)
+
+    def export(self, location: storage.Location, to: str = "hf", *, force: bool = False) -> None:
+        """Write another tool's files, which give the same ids; or refuse with the reason."""
+        from tokenflow.interchange import exporting
+
+        exporting.export(self, storage.absolute(location), to, force)
 
     def save(self, folder: storage.Location) -> None:
         """Write tokenflow.json, and vocabulary.txt for people to read."""
@@ -117,6 +130,18 @@ class Tokenizer:
         # An end marker that was the only special token stays the end marker.
         marker = next((text for text, id in self.special_tokens.items() if id == self.eos_id), None)
         return replace(self, vocabulary=vocabulary, eos_token=self.eos_token or marker)
+
+    def with_tokens(self, texts: Iterable[str]) -> Tokenizer:
+        """A tokenizer in which each of these is one token, wherever it stands in a text."""
+        vocabulary = self.vocabulary
+        for text in [texts] if isinstance(texts, str) else texts:
+            if not text or any(token.text == text for token in vocabulary.added):
+                raise UsageError(f"The token {text!r} is empty or is there already.")
+            # As in Hugging Face, a token that its files would spell the same keeps its id.
+            known = spell(data := text.encode()) == text and data in vocabulary.tokens
+            id = vocabulary.tokens.index(data) if known else vocabulary.size
+            vocabulary = vocabulary.with_added([AddedToken(text, id, special=False)])
+        return self if vocabulary is self.vocabulary else replace(self, vocabulary=vocabulary)
 
     def encode(
         self,

@@ -17,7 +17,7 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
         section = parser.add_argument_group(group.__name__.lower())
         inherited = {name for base in group.__bases__ for name in getattr(base, "model_fields", ())}
         for name in group.model_fields:
-            if name not in inherited:
+            if name not in inherited and name not in names:
                 _add_flag(section, name, settings.model_fields[name])
                 names.append(name)
     parser.set_defaults(setting_names=names)
@@ -28,10 +28,9 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in args.setting_names if hasattr(args, name)}
 
 
-def add_inputs(parser: argparse.ArgumentParser, what: str = "text") -> None:
-    parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help=f"{what}: a file, folder, glob or URL"
-    )
+def add_inputs(parser: argparse.ArgumentParser, what: str = "text", required: bool = True) -> None:
+    help = f"{what}: a file, folder, glob or URL"
+    parser.add_argument("inputs", nargs="+" if required else "*", metavar="INPUT", help=help)
 
 
 def _add_flag(section: Any, name: str, field: FieldInfo) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from tokenflow.console import log, printable
+from tokenflow.console import log, printable, results
 from tokenflow.errors import TokenflowError, UsageError, suggest
 
 # Each is a module here, with `add_arguments(parser)` and `run(args)`. Only the chosen one loads.
@@ -20,6 +20,7 @@ COMMANDS = {
     "encode": "encode a corpus into token shards",
     "verify": "check shards against their manifest",
     "decode": "print shards as text",
+    "export": "write a tokenizer in another tool's format",
 }
 
 
@@ -104,7 +105,8 @@ class _Messages(logging.Handler):
         from tqdm import tqdm
 
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(printable(prefix + record.getMessage(), keep="\n"), sys.stderr)
+        stream = sys.stdout if record.name == results.name else sys.stderr
+        tqdm.write(printable(prefix + record.getMessage(), keep="\n"), stream)
 
 
 _MESSAGES = _Messages()

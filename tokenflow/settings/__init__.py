@@ -1,18 +1,20 @@
 """Every setting, defined once, in groups; and the groups that each job takes."""
 
+from tokenflow.settings.extending import Extending
 from tokenflow.settings.reading import Reading
 from tokenflow.settings.running import Running
+from tokenflow.settings.saving import Saving
 from tokenflow.settings.selecting import Selecting
 from tokenflow.settings.sharding import Sharding, Writing
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import Training
 
 
-class CountSettings(Reading, Splitting, Selecting, Running):
+class CountSettings(Reading, Splitting, Selecting, Saving, Running):
     pass
 
 
-class TrainSettings(Reading, Splitting, Selecting, Training, Running):
+class TrainSettings(Training, Extending, CountSettings):
     pass
 
 

@@ -1,11 +1,28 @@
-from pydantic import Field
+from fractions import Fraction
+from typing import Annotated, Any
 
-from tokenflow.settings.base import Positive, Settings
+from pydantic import BeforeValidator, Field
+
+from tokenflow.settings.base import Flag, Positive, Settings, as_list
+
+
+def _as_fractions(weights: Any) -> Any:
+    items = weights.split(",") if isinstance(weights, str) else as_list(weights)
+    try:
+        fractions = [Fraction(str(item)).limit_denominator(10**6) for item in items]
+    except (ValueError, ZeroDivisionError):
+        fractions = [Fraction(0)]
+    if any(fraction <= 0 for fraction in fractions):
+        raise ValueError("write a positive number for each input, such as 1,0.5,3")
+    return fractions
 
 
 class Selecting(Settings):
-    """Which chunks are kept once the whole corpus is counted."""
+    """How the inputs' counts are combined, and which chunks are then kept."""
 
+    weights: Annotated[tuple[Fraction, ...], BeforeValidator(_as_fractions), Flag("W,W,...")] = (
+        Field((), description="multiply each input's counts by its weight")
+    )
     freq_cutoff: Positive = Field(1, description="drop chunks seen fewer times than this in all")
     max_chunks: Positive | None = Field(
         None, description="raise the cutoff until at most this many distinct chunks remain"

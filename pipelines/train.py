@@ -1,0 +1,123 @@
+"""Corpus or counts in, tokenizer out."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tokenflow import extending, storage, tokenizer_file, workspace
+from tokenflow.algorithms import byte
+from tokenflow.console import log, readable_size, results
+from tokenflow.errors import TokenflowError, UsageError
+from tokenflow.interchange import exporting
+from tokenflow.pipelines.count import Totals, find, total
+from tokenflow.pipelines.runner import Runner, running_job
+from tokenflow.settings import TrainSettings
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.training import train_tokenizers
+from tokenflow.transforms.job import LIBRARY_MEMORY, Job
+
+# The merge loop's peak memory for each distinct chunk, and for each of their bytes.
+MEMORY_PRICES = (40, 44)
+
+
+@dataclass(frozen=True)
+class Trained:
+    tokenizers: list[Tokenizer]  # one for each size
+    totals: Totals | None = None  # where it was trained from counts
+
+
+def train(inputs: Any = (), output: storage.Location | None = None, **settings: Any) -> Any:
+    """Train a Tokenizer, or a list of them for a list of sizes.
+
+    Given an `output` folder, it is saved there, and an interrupted job resumes.
+    """
+    tokenizers = run_training(inputs, output, TrainSettings.parse(settings)).tokenizers
+    several = len(tokenizers) > 1 or isinstance(settings.get("vocab_size"), list | tuple)
+    return tokenizers if several else tokenizers[0]
+
+
+def run_training(inputs: Any, output: storage.Location | None, settings: TrainSettings) -> Trained:
+    started, folder = time.monotonic(), None if output is None else storage.absolute(output)
+    settings = extending.prepared(settings)
+    homes = _homes(folder, settings.vocab_size) if folder else []
+    guarded = [home for home in homes if _holds_tokenizer(home) and not settings.overwrite]
+    if guarded:
+        log.info(f"{output} holds a tokenizer. Unless this one is the same, it takes --overwrite.")
+    with running_job(settings, folder and storage.join(folder, workspace.NAME)) as runner:
+        trained = _train(runner, inputs, settings, folder)
+        housed = list(zip(trained.tokenizers, homes, strict=False))
+        for tokenizer, home in housed:
+            if home in guarded and not _holds(home, tokenizer):
+                raise UsageError(f"{home} holds another tokenizer. To replace it, add --overwrite.")
+        for tokenizer, home in housed:
+            exporting.write_beside(tokenizer, home)
+            tokenizer.save(home)
+    for tokenizer, size in zip(trained.tokenizers, settings.vocab_size, strict=False):
+        if tokenizer.vocab_size < size:
+            log.warning(
+                f"The vocabulary has {tokenizer.vocab_size:,} tokens, not {size:,}: the text has "
+                "nothing more to learn. Give it more text, or loosen the cutoff and other limits."
+            )
+    sizes = " and ".join(f"{tokenizer.vocab_size:,}" for tokenizer in trained.tokenizers)
+    where = f", saved in {output}" if folder else ""
+    results.info(f"Trained {sizes} tokens{where}. It took {time.monotonic() - started:.1f} s.")
+    if trained.totals:
+        results.info(trained.totals.describe())
+    return trained
+
+
+def _train(runner: Runner, inputs: Any, settings: TrainSettings, folder: str | None) -> Trained:
+    given = not (isinstance(inputs, list | tuple) and not inputs)
+    if settings.algorithm == "byte":
+        if given:
+            log.info("The byte tokenizer learns nothing, so the inputs are not read.")
+        return Trained([byte.from_settings(settings)])
+    if not given:
+        raise UsageError("Name the text or the counts to train on.")
+    totals = total(runner, find(inputs, settings, runner.job.scratch, folder), settings)
+    _check_memory(totals, runner, folder)
+    known = settings.extend.vocab_size if settings.extend else 256 + settings.reserved
+    to_learn = sum(size - known for size in settings.vocab_size)
+    [tokenizers] = runner.map(_learn, [(totals, settings)], "Training", to_learn, " tokens")
+    return Trained(tokenizers, totals)
+
+
+def _learn(task: tuple[Totals, TrainSettings], job: Job) -> list[Tokenizer]:
+    totals, settings = task
+    return train_tokenizers(totals.gather(), settings, job.advance)
+
+
+def _check_memory(totals: Totals, runner: Runner, folder: str | None) -> None:
+    """The merge loop is the one step that must fit on one machine."""
+    if not (runner.is_local or runner.running.max_memory):
+        return  # the workers' memory is not known here
+    room = max(runner.memory - LIBRARY_MEMORY, runner.job.memory)
+    needed = totals.spectrum.cost(totals.cutoff, *MEMORY_PRICES)
+    if needed > room:
+        name = f"counts-{workspace.fingerprint(totals.spectrum.rows.tolist())[:8]}.parquet"
+        kept = storage.join(folder or tempfile.mkdtemp(prefix="tokenflow-"), name)
+        replace(totals, cutoff=1).save(kept)
+        raise TokenflowError(
+            f"Training on {totals.spectrum.cost(totals.cutoff):,} distinct chunks needs about "
+            f"{readable_size(needed + LIBRARY_MEMORY)}, more than --max-memory. With --freq-cutoff "
+            f"{totals.spectrum.lowest_cutoff(room, *MEMORY_PRICES)} it would fit. "
+            f"The counts are kept in {kept}: train from that file."
+        )
+
+
+def _homes(folder: str, sizes: Sequence[int]) -> list[str]:
+    if storage.exists(folder) and not storage.is_folder(folder):
+        raise UsageError(f"{folder} is a file. The output is a folder.")
+    return [storage.join(folder, str(size)) for size in sizes] if len(sizes) > 1 else [folder]
+
+
+def _holds_tokenizer(folder: str) -> bool:
+    names = (tokenizer_file.NAME, "tokenizer.json")
+    return any(storage.exists(storage.join(folder, name)) for name in names)
+
+
+def _holds(folder: str, tokenizer: Tokenizer) -> bool:
+    path = storage.join(folder, tokenizer_file.NAME)
+    return storage.exists(path) and storage.checksum(path) == tokenizer.fingerprint

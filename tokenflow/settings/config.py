@@ -1,0 +1,69 @@
+"""A YAML file for `tokenflow run`: what to read, where to write, and the settings of both jobs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tokenflow.errors import UsageError, suggest
+from tokenflow.settings import EncodeSettings, TrainSettings, yaml_file
+
+
+class RunSettings(TrainSettings, EncodeSettings):
+    """Every flag of `run`."""
+
+
+@dataclass(frozen=True)
+class Config:
+    output: str
+    tokenizer: str | None  # an existing one; nothing is then trained
+    train_inputs: Any
+    train: dict[str, Any]
+    encode_inputs: Any
+    encode: dict[str, Any]
+
+    @staticmethod
+    def load(path: str, overrides: Mapping[str, Any]) -> "Config":
+        """A key goes to each job that takes it, unless it stands under `train` or `encode`."""
+        top = yaml_file.load(path)
+        _check_keys(
+            top,
+            ["inputs", "output", "tokenizer", "train", "encode", *RunSettings.model_fields],
+            path,
+        )
+        train = _for_job(top, "train", overrides, TrainSettings.model_fields, path)
+        encode = _for_job(top, "encode", overrides, EncodeSettings.model_fields, path)
+        output, tokenizer = overrides.get("output") or top.get("output"), top.get("tokenizer")
+        if not isinstance(output, str):
+            raise UsageError(f"{path} names no output folder. Add `output:`, or pass -o.")
+        if not encode.get("inputs"):
+            raise UsageError(f"{path} names no inputs. Add `inputs:` with a file, folder or glob.")
+        train_inputs, encode_inputs = train.pop("inputs", encode["inputs"]), encode.pop("inputs")
+        if not tokenizer:
+            if len(TrainSettings.parse(train, path).vocab_size) > 1:
+                raise UsageError(f"{path}: `run` encodes with one tokenizer. Give one vocab_size.")
+        elif idle := sorted(set(train) - set(EncodeSettings.model_fields)):
+            raise UsageError(f"{path} names a tokenizer, so none is trained. Remove {idle[0]}.")
+        EncodeSettings.parse(encode, path)
+        return Config(
+            output, tokenizer and str(tokenizer), train_inputs, train, encode_inputs, encode
+        )
+
+
+def _for_job(
+    top: dict[str, Any],
+    job: str,
+    overrides: Mapping[str, Any],
+    settings: Collection[str],
+    path: str,
+) -> dict[str, Any]:
+    known, section = ["inputs", *settings], top.get(job) or {}
+    if not isinstance(section, dict):
+        raise UsageError(f"{path}: `{job}` must hold settings, one to a line as `key: value`.")
+    _check_keys(section, known, f"{path}, under {job}")
+    return {key: value for key, value in {**top, **section, **overrides}.items() if key in known}
+
+
+def _check_keys(keys: Collection[Any], known: Collection[str], place: str) -> None:
+    for key in keys:
+        if key not in known:
+            raise UsageError(f"{place}: Unknown setting {key!r}.{suggest(str(key), known)}")

@@ -1,0 +1,172 @@
+"""Counting chunks. Beam carries references to tables in files, never the chunks themselves."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import apache_beam as beam
+import numpy as np
+from pydantic import TypeAdapter
+
+from tokenflow import storage
+from tokenflow.counts import ChunkCounts, Tally
+from tokenflow.counts_file import RowGroup
+from tokenflow.errors import DataError
+from tokenflow.ragged import Array, Ragged
+from tokenflow.settings import Reading, Splitting
+from tokenflow.sources.part import Ledger, Task
+from tokenflow.spectrum import Spectrum
+from tokenflow.spill import Table, into_buckets, spill
+from tokenflow.split import prepare, split
+from tokenflow.table import BLOCK, hashes
+from tokenflow.transforms.job import Job, Work
+from tokenflow.transforms.read import read_part
+from tokenflow.workspace import fingerprint
+
+# A table may fill this part of a worker's memory: when it doubles, it is briefly there twice.
+_TABLE_SHARE = 1 / 4
+
+Counted = tuple[Ledger, list[tuple[int, Table]]]  # a share's tables, each with its bucket
+_COUNTED = TypeAdapter(Counted)
+
+
+@dataclass(frozen=True)
+class Passage:
+    task: Task
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class Share:
+    """One worker's share of the inputs: text, a row group of saved counts, or counts at hand."""
+
+    source: Passage | RowGroup | ChunkCounts
+    weight: int = 1
+
+    @property
+    def size(self) -> int:
+        if isinstance(self.source, ChunkCounts):
+            return len(self.source.chunks.flat)
+        if isinstance(self.source, RowGroup):
+            return self.source.size
+        return sum(part.size for part in self.source.task)
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """The totals of one range of hashes."""
+
+    number: int
+    tables: list[Table]  # narrower ranges, the lowest first
+    spectrum: Spectrum
+
+
+@dataclass
+class CountShares(beam.PTransform):
+    """Shares in; Buckets and each share's Ledger out. Totals are divided by `scale`."""
+
+    splitting: Splitting
+    buckets: int
+    scale: int
+    job: Job
+
+    def expand(self, shares: beam.PCollection) -> beam.PCollection:
+        counted = shares | "Count" >> Work(_count, self.job, self.splitting, self.buckets)
+        buckets = (
+            counted
+            | "Key" >> beam.FlatMap(lambda result: result[1])
+            | "Sum" >> beam.CombinePerKey(SumTables(self.splitting, self.scale, self.job))
+            | beam.MapTuple(lambda number, total: Bucket(number, *total))
+        )
+        return (buckets, counted | "Ledgers" >> beam.Map(lambda result: result[0])) | beam.Flatten()
+
+
+class SumTables(beam.CombineFn):
+    """The accumulator holds references, and their tables are summed once, at the end."""
+
+    def __init__(self, splitting: Splitting, scale: int, job: Job) -> None:
+        self.splitting, self.scale, self.job = splitting, scale, job
+
+    def create_accumulator(self) -> list[Table]:
+        return []
+
+    def add_input(self, tables: list[Table], table: Table) -> list[Table]:
+        tables.append(table)
+        return tables
+
+    def merge_accumulators(self, accumulators: Iterable[list[Table]]) -> list[Table]:
+        return list(chain.from_iterable(accumulators))
+
+    def extract_output(self, tables: list[Table]) -> tuple[list[Table], Spectrum]:
+        with self.job.reporting():
+            summed, spectra = [], []
+            for total in self._totals(tables, 0, 2**64 - 1):
+                total = replace(total, counts=-(-total.counts // self.scale))  # never to zero
+                summed += spill([total], self.job.path("totals"))
+                spectra.append(Spectrum.of(total))
+            return summed, Spectrum.sum(spectra)
+
+    def _totals(self, tables: list[Table], low: int, high: int) -> Iterator[ChunkCounts]:
+        """Sum the chunks in a range of hashes, halving the range until they fit in memory."""
+        tally = Tally()
+        for table in tables:
+            self.job.advance()
+            piece = table.load(self.splitting)
+            if high - low < 2**64 - 1:
+                found = hashes(piece.chunks)
+                piece = piece.take(np.flatnonzero((found >= low) & (found <= high)))
+            tally.add(piece.chunks, piece.counts)
+            if tally.nbytes > _TABLE_SHARE * self.job.memory and len(tally) > BLOCK:
+                middle = int(np.median(hashes(tally.to_counts(self.splitting).chunks[:BLOCK])))
+                del tally, piece
+                yield from self._totals(tables, low, middle)
+                yield from self._totals(tables, middle + 1, high)
+                return
+        yield tally.to_counts(self.splitting)
+
+
+def _count(share: Share, job: Job, splitting: Splitting, buckets: int) -> Counted:
+    source, ledger = share.source, Ledger()
+    if isinstance(source, ChunkCounts | RowGroup):
+        job.advance(share.size)
+        block = source.read() if isinstance(source, RowGroup) else (source.chunks, source.counts)
+        return ledger, _spill([block], share.weight, buckets, job)
+    marker = storage.join(job.scratch, "counted", fingerprint(share, splitting, buckets))
+    if storage.exists(marker):
+        job.advance(share.size)
+        return _COUNTED.validate_python(json.loads(storage.read(marker)))
+    blocks = (
+        (chunks, None)
+        for part in source.task
+        for documents in read_part(part, source.reading, ledger, job)
+        for chunks in split(prepare(documents.texts, splitting), splitting)
+    )
+    counted = ledger, _spill(blocks, share.weight, buckets, job)
+    storage.write(marker, json.dumps(_COUNTED.dump_python(counted)).encode())
+    return counted
+
+
+def _spill(
+    blocks: Iterable[tuple[Ragged, Array | None]], weight: int, buckets: int, job: Job
+) -> list[tuple[int, Table]]:
+    tables: list[tuple[int, Table]] = []
+    for counts in _tallies(blocks, _TABLE_SHARE * job.memory):
+        if int(counts.counts.max(initial=0)) * weight >= 2**63:
+            raise DataError("A weighted count exceeds 2**63. Use smaller or rounder weights.")
+        pieces = into_buckets(replace(counts, counts=counts.counts * weight), buckets)
+        tables += enumerate(spill(pieces, storage.join(job.scratch, "counted")))
+        del counts, pieces  # before the next table grows
+    return [(bucket, table) for bucket, table in tables if table.rows]
+
+
+def _tallies(blocks: Iterable[tuple[Ragged, Array | None]], memory: float) -> Iterator[ChunkCounts]:
+    tally = Tally()
+    for chunks, counts in blocks:
+        tally.add(chunks, counts)
+        if tally.nbytes > memory:
+            yield tally.to_counts(Splitting())
+            tally = Tally()
+    yield tally.to_counts(Splitting())
