@@ -53,12 +53,6 @@ def save(tokenizer: Tokenizer, folder: str) -> None:
     storage.write(storage.join(folder, NAME), dumps(tokenizer))
 
 
-def load(location: storage.Location) -> Tokenizer:
-    from tokenflow.interchange import loading
-
-    return loading.load(location)
-
-
 def dumps(tokenizer: Tokenizer) -> bytes:
     """What is unset is left out, so that later settings will not change a file's fingerprint."""
     document = {"format": FORMAT, "version": VERSION} | _describe(tokenizer)

@@ -112,6 +112,8 @@ def read_tokens(vocab: Mapping[str, int], added: tuple[AddedToken, ...]) -> tupl
 
 def with_added(vocabulary: Vocabulary, added: tuple[AddedToken, ...]) -> Vocabulary:
     """Files list added tokens among the others. Keep there only those that merges can reach."""
+    if any(token.rstrip for token in added) and any(token.text[0].isspace() for token in added):
+        raise Lacking("added tokens that compete for whitespace")
     tokens = list(vocabulary.tokens)
     for token in added:
         spelled = tokens[token.id] if token.id < len(tokens) else b""

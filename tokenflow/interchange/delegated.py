@@ -16,14 +16,16 @@ from typing import Any
 import numpy as np
 
 from tokenflow.alphabet import unspell
-from tokenflow.errors import DataError
+from tokenflow.errors import DataError, UsageError
 from tokenflow.interchange.byte_level import steps_of
 from tokenflow.interchange.common import Inexact, Json, by_id, to_json
 from tokenflow.interchange.tokenizer_json import read_added, vocab_of, write_added
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.tokenizer import AllowedSpecial, Ids, StreamDecoder, Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
+
+Spans = list[tuple[int, int]]
 
 NOT_UTF8 = "bytes that are not UTF-8, which were encoded as U+FFFD"
 UNKNOWN = "pieces that were encoded as the unknown token"
@@ -47,6 +49,28 @@ class Delegated(Tokenizer, ABC):
 
     @abstractmethod
     def _decode_ids(self, ids: list[int]) -> str: ...
+
+    @abstractmethod
+    def _spans(self, text: str, allowed: frozenset[str]) -> tuple[list[int], Spans]: ...
+
+    def encode_with_offsets(
+        self, text: str | bytes, allowed_special: AllowedSpecial = "none"
+    ) -> tuple[list[int], Spans]:
+        ids = self.encode(text, allowed_special)
+        allowed = frozenset(self._allowed(allowed_special, Ragged.from_bytes([])))
+        if isinstance(text, str):
+            with suppress(DataError), failures_of(self.encoder):
+                found, spans = self._spans(text, allowed)
+                if found == ids:
+                    return ids, spans
+        raise UsageError(
+            f"`{self.encoder}` gives no offsets for this text. It must be a plain str."
+        )
+
+    def stream_decoder(
+        self, *, skip_special: bool = False, ignore_unknown: bool = False
+    ) -> StreamDecoder:
+        return _InContext(self, skip_special, ignore_unknown)
 
     @property
     def later(self) -> tuple[AddedToken, ...]:
@@ -82,6 +106,32 @@ class Delegated(Tokenizer, ABC):
                 "".join(map(texts.__getitem__, run)) if is_added else self._decode_ids(list(run))
                 for is_added, run in groupby(ids.tolist(), texts.__contains__)
             ).encode()
+
+
+class _InContext(StreamDecoder):
+    """These libraries drop or add spaces at the start, so new ids are decoded after the last."""
+
+    def __init__(self, tokenizer: Tokenizer, skip_special: bool, ignore_unknown: bool) -> None:
+        super().__init__(tokenizer, skip_special, ignore_unknown)
+        self._shown: list[int] = []
+        self._held: list[int] = []
+
+    def feed(self, ids: int | Ids) -> str:
+        held = self._held + np.atleast_1d(ids).tolist()
+        text = self._after_shown(held)
+        if not text or text.endswith("\ufffd"):
+            self._held = held
+            return ""
+        self._shown, self._held = held, []
+        return text
+
+    def finish(self) -> str:
+        held, self._held = self._held, []
+        return self._after_shown(held)
+
+    def _after_shown(self, ids: list[int]) -> str:
+        shown = self._tokenizer.decode(self._shown, **self._options)
+        return self._tokenizer.decode(self._shown + ids, **self._options)[len(shown) :]
 
 
 class ThroughTokenizers(Delegated):
@@ -124,6 +174,10 @@ class ThroughTokenizers(Delegated):
                 texts, add_special_tokens=False, encode_special_tokens=True
             )
         return Ragged.from_lists(encoding.ids for encoding in encodings)
+
+    def _spans(self, text: str, allowed: frozenset[str]) -> tuple[list[int], Spans]:
+        encoding = self._engine(allowed).encode(text, add_special_tokens=False)
+        return encoding.ids, encoding.offsets
 
     def _decode_ids(self, ids: list[int]) -> str:
         return self._engine(frozenset()).decode(ids, skip_special_tokens=False)

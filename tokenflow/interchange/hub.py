@@ -32,10 +32,19 @@ def find(name: str, file: str) -> str | None:
 
 
 def _download(model: str, revision: str | None, file: str) -> str | None:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import constants, errors, hf_hub_download
 
     try:
         return hf_hub_download(model, file, revision=revision)
+    except errors.LocalEntryNotFoundError as error:
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if constants.HF_HUB_OFFLINE or status in (401, 403, 404):
+            return None
+        # Going on without the file could choose another end marker.
+        raise DataError(
+            f"There is no file or folder {model}, and the Hugging Face Hub cannot be reached for "
+            f"its {file}. Check the network, or set HF_HUB_OFFLINE=1 to use only the cache."
+        ) from None
     except errors.EntryNotFoundError:
         return None
     except errors.GatedRepoError:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from tokenflow.interchange.delegated import Delegated, failures_of, piece_bytes
+from tokenflow.interchange.delegated import Delegated, Spans, failures_of, piece_bytes
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
@@ -44,6 +44,10 @@ class ThroughSentencePiece(Delegated):
 
     def _encode_texts(self, texts: list[str], allowed: frozenset[str]) -> Ragged:
         return Ragged.from_lists(map(self._engine.encode, texts))
+
+    def _spans(self, text: str, allowed: frozenset[str]) -> tuple[list[int], Spans]:
+        found = self._engine.encode(text, out_type="offset_mapping")
+        return found["ids"], found["offsets"]
 
     def _decode_ids(self, ids: list[int]) -> str:
         return self._engine.decode(ids)
