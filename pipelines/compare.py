@@ -1,0 +1,93 @@
+"""A corpus and tokenizers in; figures and a report out."""
+
+import os
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from tokenflow import sources, storage
+from tokenflow.console import log
+from tokenflow.errors import DataError, UsageError
+from tokenflow.pipelines.count import total
+from tokenflow.pipelines.runner import Runner, running_job
+from tokenflow.report.figures import Figures, of_survey
+from tokenflow.report.survey import Origin, Survey
+from tokenflow.report.tokens import load_named
+from tokenflow.settings import CountSettings, Splitting
+from tokenflow.settings.base import as_list
+from tokenflow.settings.comparing import CompareSettings, Comparing
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.transforms.compare import SurveyParts
+from tokenflow.transforms.tokenizers import ship
+
+# Each Task returns a count for every token of every tokenizer, so their number is limited.
+_LEAST_TASK, _MOST_TASKS = 8_000_000, 128
+
+
+def compare(
+    inputs: Any, tokenizers: Any, html: storage.Location | None = None, **settings: Any
+) -> Figures:
+    """The figures of `tokenflow compare --json`, whose flags are the settings.
+
+    `tokenizers` is a list of Tokenizers or their locations, or a dict of them by name.
+    """
+    parsed = CompareSettings.parse(settings)
+    page = None if html is None else storage.absolute(html)
+    if page and (storage.is_folder(page) or not page.lower().endswith((".html", ".htm"))):
+        raise UsageError(f"The report cannot be written to {html}. Name a file that ends in .html.")
+    named = load_named(tokenizers)
+    with running_job(parsed, None) as runner:
+        corpus = sources.find(inputs, parsed, runner.job.scratch, page)
+        if corpus.counts:
+            raise UsageError("Tokenizers are compared on text, and some inputs are counts.")
+        survey = _survey(runner, corpus, as_list(inputs), named, parsed.only(Comparing))
+        figures = of_survey(survey, named)
+        if page:
+            _report(runner, corpus, named, survey, figures, page)
+            log.info(f"The report is in {html}.")
+    return figures
+
+
+def _survey(
+    runner: Runner,
+    corpus: sources.Corpus,
+    inputs: list[Any],
+    tokenizers: Mapping[str, Tokenizer],
+    comparing: Comparing,
+) -> Survey:
+    runner.check_reach(corpus.files)
+    labels = [
+        os.fspath(item) if isinstance(item, str | os.PathLike) else f"input {number}"
+        for number, item in enumerate(inputs, 1)
+    ]
+    source = {file: labels[n] for file, n in zip(corpus.files, corpus.file_inputs, strict=True)}
+    size = max(_LEAST_TASK, corpus.size // max(_MOST_TASKS, 4 * runner.workers))
+    numbers = count()
+    tasks = [
+        [(part, Origin(next(numbers), part.file.name, source[part.file])) for part in task]
+        for task in sources.plan(corpus.files, size)
+    ]
+    shipped = [ship(tokenizer, runner.job) for tokenizer in tokenizers.values()]
+    surveying = SurveyParts(shipped, corpus.reading, comparing, runner.job)
+    [survey] = runner.run(lambda all: all | surveying, tasks, "Comparing", corpus.size)
+    sources.account(survey.ledger, corpus.reading)
+    if not survey.totals:
+        raise DataError("The inputs hold no text. Check them, and --text-column and --sample.")
+    return survey
+
+
+def _report(
+    runner: Runner,
+    corpus: sources.Corpus,
+    tokenizers: Mapping[str, Tokenizer],
+    survey: Survey,
+    figures: Figures,
+    page: str,
+) -> None:
+    from tokenflow.report.page import Report
+
+    splittings = (tokenizer.splitting for tokenizer in tokenizers.values())
+    splitting = next((one for one in splittings if one.pattern != "none"), Splitting())
+    counted = total(runner, [corpus], CountSettings.parse(splitting.model_dump()))
+    usages = [survey.usages[number] for number in range(len(tokenizers))]
+    Report(figures, tokenizers, usages, survey.excerpts(), counted.spectrum).save(page)

@@ -1,0 +1,29 @@
+"""What each frequency cutoff would keep."""
+
+from typing import NamedTuple
+
+from tokenflow.spectrum import Spectrum
+
+CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
+
+
+class Kept(NamedTuple):
+    cutoff: int
+    chunks: int  # distinct ones
+    chunk_share: float
+    text_share: float
+
+
+def kept_by_cutoff(spectrum: Spectrum) -> list[Kept]:
+    counts, chunks, sizes = spectrum.rows.T
+    text = counts.astype(float) * sizes
+    return [
+        Kept(
+            cutoff,
+            int(chunks[kept].sum()),
+            float(chunks[kept].sum() / chunks.sum()),
+            float(text[kept].sum() / text.sum()),
+        )
+        for cutoff in CUTOFFS
+        for kept in [counts >= cutoff]
+    ]

@@ -1,0 +1,91 @@
+"""The report that a run leaves. It encodes no text again, and its cost has a bound."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from tokenflow import storage
+from tokenflow.ragged import Array
+from tokenflow.report.excerpts import excerpt
+from tokenflow.report.figures import of_usage
+from tokenflow.report.page import Report
+from tokenflow.report.tokens import title
+from tokenflow.report.usage import Usage, length_bins
+from tokenflow.shards.reader import Shards, open_shards
+from tokenflow.spectrum import Spectrum
+from tokenflow.tokenizer import Tokenizer
+
+WINDOWS, WINDOW_TOKENS = 256, 1 << 16  # the most that is read, spread evenly
+INDEXES = 32  # the most shards whose documents' lengths are read
+SAMPLES = 5
+
+
+def write_report(
+    location: storage.Location,
+    folder: storage.Location,
+    tokenizer: Tokenizer,
+    spectrum: Spectrum | None = None,
+) -> None:
+    """Report on the shards in `folder`, which `tokenizer` wrote."""
+    shards = open_shards(folder)
+    manifest = shards.manifest
+    if not len(shards) and manifest.documents:
+        shards = open_shards(folder, "val")
+    if not len(shards):
+        return
+    markers = [id for id in (manifest.ids.before, manifest.ids.after) if id is not None]
+    usage = Usage(
+        _frequencies(shards, tokenizer.vocab_size), length_bins(_lengths(shards) - len(markers))
+    )
+    size = round(sum(source.text_bytes * source.passes for source in manifest.sources))
+    tokens = sum(source.tokens for source in manifest.sources) - len(markers) * manifest.documents
+    ratio = size / tokens if tokens else None
+    own = {"tokens": tokens, "bytes_per_token": ratio, **of_usage(tokenizer, usage, ratio)}
+    figures = {"documents": manifest.documents, "bytes": size, "tokenizers": [own]}
+    name, samples = title(tokenizer), dict(_samples(shards, tokenizer))
+    Report(figures, {name: tokenizer}, [usage], samples, spectrum, _caveat(shards)).save(location)
+
+
+def _frequencies(shards: Shards, vocab_size: int) -> Array:
+    """Without markers and padding."""
+    frequencies, ids = np.zeros(vocab_size, np.int64), shards.manifest.ids
+    windows = min(WINDOWS, -(-shards.tokens // WINDOW_TOKENS))
+    for start, stop in pairwise(shards.tokens * n // windows for n in range(windows + 1)):
+        window = shards.read(start, min(stop, start + WINDOW_TOKENS))
+        np.add.at(frequencies, window.astype(np.intp), 1)
+        shards.release()
+    frequencies[[id for id in (ids.before, ids.after, ids.pad) if id is not None]] = 0
+    return frequencies
+
+
+def _lengths(shards: Shards) -> Array:
+    numbers = [number for number, shard in enumerate(shards.shards) if shard.documents]
+    chosen = [numbers[place] for place in _spread(len(numbers), INDEXES)]
+    return np.concatenate([shards.index_of(number)["length"].to_numpy() for number in chosen])
+
+
+def _samples(shards: Shards, tokenizer: Tokenizer) -> Iterator[tuple[str, bytes]]:
+    for number in _spread(len(shards), SAMPLES):
+        text = tokenizer.decode_bytes(shards[number][:2000], skip_special=True, ignore_unknown=True)
+        yield f"Document {number:,}", excerpt(np.frombuffer(text, np.uint8))
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return sorted({count * (2 * n + 1) // (2 * most) for n in range(most)})
+
+
+def _caveat(shards: Shards) -> str:
+    sentences = []
+    if len(shards) < shards.manifest.documents:
+        sentences.append("Frequencies and lengths are those of the training split.")
+    if shards.tokens > WINDOWS * WINDOW_TOKENS:
+        sentences.append(
+            f"Token frequencies come from an even sample, {WINDOWS * WINDOW_TOKENS:,} of "
+            f"{shards.tokens:,} tokens, so some tokens that are never produced here do occur."
+        )
+    if sum(bool(shard.documents) for shard in shards.shards) > INDEXES:
+        sentences.append(f"Document lengths come from {INDEXES} of {len(shards.shards):,} shards.")
+    if any(source.passes != 1 for source in shards.manifest.sources):
+        sentences.append("The size of the mixed text is an estimate.")
+    return " ".join(sentences)

@@ -1,0 +1,133 @@
+"""Figures as tables with a column for each tokenizer, for the terminal and the page alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tokenflow.console import plural, readable_size
+from tokenflow.report.figures import RARE, Figures
+from tokenflow.report.terminal import BAR, aligned, visible
+from tokenflow.report.tokens import spell
+from tokenflow.tokenizer import Tokenizer
+
+MAX_ROWS = 12  # groups in one table; --json has them all
+
+Best = Callable[[list[float]], float] | None
+
+# The key among a tokenizer's figures: its label and format, and which end is better.
+_OVERALL: dict[str, tuple[str, str, Best]] = {
+    "vocab_size": ("Vocabulary size", ",", None),
+    "tokens": ("Tokens", ",", min),
+    "bytes_per_token": ("Bytes per token", ".3f", max),
+    "tokens_per_word": ("Tokens per word", ".3f", min),
+    "vocabulary_used": ("Vocabulary used", ".1%", max),
+    "renyi_efficiency": ("Rényi efficiency", ".3f", max),
+    "never_produced": ("Never produced", ",", None),
+    "hardly_produced": (f"Produced under {RARE} times", ",", None),
+    "byte_fallback": ("Byte fallback", ".2%", None),
+    "unknown": ("Unknown tokens", ".2%", None),
+    "round_trip_failures": ("Round-trip failures", ",", None),
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    cells: list[str]
+    best: list[bool]
+    note: str = ""
+
+
+def overall(figures: Figures) -> list[Row]:
+    tokenizers = figures["tokenizers"]
+    return [
+        _row(label, [own[key] for own in tokenizers], spec, best)
+        for key, (label, spec, best) in _OVERALL.items()
+        if key in tokenizers[0]
+    ]
+
+
+def by_group(figures: Figures) -> dict[str, list[Row]]:
+    """Tables by their titles. A grouping with one group would only repeat the overall figures."""
+    tables = {}
+    for kind in ("source", "script", "language"):
+        groups = figures.get(f"by_{kind}", {})
+        for key in ("bytes_per_token", "tokens_per_word") if len(groups) > 1 else ():
+            label, spec, best = _OVERALL[key]
+            some = f" (the largest {MAX_ROWS} of {len(groups):,})" * (len(groups) > MAX_ROWS)
+            tables[f"{label}, by {kind}{some}"] = [
+                _row(
+                    visible(group),
+                    [own[f"by_{kind}"][group][key] for own in figures["tokenizers"]],
+                    spec,
+                    best,
+                    readable_size(groups[group]["bytes"]),
+                )
+                for group in list(groups)[:MAX_ROWS]
+            ]
+    return tables
+
+
+def sizes(figures: Figures) -> dict[int, list[str]]:
+    """Bytes per token by vocabulary size, for the largest few sizes."""
+    curves = [own["bytes_per_token_by_size"] for own in figures["tokenizers"]]
+    known = sorted({int(size) for curve in curves for size in list(curve)[-6:]})
+    return {
+        size: [f"{curve[str(size)]:.3f}" if str(size) in curve else "" for curve in curves]
+        for size in known
+    }
+
+
+def contexts(figures: Figures) -> list[Row]:
+    within = [own["documents_within"] for own in figures["tokenizers"]]
+    return [
+        _row(f"{int(context):,} tokens", [own[context] for own in within], ".1%", None)
+        for context in within[0]
+    ]
+
+
+def corpus(figures: Figures) -> str:
+    return f"{plural(figures['documents'], 'document')}, {readable_size(figures['bytes'])}"
+
+
+def as_text(figures: Figures, tokenizers: Mapping[str, Tokenizer]) -> str:
+    names = list(map(visible, tokenizers))
+    owns = dict(zip(names, figures["tokenizers"], strict=True))
+    rows = [[corpus(figures), *names], *([row.label, *row.cells] for row in overall(figures))]
+    for title, table in by_group(figures).items():
+        rows += [[""], [title], *([f"  {row.label} ({row.note})", *row.cells] for row in table)]
+    notes = {
+        "Never produced, for example": {
+            name: _examples(tokenizer, own["never_produced"])
+            for (name, own), tokenizer in zip(owns.items(), tokenizers.values(), strict=True)
+        },
+        "First round-trip failure": {
+            name: first and f'{visible(first["file"])}, near "{first["near"]}"'
+            for name, own in owns.items()
+            for first in [own["first_failure"]]
+        },
+    }
+    for kind in figures["tokenizers"][0]["cuts"]:
+        notes[kind.capitalize()] = {
+            name: "   ".join(f'"{BAR.join(tokens)}"' for tokens in own["cuts"][kind].values())
+            for name, own in owns.items()
+        }
+    sections = [aligned(rows)]
+    for title, lines in notes.items():
+        if filled := [[f"  {name}", line] for name, line in lines.items() if line]:
+            sections.append(aligned([[title], *filled], numeric=False))
+    return "\n\n".join(sections)
+
+
+def _examples(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
+    """The earliest ones that are more than a byte: those that training ranked highest."""
+    tokens = (data for data in map(tokenizer.token_bytes, ids[:1000]) if 1 < len(data) <= 24)
+    return "  ".join(f'"{visible(spell(data))}"' for data in list(tokens)[:5])
+
+
+def _row(label: str, values: list[Any], spec: str, best: Best, note: str = "") -> Row:
+    numbers = [len(value) if isinstance(value, list) else value for value in values]
+    cells = ["n/a" if number is None else format(number, spec) for number in numbers]
+    known = [number for number in numbers if number is not None]
+    winner = format(best(known), spec) if best and len(set(cells)) > 1 else None
+    return Row(label, cells, [cell == winner for cell in cells], note)

@@ -1,0 +1,64 @@
+"""Single tokens, for people to look at.
+
+A token's spelling is a `str` in which each byte that is not UTF-8 is a surrogate escape.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tokenflow.errors import UsageError
+from tokenflow.settings.base import as_list
+from tokenflow.tokenizer import Tokenizer
+
+
+def load_named(tokenizers: Any) -> dict[str, Tokenizer]:
+    """Tokenizers or their locations, by name: a mapping's keys, or else as they were given."""
+    if not isinstance(tokenizers, Mapping):
+        given = as_list(tokenizers)
+        names = (title(item) if isinstance(item, Tokenizer) else os.fspath(item) for item in given)
+        tokenizers = dict(zip(distinct(names), given, strict=True))
+    if not tokenizers:
+        raise UsageError("Name at least one tokenizer.")
+    return {
+        str(name): item if isinstance(item, Tokenizer) else Tokenizer.load(item)
+        for name, item in tokenizers.items()
+    }
+
+
+def title(tokenizer: Tokenizer) -> str:
+    return f"{tokenizer.algorithm}-{tokenizer.vocab_size}"
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """With its place after each name that is taken."""
+    result: list[str] = []
+    for place, name in enumerate(names, 1):
+        result.append(f"{name} ({place})" if name in result else name)
+    return result
+
+
+def spell(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def spellings(tokenizer: Tokenizer) -> list[str]:
+    """By id; empty where an id has no token."""
+    return list(map(spell, tokenizer.vocabulary.spellings.to_bytes()))
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One text, as one tokenizer cuts it."""
+
+    ids: list[int]
+    tokens: list[str]
+    lossless: bool  # whether the ids decode to the text
+
+
+def cut(tokenizer: Tokenizer, text: bytes, allow_special: bool = False) -> Cut:
+    ids = tokenizer.encode_batch([text], "all" if allow_special else "none", noted=Counter())[0]
+    tokens = tokenizer.vocabulary.spellings.take(ids).to_bytes()
+    return Cut(ids.tolist(), list(map(spell, tokens)), tokenizer.decode_bytes(ids) == text)

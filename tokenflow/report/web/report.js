@@ -1,0 +1,106 @@
+
+for (const target of document.querySelectorAll("[data-cut]")) {
+  const { ids, tokens } = JSON.parse(target.dataset.cut);
+  const flowing = !target.matches(".spaced");
+  fill(target, tokens.map((text, i) => Object.assign(token(text, flowing), { title: `#${ids[i]}` })));
+}
+
+const tabs = [...document.querySelectorAll(".tabs button")];
+for (const tab of tabs) {
+  tab.onclick = () => document.querySelectorAll(".sample").forEach((sample, place) => {
+    sample.hidden = tabs[place] !== tab;
+    tabs[place].setAttribute("aria-pressed", tabs[place] === tab);
+  });
+}
+
+function priceEmbeddings() {
+  const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+  for (const cell of document.querySelectorAll("[data-size]")) {
+    cell.textContent = compact.format(cell.dataset.size * $("#width").value);
+  }
+}
+$("#width").onchange = priceEmbeddings;
+priceEmbeddings();
+
+function hint(dot) {
+  $(".near")?.classList.remove("near");
+  const box = $("#hint");
+  box.hidden = !dot;
+  if (!dot) return;
+  dot.classList.add("near");
+  box.textContent = dot.parentNode.querySelector(".label").textContent;
+  const { x, y, width } = dot.getBoundingClientRect();
+  const margin = box.offsetWidth / 2 + 4;
+  const middle = Math.min(Math.max(x + width / 2, margin), document.documentElement.clientWidth - margin);
+  Object.assign(box.style, { left: `${middle + scrollX}px`, top: `${y + scrollY}px` });
+}
+
+for (const chart of document.querySelectorAll("svg")) {
+  chart.onpointermove = chart.onpointerdown = (event) => {
+    const distance = (dot) => {
+      const { x, y } = dot.getBoundingClientRect();
+      return Math.hypot(x - event.clientX, y - event.clientY);
+    };
+    hint([...chart.querySelectorAll(".dot")].sort((a, b) => distance(a) - distance(b))[0]);
+  };
+  chart.onpointerleave = (event) => event.pointerType === "mouse" && hint(null);
+}
+
+// The vocabulary. Only a page of entries is ever in the document, which keeps searching instant.
+
+const PAGE = 60;
+const RARE = Number($("#vocabulary").dataset.rare);
+const packed = Uint8Array.from(atob($("#vocabularies").textContent), (c) => c.charCodeAt(0));
+const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+const vocabularies = await new Response(unpacked).json();
+
+const KINDS = {
+  all: () => true,
+  never: (id, { counts, special }) => counts[id] === 0 && !special.includes(id),
+  hardly: (id, { counts, special }) => counts[id] > 0 && counts[id] < RARE && !special.includes(id),
+  halves: (id, { tokens }) => /\p{Cs}/u.test(tokens[id]),
+  special: (id, { special }) => special.includes(id),
+};
+const ORDERS = {
+  id: () => 0,
+  count: (id, { counts }) => -counts[id],
+  length: (id, { tokens }) => -tokens[id].length,
+};
+
+let vocabulary, candidates, found;
+
+function choose() {
+  vocabulary = vocabularies[$("#which").selectedIndex];
+  vocabulary.folded ??= vocabulary.tokens.map((text) => text.toLowerCase());
+  const fits = KINDS[$("#kind").value], key = ORDERS[$("#order").value];
+  candidates = [...vocabulary.tokens.keys()]
+    .filter((id) => vocabulary.tokens[id] && fits(id, vocabulary))
+    .sort((a, b) => key(a, vocabulary) - key(b, vocabulary));
+  search();
+}
+
+function search() {
+  const query = $("#query").value, text = query.toLowerCase();
+  const named = /^#\d+$/.test(query) ? Number(query.slice(1)) : -1;
+  const isExact = (id) => id === named || vocabulary.tokens[id] === query;
+  const matches = candidates.filter((id) => id === named || vocabulary.folded[id].includes(text));
+  found = matches.filter(isExact).concat(matches.filter((id) => !isExact(id)));
+  $("#found").textContent = plural(found.length, "token");
+  $("#entries").replaceChildren();
+  showMore(PAGE);
+}
+
+function showMore(count) {
+  const shown = $("#entries").childElementCount;
+  for (const id of found.slice(shown, shown + count)) {
+    const facts = [`#${id}`, `${number(vocabulary.counts[id])}×`].map((text) => element("span", "", text));
+    const spelled = element("div", "tokens", token(vocabulary.tokens[id]));
+    $("#entries").append(element("li", "", spelled, element("small", "", ...facts)));
+  }
+  $("#more").hidden = shown + count >= found.length;
+}
+
+$("#which").onchange = $("#kind").onchange = $("#order").onchange = choose;
+$("#query").oninput = search;
+$("#more").onclick = () => showMore(5 * PAGE);
+choose();
