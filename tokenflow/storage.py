@@ -77,7 +77,8 @@ def open_binary(location: str) -> IO[bytes]:
     """Open for reading, with seeks and no decompression."""
     if is_remote(location):
         with reaching(location) as system:
-            return system.open(location, "rb")
+            # Left alone, s3fs fetches 50 MB for any read: more than a task's whole range.
+            return system.open(location, "rb", block_size=4 << 20)
     return Path(location).open("rb")
 
 

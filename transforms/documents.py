@@ -1,10 +1,13 @@
 """Reading files into a user's own pipeline."""
 
 import os
+import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from tokenflow import sources, storage
 from tokenflow.errors import UsageError
@@ -35,9 +38,12 @@ class ReadDocuments(beam.PTransform):
             raise UsageError("ReadDocuments needs inputs, or a PCollection of locations.")
         # A worker lists the files, so that the job graph holds none of their names.
         locations = start if self.inputs is None else start | beam.Create([self.inputs])
+        # Only what cannot be read in place is copied: a pipe, or a server's file without ranges.
+        shared = locations.pipeline.options.view_as(GoogleCloudOptions).temp_location
+        scratch = storage.join(shared or tempfile.gettempdir(), f"tokenflow-{uuid.uuid4().hex}")
         batches = (
             locations
-            | "List" >> beam.FlatMap(_tasks, self.reading)
+            | "List" >> beam.FlatMap(_tasks, self.reading, scratch)
             | beam.Reshuffle()
             | "Read" >> beam.FlatMapTuple(_read)
         )
@@ -53,8 +59,10 @@ def _location(item: Any) -> str:
     return storage.absolute(item)
 
 
-def _tasks(locations: str | Sequence[str], reading: Reading) -> Iterator[tuple[Task, Reading]]:
-    corpus = sources.find(locations, reading, scratch="")  # only inputs in memory are staged
+def _tasks(
+    locations: str | Sequence[str], reading: Reading, scratch: str
+) -> Iterator[tuple[Task, Reading]]:
+    corpus = sources.find(locations, reading, scratch)
     if corpus.counts:
         raise UsageError(f"{corpus.counts[0]} holds counts, not documents.")
     return ((task, corpus.reading) for task in sources.plan(corpus.files, TASK_BYTES))

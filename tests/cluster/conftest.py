@@ -6,7 +6,9 @@ from importlib import import_module
 
 import pytest
 
+import tokenflow
 from tests.conftest import unavailable
+from tokenflow import storage
 
 
 @pytest.fixture(scope="session")
@@ -102,3 +104,30 @@ def gs():
 def bucket(request):
     """An empty folder in each kind of bucket."""
     return f"{request.getfixturevalue(request.param)}/{uuid.uuid4().hex}"
+
+
+def contents(folder):
+    """Every file under a folder, here or in a bucket, by its path inside."""
+    folder, found = str(folder), {}
+    for name in storage.names_in(folder):
+        place = storage.join(folder, name)
+        if storage.is_folder(place):
+            found |= {f"{name}/{inner}": data for inner, data in contents(place).items()}
+        else:
+            found[name] = storage.read(place)
+    return found
+
+
+@pytest.fixture
+def small_tasks(monkeypatch):
+    """Spread even a small corpus over many tasks."""
+    monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 60_000)
+    monkeypatch.setattr("tokenflow.pipelines.count._LEAST_SHARE", 60_000)
+
+
+@pytest.fixture(scope="session")
+def tokenizer(corpus, tmp_path_factory):
+    """A folder from a local run."""
+    folder = tmp_path_factory.mktemp("tokenizer")
+    tokenflow.train(corpus, folder, vocab_size=600, quiet=True)
+    return folder

@@ -1,0 +1,116 @@
+"""Whole jobs on a real Flink cluster, whose workers have nothing but the installed wheel."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+import tokenflow
+from tests.cluster.conftest import contents
+from tests.conftest import ROOT, unavailable
+from tokenflow.pipelines.runner import running_job
+from tokenflow.settings import Running
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module")
+def flink(tmp_path_factory):
+    if not all(map(shutil.which, ["java", "mvn"])):
+        unavailable("needs a JDK and Maven")
+    home = tmp_path_factory.mktemp("flink")
+    script = [sys.executable, ROOT / "deploy" / "flink.py", "--home", home]
+    try:
+        flags = subprocess.check_output([*script, "start", "--rest-port=0", "--job-port=0"]).split()
+        yield SimpleNamespace(home=home, flags=[flag.decode() for flag in flags])
+    finally:
+        subprocess.run([*script, "stop"], check=True)
+
+
+def process(flink, name):
+    return psutil.Process(int((flink.home / f"{name}.pid").read_text()))
+
+
+def succeed(result):
+    assert result.returncode == 0, result.stderr
+
+
+def test_workers_run_the_wheel_under_both_task_managers_and_all_ports_are_on_loopback(flink):
+    names = ["taskmanager-0", "taskmanager-1", "jobmanager", "jobserver"]
+    jvms = [process(flink, name).pid for name in names]
+
+    def look_around(task, job):
+        sockets = [s for pid in [os.getpid(), *jvms] for s in psutil.Process(pid).net_connections()]
+        hosts = {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN}
+        return os.getppid(), tokenflow.__file__, hosts
+
+    running = Running(runner="FlinkRunner", beam_options=flink.flags[1:])
+    with running_job(running, None) as runner:
+        parents, files, hosts = zip(*runner.map(look_around, range(4), "Looking"), strict=True)
+    assert set(parents) == set(jvms[:2])
+    assert all(Path(file).is_relative_to(flink.home) for file in files)
+    assert set.union(*hosts) == {"127.0.0.1"}
+
+
+def test_count_train_and_encode_give_the_bytes_of_a_local_run(
+    flink, cli, corpus, tmp_path, small_tasks
+):
+    def run(*flags):
+        out = tmp_path / "out"  # one name for both, since some outputs record their tokenizer's
+        counts, trained = out / "counts.parquet", out / "tokenizer"
+        succeed(cli("count", corpus, "-o", counts, *flags))
+        succeed(cli("train", corpus, counts, "-o", trained, "--vocab-size", 600, *flags))
+        shards = ["-o", out / "shards", "--shuffle", 7, "--val-fraction", 0.1]
+        succeed(cli("encode", corpus, "-t", trained, *shards, *flags))
+        made = contents(out)
+        shutil.rmtree(out)
+        return made
+
+    local = run()
+    assert {"counts.parquet", "tokenizer/tokenizer.json", "shards/manifest.json"} <= set(local)
+    assert run(*flink.flags) == local
+
+
+def test_a_bad_record_is_reported_as_in_a_local_run(flink, cli, tmp_path):
+    (tmp_path / "bad.jsonl").write_text('{"text": "fine"}\n{"text": broken\n')
+    command = ["count", tmp_path / "bad.jsonl", "-o", tmp_path / "counts.parquet", "--quiet"]
+    local, remote = cli(*command), cli(*command, *flink.flags)
+    assert "line 2" in local.stderr
+    assert (remote.returncode, remote.stderr) == (1, local.stderr)
+
+
+# It leaves the cluster with one TaskManager, so it comes last.
+def test_killing_a_task_manager_changes_no_byte(
+    flink, cli, corpus, tokenizer, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 5000)
+    command = ["encode", corpus, "-t", tokenizer, "-o"]
+    succeed(cli(*command, tmp_path / "local"))
+    victim, ended, done_at_kill = process(flink, "taskmanager-1"), threading.Event(), []
+
+    def kill_once_work_is_under_way():
+        while not ended.is_set():
+            if done := list((tmp_path / "flink").glob(".tokenflow-work/pieces/*.json")):
+                for doomed in [victim, *victim.children()]:
+                    doomed.kill()
+                return done_at_kill.append(len(done))
+            time.sleep(0.002)
+
+    threading.Thread(target=kill_once_work_is_under_way).start()
+    try:
+        succeed(cli(*command, tmp_path / "flink", *flink.flags))
+    finally:
+        ended.set()
+    assert done_at_kill
+    assert (
+        "to RESTARTING"
+        in (flink.home / "logs" / "jobmanager.log").read_text().split("Submitting job")[-1]
+    )
+    assert contents(tmp_path / "flink") == contents(tmp_path / "local")

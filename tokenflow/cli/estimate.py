@@ -1,0 +1,46 @@
+"""The flag --estimate, which count, train, encode and run share."""
+
+import argparse
+
+from tokenflow.cli.flags import given_settings
+from tokenflow.settings import CountSettings, EncodeSettings, TrainSettings
+
+
+def add_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--estimate", action="store_true", help="show what the job would read and cost, and stop"
+    )
+
+
+def of_counting(args: argparse.Namespace, settings: CountSettings) -> None:
+    """Of counting, and of training too if these are its settings."""
+    from tokenflow.pipelines.estimate import Estimate
+
+    estimate = Estimate(args.output)
+    if tokenizer := estimate.count(args.inputs, settings):
+        marked = {"eos": tokenizer.eos_id is not None}
+        estimate.encode(
+            args.inputs, tokenizer, settings.only(EncodeSettings).model_copy(update=marked)
+        )
+    print(estimate)
+
+
+def of_encoding(args: argparse.Namespace) -> None:
+    settings = EncodeSettings.parse(given_settings(args))
+    from tokenflow.pipelines.estimate import Estimate
+
+    estimate = Estimate(args.output)
+    estimate.encode(args.inputs, args.tokenizer, settings)
+    print(estimate)
+
+
+def of_running(args: argparse.Namespace) -> None:
+    from tokenflow.pipelines.estimate import Estimate
+    from tokenflow.settings.config import Config
+
+    plan = Config.load(args.config, given_settings(args) | {"output": args.output})
+    estimate = Estimate(plan.output)
+    tokenizer = plan.tokenizer or estimate.count(plan.train_inputs, TrainSettings.parse(plan.train))
+    if tokenizer:
+        estimate.encode(plan.encode_inputs, tokenizer, EncodeSettings.parse(plan.encode))
+    print(estimate)
