@@ -1,0 +1,59 @@
+"""Training and encoding on the Flink cluster of deploy/, beside local runs. Needs Java."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from benchmarks import peers
+from benchmarks.corpus import SEPARATOR
+from benchmarks.harness import Bench, Entry, tokenflow
+
+
+def run(bench: Bench) -> None:
+    home, tiny = bench.scratch / "flink", bench.scratch / "tiny"
+    files = bench.corpus.files()
+    # Its cost is that of starting: JVM jobs, Python workers and their imports.
+    tiny.mkdir()
+    for number in range(8):
+        (tiny / f"{number}.txt").write_bytes(
+            files[0].read_bytes()[:100_000].decode(errors="ignore").encode()
+        )
+    jobs = {
+        "Train": ["train", "--vocab-size", 50_304, "--pattern", "gpt2"],
+        "Encode": ["encode", "-t", peers.gpt2_file()],
+    }
+    script = [sys.executable, Path(__file__).parents[2] / "deploy" / "flink.py", "--home", home]
+    try:
+        flags = subprocess.check_output([*script, "start", "--rest-port=0", "--job-port=0"]).split()
+        print("\n### CPU time on Flink: the driver, four JVMs and the workers\n")
+        print("| | Local | Its start-up | Flink | Its start-up | Flink / local, start-up aside |")
+        print("|---|--:|--:|--:|--:|--:|")
+        for name, job in jobs.items():
+            command = tokenflow(*job, "--separator", SEPARATOR, "-o", bench.out)
+            costs = []
+            for runner in [], [flag.decode() for flag in flags]:
+                _cpu_seconds(bench, home, [*command, tiny, *runner])  # to warm the JVMs and caches
+                costs += [
+                    _cpu_seconds(bench, home, [*command, *runner, *i]) for i in (files, [tiny])
+                ]
+            ratio = (costs[2] - costs[3]) / (costs[0] - costs[1])
+            print(
+                f"| {name} | {' | '.join(f'{s:.1f} s' for s in costs)} | {ratio:.2f} |", flush=True
+            )
+    finally:
+        subprocess.run([*script, "stop"], check=True)
+
+
+def _cpu_seconds(bench: Bench, home: Path, command: list[object]) -> float:
+    jvms = [psutil.Process(int(record.read_text())) for record in home.glob("*.pid")]
+
+    def used() -> float:
+        # A worker's time passes to its TaskManager once it has ended.
+        psutil.wait_procs([worker for jvm in jvms for worker in jvm.children()], timeout=60)
+        return sum(sum(jvm.cpu_times()[:4]) for jvm in jvms)
+
+    before = used()
+    driver = bench.measure(Entry("tokenflow", command)).cpu_seconds
+    return driver + (used() - before if "--runner=FlinkRunner" in command else 0)
