@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from tokenflow import sources, storage, workspace
-from tokenflow.console import log
+from tokenflow.console import log, results
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.pipelines import repack
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.pipelines.steps import Step, Steps
+from tokenflow.pipelines.watch import watch
 from tokenflow.settings import EncodeSettings, Sharding
 from tokenflow.shards import history, manifest, mixing, publish, summary
 from tokenflow.shards.accounts import Totals
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.layout import choose_ids
+from tokenflow.shards.layout import choose_ids, name_for_readers
 from tokenflow.shards.manifest import Input, Manifest, Tokens
 from tokenflow.shards.mixing import Source
 from tokenflow.shards.pieces import Piece, Span, Store
@@ -47,33 +48,21 @@ def encode(
     started = time.monotonic()
     parsed = EncodeSettings.parse(settings)
     named = mixing.parse_sources(inputs, parsed)
-    if parsed.append:
-        history.check_appendable(parsed, named, "--append")
+    if parsed.append or parsed.watch:
+        history.check_appendable(parsed, named, "--watch" if parsed.watch else "--append")
     folder = storage.absolute(output)
     if not storage.is_remote(folder) and Path(folder).is_file():
         raise UsageError(f"{output} is a file. The output is a folder.")
     loaded = as_tokenizer(tokenizer)
     ids = choose_ids(loaded, parsed)
+    name = name_for_readers(tokenizer) or storage.join(folder, manifest.TOKENIZER)
     with running_job(parsed, storage.join(folder, workspace.NAME)) as runner:
         publish.finish(runner.job.scratch, folder)
-        job = Encoding(runner, parsed, loaded, name_for_readers(tokenizer, folder), ids, folder)
-        result = job.run(dict(map(job.find, named)))
+        job = Encoding(runner, parsed, loaded, name, ids, folder)
+        result = watch(job, named) if parsed.watch else job.run(job.find(named))
     if not parsed.quiet:
-        log.info(summary.describe(result, str(output), time.monotonic() - started))
+        results.info(summary.describe(result, str(output), time.monotonic() - started))
     return result
-
-
-def name_for_readers(tokenizer: Tokenizer | storage.Location, output: str) -> str:
-    """What a trainer should pass to `AutoTokenizer.from_pretrained`: a folder or a model name."""
-    if not isinstance(tokenizer, Tokenizer):
-        location = storage.absolute(tokenizer)
-        if not storage.exists(location):
-            return str(tokenizer)
-        if storage.is_folder(location):
-            return location
-        if location.endswith("/tokenizer.json"):
-            return location.rpartition("/")[0]
-    return storage.join(output, manifest.TOKENIZER)
 
 
 class Encoding:
@@ -92,15 +81,20 @@ class Encoding:
         self.tokenizer, self.tokenizer_name = tokenizer, tokenizer_name
         self.store = Store(runner.job.scratch, ids)
         self.steps = Steps(runner, self.store)
-        self.encoder = Encoder(ship(tokenizer, runner.job), ids, settings.val_fraction)
         self.old = publish.published(output)
 
-    def find(self, source: Source) -> tuple[Source, list[File]]:
-        corpus = sources.find(source.inputs, source.reading, self.store.folder, self.output)
-        if corpus.counts:
-            name = corpus.counts[0] if isinstance(corpus.counts[0], str) else "An input"
-            raise UsageError(f"{name} holds counts, not text. Only `train` takes counts.")
-        return replace(source, reading=corpus.reading), corpus.files
+    def find(self, named: Sequence[Source]) -> Files:
+        files, arriving = {}, self.settings.watch
+        for source in named:
+            corpus = sources.find(
+                source.inputs, source.reading, self.store.folder, self.output, arriving
+            )
+            if corpus.counts:
+                name = corpus.counts[0] if isinstance(corpus.counts[0], str) else "An input"
+                raise UsageError(f"{name} holds counts, not text. Only `train` takes counts.")
+            self.steps.runner.check_reach(corpus.files)
+            files[replace(source, reading=corpus.reading)] = corpus.files
+        return files
 
     def run(self, files: Files) -> Manifest:
         if not self.old or self.settings.overwrite:
@@ -120,8 +114,7 @@ class Encoding:
                 f"{self.output} holds shards made {difference}. "
                 "Pass --overwrite to replace them, or --append to add new files."
             )
-        for stored in self.old.files():
-            check_size(self.output, stored)
+        storage.each(partial(check_size, self.output), self.old.files())
         log.info("The output is up to date.")
         return self.old
 
@@ -154,7 +147,7 @@ class Encoding:
         pieces = self._encode(files, len(earlier), totals)
         for source, own in totals.items():
             sources.account(own.ledger, source.reading)
-        if not pieces and not base:
+        if not pieces and not base and not self.settings.watch:
             raise DataError("The inputs hold no documents: every record is empty or was skipped.")
 
         streams, seed = self._streams(pieces, totals), self.sharding.shuffle
@@ -167,12 +160,14 @@ class Encoding:
         publication.add_tokenizer(self.tokenizer)
         self.old = publication.publish(
             self.old,
+            complete=not self.settings.watch,
             tokenizer=self.tokenizer.fingerprint,
             settings=self.sharding,
             sources=tuple(own.account(base) for own in totals.values()),
             inputs=inputs,
         )
-        summary.warn(self.old)
+        if not self.settings.watch:
+            summary.warn(self.old)
         return self.old
 
     def _encode(
@@ -186,12 +181,15 @@ class Encoding:
             facts = (task, seen[task], history.essentials(source.reading))
             steps.append(Step((task, source.reading), sum(part.size for part in task), facts))
         shared = (self.tokenizer.fingerprint, self.sharding.val_fraction)
-        write = partial(self.encoder.write, self.store)
-        results = self.steps.run("Encoding", write, Encoded, steps, shared, "B")
+        shipped = ship(self.tokenizer, self.steps.runner.job)
+        write = partial(
+            Encoder(shipped, self.store.ids, self.sharding.val_fraction).write, self.store
+        )
+        encoded = self.steps.run("Encoding", write, Encoded, steps, shared, "B")
 
-        places = origins([task for _, task in tasks], [r.records for r in results], first_file)
+        places = origins([task for _, task in tasks], [r.records for r in encoded], first_file)
         pieces = []
-        for (source, _), result, own in zip(tasks, results, places, strict=True):
+        for (source, _), result, own in zip(tasks, encoded, places, strict=True):
             totals[source].add(result.ledger, sum(p.tokens for p in result.pieces.values()))
             pieces += [(source, s, replace(p, origins=own)) for s, p in result.pieces.items()]
         return pieces

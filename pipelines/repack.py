@@ -34,8 +34,7 @@ def into_shards(
         packed = _for_blocks(steps, "Packing", pack, Piece, blocks, sharding.sequence_length)
         streams = {group: [piece.whole() for piece in packed[group]] for group in packed}
     plans = {group: assemble.plan(stream, sharding) for group, stream in streams.items()}
-    shards = _for_blocks(steps, "Writing shards", assembler, Assembled, plans, assembler)
-    return {group: [shard for shard in shards[group] if shard.piece.tokens] for group in shards}
+    return _for_blocks(steps, "Writing shards", assembler, Assembled, plans, assembler)
 
 
 def mix(

@@ -48,8 +48,6 @@ class Steps:
         unit: str = " tokens",
     ) -> list[R]:
         """`function(argument, stem, job)` for each step. It names its files after `stem`."""
-        if not steps:
-            return []
         shared = fingerprint(__version__, label, self.store.ids, facts)
         tasks = [(s.argument, s.size, f"pieces/{fingerprint(shared, s.facts)}") for s in steps]
         once = functools.partial(_once, function, result, self.store)

@@ -36,11 +36,11 @@ def verify(folder: storage.Location, inputs: Any = None, **settings: Any) -> Man
     splits = [Shards(folder, manifest, split, None) for split in ("train", "val")]
     tokenizer = splits[0].tokenizer
     with running_job(running, None) as runner:
-        files = None if inputs is None else _match(manifest, inputs, runner.job.scratch, folder)
+        files = None if inputs is None else _match(manifest, inputs, runner, folder)
         tasks = [(side, n) for side, shards in enumerate(splits) for n in range(len(shards.shards))]
         check = functools.partial(_check, splits, files is not None)
         size = sum(shard.data.size for shard in manifest.shards)
-        sums = runner.map(check, tasks, "Checking", size) if tasks else []
+        sums = runner.map(check, tasks, "Checking", size)
         if files is not None:
             encoder = Encoder(
                 ship(tokenizer, runner.job), manifest.ids, manifest.settings.val_fraction
@@ -58,10 +58,11 @@ def _check(splits: list[Shards], summing: bool, task: tuple[int, int], job: Job)
     return sums
 
 
-def _match(manifest: Manifest, inputs: Any, scratch: str, folder: str) -> list[File]:
+def _match(manifest: Manifest, inputs: Any, runner: Runner, folder: str) -> list[File]:
     """A file for each of the manifest's inputs: by path, or if they have moved, by position."""
     reading = Reading.parse(manifest.sources[0].reading)
-    given = sources.find(inputs, reading, scratch, folder).files
+    given = sources.find(inputs, reading, runner.job.scratch, folder).files
+    runner.check_reach(given)
     by_place = {history.as_input(file, None).identity[1]: file for file in given}
     wanted = [entry.identity[1] for entry in manifest.inputs]
     if set(wanted) == set(by_place):

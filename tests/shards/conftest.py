@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 import tokenflow
@@ -12,6 +14,27 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("tokenflow.shards.packing.BLOCK_TOKENS", 8000)
     monkeypatch.setattr("tokenflow.shards.shuffle.BLOCK_TOKENS", 5000)
     monkeypatch.setattr("tokenflow.shards.shuffle.MAX_PILES", 3)
+
+
+@pytest.fixture
+def on_beam():
+    """Ask for this to run the real pipelines."""
+
+
+@pytest.fixture(autouse=True)
+def plain_runner(request, monkeypatch):
+    """Building a pipeline costs far more than a small job, so most tests use a loop.
+
+    Like a cluster, it pickles all that it passes, and keeps no order.
+    """
+
+    def run(runner, function, tasks, *progress):
+        function, tasks = pickle.loads(pickle.dumps((function, tasks)))
+        results = [function(task, runner.job) for task in reversed(tasks)]
+        return pickle.loads(pickle.dumps(results[::-1]))
+
+    if "on_beam" not in request.fixturenames:
+        monkeypatch.setattr("tokenflow.pipelines.runner.Runner.map", run)
 
 
 @pytest.fixture

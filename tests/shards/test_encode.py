@@ -35,8 +35,14 @@ def test_native_shards_open_with_numpy_alone(encode, out, texts):
     assert set(contents(out)) == {"manifest.json", *(file.path for file in manifest.files())}
 
 
-@pytest.mark.parametrize("settings", [{}, {"shuffle": 1, "val_fraction": 0.2, "format": "olmo"}])
-def test_any_number_of_workers_writes_the_same_bytes(encode, tmp_path, settings):
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        pytest.param({"shuffle": 1, "val_fraction": 0.2, "format": "olmo"}, marks=pytest.mark.slow),
+    ],
+)
+def test_any_number_of_workers_writes_the_same_bytes(on_beam, encode, tmp_path, settings):
     for workers in (1, 2, 5):
         encode(output=tmp_path / str(workers), workers=workers, **settings)
     assert contents(tmp_path / "1") == contents(tmp_path / "2") == contents(tmp_path / "5")
@@ -152,12 +158,12 @@ def test_windows_run_across_shards(encode, out, texts, stride):
     assert windows[0].flags.writeable
 
 
-def test_the_commands(cli, saved, tmp_path, out):
+def test_the_commands(on_beam, cli, saved, tmp_path, out):
     path = write_jsonl(tmp_path / "in.jsonl", ["one", "", "två\x1b"])
     done = cli("encode", path, "-t", saved, "-o", out)
     assert done.returncode == 0
-    assert "2 documents and 10 tokens" in done.stderr
-    assert "1 skipped as empty" in done.stderr
+    assert "2 documents and 10 tokens" in done.stdout
+    assert "1 skipped as empty" in done.stdout
     assert cli("decode", out).stdout == "one\ntvå\x1b\n"
     line = json.loads(cli("decode", out, "--document", 1, "--json").stdout)
     assert line == {"document": 1, "file": str(path), "row": 2, "text": "två\x1b"}

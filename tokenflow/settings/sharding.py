@@ -70,6 +70,10 @@ class Writing(Settings):
 
     overwrite: bool = Field(False, description="replace a finished output")
     append: bool = Field(False, description="add new input files to a finished output")
+    watch: bool = Field(False, description="keep adding new input files as they arrive")
+    settle_seconds: Annotated[float, Flag("SECONDS")] = Field(
+        10.0, gt=0, le=86_400, description="how long a watched file must rest before it is taken"
+    )
 
     @model_validator(mode="after")
     def _check_writing(self) -> "Writing":

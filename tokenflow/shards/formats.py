@@ -53,6 +53,7 @@ class Format:
     cuts_documents: bool = False
     marks_starts: bool = False
     reads_rows: bool = True
+    names_tokenizer: bool = False  # for `AutoTokenizer` to load
 
     @property
     def is_one_file(self) -> bool:
@@ -170,6 +171,7 @@ FORMATS = {
             ".ds.index": lambda shard: shard.bounds[1:].astype("<u8").tobytes(),
             ".ds.metadata": _datatrove_metadata,
         },
+        names_tokenizer=True,
     ),
     "olmo": Format("{split}/part-{number:05}", ".npy", beside={".csv.gz": _olmo_documents}),
 }

@@ -68,6 +68,8 @@ def check_appendable(sharding: Sharding, sources: Sequence[Source], flag: str) -
         raise UsageError(
             f"{flag} cannot add to {sharding.format}'s one file. Use another --format."
         )
+    if any(isinstance(source.reading.sample, int) for source in sources):
+        raise UsageError(f"With {flag} the corpus grows, so give --sample as a fraction.")
     if sharding.shuffle is not None or sources[0].weight:
         raise UsageError(
             f"{flag} cannot add to a shuffle or a mix, which spans the whole corpus. "

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from tokenflow import storage
 from tokenflow.errors import UsageError
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import Tokens
 from tokenflow.tokenizer import Tokenizer
+
+SHARD_TOKENS = 10**8  # in a native shard, where pieces cannot serve as they are
 
 
 def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> Tokens:
@@ -25,6 +28,16 @@ def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> Tokens:
         before, after = after if before is None else before, None
     dtype = _dtype(tokenizer.vocab_size, sharding)
     return Tokens(dtype=dtype, vocab_size=tokenizer.vocab_size, before=before, after=after, pad=pad)
+
+
+def name_for_readers(tokenizer: Tokenizer | storage.Location) -> str | None:
+    """What `AutoTokenizer.from_pretrained` would take for it: a model's name, or a folder."""
+    if isinstance(tokenizer, Tokenizer):
+        return None
+    location = storage.absolute(tokenizer).removesuffix("/tokenizer.json")
+    if not storage.exists(location):
+        return str(tokenizer)
+    return location if storage.exists(storage.join(location, "tokenizer.json")) else None
 
 
 def _marker(tokenizer: Tokenizer, name: str | None, own: int | None, kind: str, remedy: str) -> int:
@@ -70,7 +83,7 @@ def shard_sizes(sharding: Sharding) -> tuple[int | None, int]:
     format = FORMATS[sharding.format]
     size = sharding.shard_tokens or format.shard_tokens
     if size is None and (sharding.sequence_length or sharding.min_shard_tokens):
-        size = 10**8
+        size = SHARD_TOKENS
     if size is None:
         return None, 1
     least = sharding.min_shard_tokens or min(format.min_shard_tokens, size)

@@ -102,6 +102,7 @@ class Manifest(Record):
     """A finished output. `Manifest.load(folder)` reads it."""
 
     complete: bool = True  # false only while `--watch` may still add to it
+    job: str | None = None  # which WriteShards wrote it
     tokenizer: str  # its fingerprint
     settings: Sharding
     ids: Tokens

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from numbers import Number
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -31,10 +32,12 @@ class _Described(Reading):
 def parse_sources(inputs: Any, settings: EncodeSettings) -> list[Source]:
     """A plain dict names its sources. Each is inputs, or a dict of them and their own settings."""
     reading = settings.only(Reading)
-    if type(inputs) is dict and not any(isinstance(value, int) for value in inputs.values()):
+    if type(inputs) is dict and not any(isinstance(value, Number) for value in inputs.values()):
         sources = [_parse_source(name, value, reading) for name, value in inputs.items()]
     else:
         sources = [Source(None, inputs, reading)]
+    if not sources:
+        raise UsageError("There are no sources to encode.")
     unweighted = [source.name for source in sources if source.weight is None]
     if 0 < len(unweighted) < len(sources):
         raise UsageError(f"Source {unweighted[0]} has no weight. Give one to each source, or none.")

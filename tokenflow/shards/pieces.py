@@ -104,8 +104,10 @@ def read_index(location: str) -> pa.Table:
 def read_tokens(location: str, dtype: str, offset: int, count: int) -> Array:
     size = count * np.dtype(dtype).itemsize
     if storage.is_remote(location):
-        data = storage.filesystem(location).cat_file(location, offset, offset + size)
-        return np.frombuffer(data, dtype, count)
+        with storage.reaching(location) as system:
+            return np.frombuffer(
+                system.cat_file(location, start=offset, end=offset + size), dtype, count
+            )
     with storage.open_binary(location) as file:
         file.seek(offset)
         return np.frombuffer(file.read(size), dtype, count)

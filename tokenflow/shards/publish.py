@@ -5,8 +5,7 @@ Once the journal exists, whichever run finds it carries it out.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from pydantic import ValidationError
 
 from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError
+from tokenflow.interchange.exporting import write_beside
 from tokenflow.shards.assemble import Assembled
 from tokenflow.shards.formats import Format
 from tokenflow.shards.manifest import (
@@ -56,7 +56,8 @@ class Publication:
         numbers = Counter((shard.source, shard.split) for shard in self.shards)
         for (source, split), assembled in groups.items():
             folder = f"{source}/" if source else ""
-            for number, shard in enumerate(assembled, numbers[source, split]):
+            filled = [shard for shard in assembled if shard.piece.tokens]
+            for number, shard in enumerate(filled, numbers[source, split]):
                 stem, piece = self.format.stem.format(split=split, number=number), shard.piece
                 entry = Shard(
                     split=split,
@@ -79,6 +80,8 @@ class Publication:
         if not self.base:
             with TemporaryDirectory(prefix="tokenflow-") as folder:
                 tokenizer.save(folder)
+                if self.format.names_tokenizer:
+                    write_beside(tokenizer, folder)
                 for path in sorted(Path(folder).iterdir()):
                     self._add_extra(f"{TOKENIZER}/{path.name}", path.read_bytes())
 
@@ -153,20 +156,10 @@ def finish(workspace: str, output: str) -> None:
     if storage.exists(draft):
         if journal.withdraw:
             storage.remove(storage.join(output, NAME))
-        _each(move, journal.moves, output)
-        _each(partial(_remove, output), journal.removals, output)
+        storage.each(move, journal.moves)
+        storage.each(partial(_remove, output), journal.removals)
         storage.move(draft, storage.join(output, NAME))
     storage.remove(location)
-
-
-def _each(function: Callable[[str], None], paths: Iterable[str], output: str) -> None:
-    """A bucket is slow to answer, but takes many requests at once."""
-    if storage.is_remote(output):
-        with ThreadPoolExecutor(32) as pool:
-            list(pool.map(function, paths))
-    else:
-        for path in paths:
-            function(path)
 
 
 def _remove(output: str, path: str) -> None:

@@ -65,8 +65,9 @@ def damaged(location: str, reason: str) -> DataError:
 def check_size(folder: str, stored: Stored) -> None:
     location = storage.join(folder, stored.path)
     try:
-        size = storage.filesystem(location).size(location)
-    except (FileNotFoundError, NotADirectoryError):
+        with storage.reaching(location) as system:
+            size = system.size(location)
+    except FileNotFoundError:
         raise damaged(location, "is missing") from None
     if size != stored.size:
         raise damaged(location, f"has {size:,} bytes where the manifest says {stored.size:,}")

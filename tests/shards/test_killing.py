@@ -1,0 +1,32 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.shards.corpus import contents, some_texts, write_jsonl
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("trials", "flags"), [(12, []), (8, ["--shuffle", "1", "--format", "megatron"])]
+)
+def test_a_killed_job_resumes_to_the_same_bytes(tmp_path, saved, trials, flags):
+    corpus = write_jsonl(tmp_path / "in.jsonl", some_texts(1000, longest=800))
+    killer = [sys.executable, "-m", "tests.shards.killer", tmp_path, str(trials)]
+    done = subprocess.run(
+        [*killer, corpus, "-t", saved, "--val-fraction", "0.1", *flags],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    assert "run the same command to resume" in done.stderr
+    lines = [line.split()[1:] for line in done.stdout.splitlines() if line.startswith("statuses")]
+    statuses = [int(status) for line in lines for status in line]
+    assert statuses.count(-signal.SIGKILL) >= trials
+    assert 130 in statuses
+    for trial in range(trials):
+        assert contents(tmp_path / str(trial)) == contents(tmp_path / "whole")
