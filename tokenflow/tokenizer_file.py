@@ -43,6 +43,7 @@ class _Native(_Common):
     splitting: Splitting
     stop_list: tuple[Id, ...] = ()
     whole: tuple[Id, ...] = ()
+    continuing: tuple[Id, ...] = ()
     tokens: list[str]  # in GPT-2's byte alphabet
     merges: list[Id] = Field(default_factory=list)  # left, right and merged ids, end to end
     scores: tuple[float, ...] = ()
@@ -82,6 +83,7 @@ def _describe(tokenizer: Tokenizer) -> dict[str, Any]:
         "added": [asdict(token) for token in vocabulary.added],
         "stop_list": vocabulary.stop_list,
         "whole": vocabulary.whole,
+        "continuing": vocabulary.continuing,
         "tokens": list(map(spell, vocabulary.tokens)),
         "merges": vocabulary.merges.ravel().tolist(),
         "scores": vocabulary.scores,
@@ -108,6 +110,7 @@ def _native(saved: _Native) -> Tokenizer:
         whole=saved.whole,
         stop_list=saved.stop_list,
         added=saved.added,
+        continuing=saved.continuing,
     )
     return Tokenizer(
         vocabulary,
@@ -137,6 +140,7 @@ def listing(tokenizer: Tokenizer) -> str:
     shown = [f"[{printable(token)}]" for token in vocabulary.spellings.to_bytes()]
     merges = zip(*vocabulary.merges[::-1].T.tolist(), strict=True)
     origins = {merged: f"{shown[left]} + {shown[right]}" for left, right, merged in merges}
+    origins |= dict.fromkeys(vocabulary.continuing, "continues")
     origins |= dict.fromkeys(vocabulary.stop_list, "stop list")
     origins |= {token.id: "special" if token.special else "added" for token in vocabulary.added}
     return "".join(

@@ -6,11 +6,12 @@ from itertools import islice
 
 import numpy as np
 
-from tokenflow import algorithms, encoders
+from tokenflow import algorithms, encoders, extending
 from tokenflow.algorithms import byte
 from tokenflow.counts import ChunkCounts
 from tokenflow.settings import TrainSettings
 from tokenflow.settings.splitting import Splitting
+from tokenflow.shared_ids import with_shared_stop_list
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import Vocabulary
 
@@ -21,14 +22,19 @@ def train_tokenizers(
     """One for each size, in the order given. `advance` is told of tokens as they are learned."""
     if settings.algorithm == "byte":
         return [byte.from_settings(settings)]
+    if settings.extend is not None:
+        return extending.extend(counts, settings, advance)
     algorithm = algorithms.resolve(settings.algorithm)
     stop_list, counts = _take_stop_list(counts, settings.stop_list_size)
-    reserved = len(stop_list) + len(settings.all_special_tokens)
     tokenizers = []
     for size in settings.vocab_size:
-        vocabulary = algorithm.train(counts, size - reserved, settings, advance)
-        if stop_list:
-            vocabulary = vocabulary.with_stop_list(stop_list)
+        room = size - len(settings.all_special_tokens)
+        if settings.stop_list_shared_ids:
+            learned = algorithm.train(counts, room, settings, advance)
+            vocabulary = with_shared_stop_list(learned, stop_list, room)
+        else:
+            learned = algorithm.train(counts, room - len(stop_list), settings, advance)
+            vocabulary = learned.with_stop_list(stop_list) if stop_list else learned
         tokenizers.append(finish(vocabulary, counts.splitting, settings))
     return tokenizers
 

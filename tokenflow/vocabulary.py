@@ -12,6 +12,7 @@ from tokenflow.errors import DataError
 from tokenflow.ragged import Array, Ragged, read_only
 
 MAX_IDS = 1 << 24  # sixty times the largest vocabularies in use
+MAX_SCORE = 1e100  # so that no sum of scores overflows
 BYTES = tuple(bytes([byte]) for byte in range(256))
 
 
@@ -38,14 +39,17 @@ class Vocabulary:
     whole: tuple[int, ...] = ()  # ids that are used at once for a chunk that they spell
     stop_list: tuple[int, ...] = ()  # the same, and never used otherwise
     added: tuple[AddedToken, ...] = ()
+    continuing: tuple[int, ...] = ()  # WordPiece's ids for all but the start of a chunk
 
     def __post_init__(self) -> None:
         merges = np.asarray(self.merges, np.int64).reshape(-1, 3)
         object.__setattr__(self, "merges", read_only(merges))
         self._check_added()
-        if self.scores and (len(self.scores) != len(self.tokens) or np.isnan(self.scores).any()):
-            raise DataError("There must be one score for each token.")
-        used = np.concatenate([merges.ravel(), np.array(self.whole + self.stop_list, np.int64)])
+        sound = len(self.scores) == len(self.tokens) and (np.abs(self.scores) <= MAX_SCORE).all()
+        if self.scores and not sound:
+            raise DataError("There must be one finite score for each token.")
+        listed = np.array(self.whole + self.stop_list + self.continuing, np.int64)
+        used = np.concatenate([merges.ravel(), listed])
         defined = np.array([*map(bool, self.tokens), False])
         if not (known := defined[np.clip(used, -1, len(self.tokens))]).all():
             raise DataError(f"Token {used[~known][0]} is used but never defined.")
@@ -105,4 +109,5 @@ class Vocabulary:
             merges=self.merges + count * (self.merges >= 256),
             scores=self.scores and (*self.scores[:256], *[0.0] * count, *self.scores[256:]),
             stop_list=tuple(range(256, 256 + count)),
+            continuing=tuple(id + count for id in self.continuing),
         )

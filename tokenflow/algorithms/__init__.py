@@ -15,11 +15,14 @@ if TYPE_CHECKING:
 
 _LEARNING = ("stop_list_size", "max_token_length")
 _BATCHING = ("batches", "max_batch_size", "cap_divisor")
+_EXTENDING = ("extend", "stop_list_shared_ids")
 
 # Each algorithm, with its options. A setting that is listed for one is refused for the others.
 OPTIONS = {
-    "bpe": (*_LEARNING, *_BATCHING, "min_pair_count", "runs"),
+    "bpe": (*_LEARNING, *_BATCHING, "min_pair_count", "runs", *_EXTENDING),
     "byte": ("bos_id", "eos_id"),
+    "wordpiece": (*_LEARNING, "min_pair_count", "pair_score"),
+    "unigram": _LEARNING,
 }
 NAMES = tuple(OPTIONS)
 

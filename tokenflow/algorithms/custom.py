@@ -13,6 +13,7 @@ import numpy as np
 
 from tokenflow.algorithms import name_of
 from tokenflow.errors import TokenflowError
+from tokenflow.lattice import rounded
 from tokenflow.vocabulary import BYTES, Vocabulary
 
 if TYPE_CHECKING:
@@ -79,7 +80,8 @@ def _vocabulary(learned: list[Any] | Mapping[Any, Any]) -> Vocabulary:
         if not (isinstance(score, int | float | np.number) and isfinite(score)):
             raise ValueError(f"the score {score!r} for {token!r}. Give each a finite number")
     lowest = min(learned.values(), default=0) - _UNSCORED
-    return Vocabulary(tokens, scores=tuple(float(learned.get(token, lowest)) for token in tokens))
+    scores = np.array([learned.get(token, lowest) for token in tokens], float)
+    return Vocabulary(tokens, scores=tuple(rounded(scores).tolist()))
 
 
 def _from_merges(pairs: list[Any]) -> Vocabulary:

@@ -86,3 +86,10 @@ class Merging:
             self._lengths,
             self._longest,
         )
+
+
+def token_counts(words: Ragged, weights: Array, size: int) -> Array:
+    """How often each of `size` tokens occurs in the weighted words."""
+    counts = np.zeros(size, np.int64)
+    np.add.at(counts, words.flat, np.repeat(weights, words.lengths))
+    return counts

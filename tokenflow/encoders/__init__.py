@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 from tokenflow.errors import UsageError, suggest
 
 if TYPE_CHECKING:
-    from tokenflow.ragged import Ragged
+    from tokenflow.ragged import Array, Ragged
+    from tokenflow.settings.encoding import Sampling
     from tokenflow.vocabulary import Vocabulary
 
 GENERAL = ("longest", "fewest", "ungreedy2", "ungreedy3")  # these run any vocabulary
-NAMES = ("merges", *GENERAL)
+NAMES = ("merges", "wordpiece", "viterbi", *GENERAL)
+SAMPLED = {"dropout": "merges", "alpha": "viterbi"}  # these have `build_sampler` as well
 
 # A row of uint32 ids for each chunk. Threads share one, so it keeps no state.
 Encoder = Callable[["Ragged"], "Ragged"]
+Sampler = Callable[["Ragged", "Array"], "Ragged"]  # the same, given a uint64 seed for each chunk
 
 
 def check(name: str) -> str:
@@ -25,10 +28,30 @@ def check(name: str) -> str:
     return name
 
 
+def check_runs(name: str, vocabulary: Vocabulary, sampling: Sampling) -> None:
+    """Refuse an encoder that needs what the vocabulary lacks, or that cannot sample so."""
+    # Bytes and whole chunks need no merges.
+    plain = name == "merges" and not (vocabulary.scores or vocabulary.continuing)
+    if check(name) not in (*GENERAL, own(vocabulary)) and not plain:
+        usable = ", ".join(dict.fromkeys([own(vocabulary), *GENERAL]))
+        raise UsageError(f"The encoder {name} cannot run this vocabulary. Use {usable}.")
+    for option, needed in SAMPLED.items():
+        if getattr(sampling, option) is not None and name != needed:
+            raise UsageError(f"{option} needs the encoder {needed}, and this tokenizer has {name}.")
+
+
 def own(vocabulary: Vocabulary) -> str:
     """The rule that uses all that the vocabulary knows."""
-    return "merges" if len(vocabulary.merges) else "viterbi" if vocabulary.scores else "longest"
+    if vocabulary.continuing:
+        return "wordpiece"
+    if vocabulary.scores:
+        return "viterbi"
+    return "merges" if len(vocabulary.merges) else "longest"
 
 
 def build(name: str, vocabulary: Vocabulary) -> Encoder:
     return import_module(f"{__name__}.{name}").build(vocabulary)
+
+
+def build_sampler(name: str, vocabulary: Vocabulary, strength: float) -> Sampler:
+    return import_module(f"{__name__}.{name}").build_sampler(vocabulary, strength)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tokenflow.kernels.jit import Array, kernel
+from tokenflow.kernels.chance import uniform
+from tokenflow.kernels.jit import Array, Word, kernel
 from tokenflow.kernels.pairmap import ABSENT, pair_key, slot_of
 
 _NEVER = 1 << 62
@@ -27,11 +28,14 @@ def encode(
     ends: Array,
     links: Array,
     tree: Array,
+    chance: tuple[float, Array, Array],
 ) -> None:
     """Write each chunk's ids, and where they end. Bytes whose id is negative are dropped.
 
-    `links` and `tree` are scratch space, two items for each byte of the longest chunk.
+    `links` and `tree` are scratch space, two items for each byte of the longest chunk. `chance`
+    is the dropout; unless that is zero, a seed for each chunk and as much scratch space again.
     """
+    dropout, seeds, skipped = chance
     for chunk in range(len(bounds) - 1):
         tokens = ids[ends[chunk] :]
         size = 0
@@ -39,17 +43,29 @@ def encode(
             tokens[size] = byte_ids[byte]
             size += byte_ids[byte] >= 0
         if size > 1:
-            size = _merge(tokens, size, merges, table, links, tree)
+            seed = seeds[chunk] if dropout else np.uint64(0)
+            size = _merge(tokens, size, merges, table, links, tree, (dropout, seed, skipped))
         ends[chunk + 1] = ends[chunk] + size
 
 
 @kernel
-def _merge(tokens: Array, size: int, merges: Array, table: Array, links: Array, tree: Array) -> int:
+def _merge(
+    tokens: Array,
+    size: int,
+    merges: Array,
+    table: Array,
+    links: Array,
+    tree: Array,
+    chance: tuple[float, Word, Array],
+) -> int:
     """Merge in place, in time n log n. Returns the number of tokens left.
 
     Leaf `size + i` of the tree holds the rank and place of the pair at `i`, and every other node
-    the least of its two children: so the root is the next merge.
+    the least of its two children: so the root is the next merge. A merge that is dropped sits
+    out until another has been made.
     """
+    dropout, seed, skipped = chance
+    turn = waiting = 0
     before, after = links[:size], links[size:]
     for at in range(size):
         before[at], after[at] = at - 1, at + 1
@@ -58,7 +74,15 @@ def _merge(tokens: Array, size: int, merges: Array, table: Array, links: Array, 
         tree[node] = min(tree[2 * node], tree[2 * node + 1])
     while tree[1] != _NEVER:
         at = tree[1] & 0xFFFFFFFF
+        turn += 1
+        if dropout and uniform(seed, turn) < dropout:
+            skipped[waiting], waiting = tree[1], waiting + 1
+            _update(tree, size + at, _NEVER)
+            continue
         tokens[at] = merges[tree[1] >> 32, 2]
+        while waiting:
+            waiting -= 1
+            _update(tree, size + (skipped[waiting] & 0xFFFFFFFF), skipped[waiting])
         _update(tree, size + after[at], _NEVER)
         after[at] = after[after[at]]
         if after[at] < size:

@@ -56,6 +56,9 @@ class Training(Settings):
     runs: Literal["overlapping", "disjoint"] = Field(
         "overlapping", description="bpe: whether aaaaa holds four pairs, or two as in BatchBPE"
     )
+    pair_score: Literal["likelihood", "frequency"] = Field(
+        "likelihood", description="wordpiece: merge by count(xy) / (count(x) count(y)), or by count"
+    )
     bos_id: Count = Field(256, description="byte: the id that begins a document")
     eos_id: Count = Field(257, description="byte: the id that ends a document")
     verbose: bool = Field(False, description="report each batch or round of training")
@@ -102,10 +105,11 @@ class Training(Settings):
             raise ValueError("A vocab_size is given twice. Name each once")
         if not self.vocab_size and self.algorithm != "byte":
             raise ValueError("The setting vocab_size is required, as in --vocab-size 32768")
-        least = 256 + self.reserved
+        single = 512 if self.algorithm == "wordpiece" else 256  # each byte starts, and continues
+        least = single + self.reserved
         if min(self.vocab_size, default=least) < least:
             raise ValueError(
-                f"vocab_size {min(self.vocab_size)} is too small: the 256 bytes, the stop list and "
-                f"the special tokens need at least {least}"
+                f"vocab_size {min(self.vocab_size)} is too small: the {single} ids of bytes, the "
+                f"stop list and the special tokens need at least {least}"
             )
         return self
