@@ -57,7 +57,9 @@ class AddedTokens:
             starts[match], stops[match] = _widened(
                 texts, starts[match], stops[match], self._tokens[which[match]]
             )
-        # What one token swallowed is not there for the next; a dropped match is now empty.
+        keep = starts < stops
+        starts, stops, which = starts[keep], stops[keep], which[keep]
+        # What one token swallowed is not there for the next.
         starts[1:] = np.maximum(starts[1:], np.maximum.accumulate(stops)[:-1])
         keep = starts < stops
         return starts[keep], stops[keep], self._ids[which[keep]]
@@ -67,13 +69,15 @@ def _widened(texts: Ragged, start: int, stop: int, token: AddedToken) -> tuple[i
     """A match with the whitespace that it swallows; empty if it may not stand where it does."""
     import regex
 
+    from tokenflow.pinning import pinned
+
     row = np.searchsorted(texts.offsets, start, "right") - 1
     first, last = texts.offsets[row : row + 2]
     reach = 64
     while True:
         before = texts.values[max(first, start - reach) : start].tobytes().decode(errors="replace")
         after = texts.values[stop : min(last, stop + reach)].tobytes().decode(errors="replace")
-        if token.single_word and regex.search(r"\w", before[-1:] + after[:1]):
+        if token.single_word and regex.search(r"\w", pinned(before[-1:] + after[:1])):
             return start, start
         left = len(regex.match(r"\s*", before[::-1])[0].encode()) * token.lstrip
         right = len(regex.match(r"\s*", after)[0].encode()) * token.rstrip

@@ -122,7 +122,7 @@ class _InContext(StreamDecoder):
         if not text or text.endswith("\ufffd"):
             self._held = held
             return ""
-        self._shown, self._held = held, []
+        self._shown, self._held = held if text.strip() else self._shown + held, []
         return text
 
     def finish(self) -> str:

@@ -20,6 +20,7 @@ from tokenflow.interchange.common import (
     reading,
     to_json,
 )
+from tokenflow.settings.base import as_list
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken
 
@@ -110,9 +111,11 @@ def _markers(
 ) -> Iterator[tuple[Any, Any]]:
     """The start and end markers according to each file in turn. Few need to be opened."""
     yield config.get("bos_token"), config.get("eos_token")
-    texts = {str(id): text for text, id in tokenizer.special_tokens.items()}
+    texts = {id: text for text, id in tokenizer.special_tokens.items()}
     model = read_json(beside("config.json"))
-    yield texts.get(str(model.get("bos_token_id"))), texts.get(str(model.get("eos_token_id")))
+    ids = (next(iter(as_list(model.get(f"{end}_token_id"))), None) for end in ("bos", "eos"))
+    first, last = map(texts.get, ids)
+    yield first, last
     for step in steps_of(document.get("post_processor")):
         if "cls" in step:
             yield step["cls"][0], step["sep"][0]
