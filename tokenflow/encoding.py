@@ -14,6 +14,7 @@ from tokenflow.normalizing import normalize
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.split import split
+from tokenflow.transcoding import fold_case, in_charset
 from tokenflow.vocabulary import Vocabulary
 
 LOST_BYTES = "bytes that the tokenizer has no token for"
@@ -41,7 +42,7 @@ class TextEncoder:
         def encode_normalized(plain: Ragged) -> Ragged:
             if self._lossy and (lost := count_marked(plain.flat, self._missing)):
                 noted[LOST_BYTES] += lost
-            return self._encode_plain(plain)
+            return self._encode_plain(fold_case(plain, self._splitting))
 
         return self._early.encode(texts, allowed, encode_raw)
 
@@ -52,7 +53,7 @@ class TextEncoder:
         offsets = np.zeros(len(texts) + 1, np.int64)
         size = done = 0
         for chunks in split(texts, self._splitting):
-            ids, ends = self._threads.cache.encode(chunks, ids, size)
+            ids, ends = self._threads.cache.encode(in_charset(chunks, self._splitting), ids, size)
             reached = texts.offsets.searchsorted(chunks.offsets[-1], "right")
             offsets[done:reached] = ends[chunks.offsets.searchsorted(texts.offsets[done:reached])]
             size, done = ends[-1], reached

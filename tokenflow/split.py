@@ -12,6 +12,7 @@ from tokenflow.normalizing import normalize, to_bytes, to_text
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.table import BLOCK
+from tokenflow.transcoding import fold_case, in_charset
 
 # A custom pattern's time for one document, in CPU seconds. Sound ones take under 1 s per MB.
 PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
@@ -19,9 +20,10 @@ PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
 _DIGITS_PER_GROUP = {"single": 1, "threes": 3}
 
 
-def prepare(texts: Ragged, splitting: Splitting) -> Ragged:
-    """Documents as they are counted and encoded."""
-    return normalize(texts, splitting)
+def chunks_to_count(documents: Ragged, splitting: Splitting) -> Iterator[Ragged]:
+    """Blocks of chunks, spelled as a tokenizer with these settings will meet them."""
+    texts = fold_case(normalize(documents, splitting), splitting)
+    return (in_charset(chunks, splitting) for chunks in split(texts, splitting))
 
 
 def split(texts: Ragged, splitting: Splitting) -> Iterator[Ragged]:

@@ -20,6 +20,7 @@ from tokenflow.errors import DataError, UsageError, suggest
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT
+from tokenflow.transcoding import Restorer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 
 if TYPE_CHECKING:
@@ -186,15 +187,16 @@ class Tokenizer:
     ) -> tuple[list[int], list[tuple[int, int]]]:
         """The ids, and each token's span in `text`. Part of a character spans all of it."""
         ids, data = self.encode(text, allowed_special), _utf8(text)
-        spelled = self.vocabulary.spellings.take(ids)
-        if spelled.flat.tobytes() != data:
+        restorer, numbers = Restorer(self.vocabulary, self.splitting), np.array(ids, np.int64)
+        if restorer.feed(numbers, final=True) != data:
             raise UsageError(
                 "This tokenizer alters the text, so its tokens have no exact spans in it. "
                 "Ask for the offsets of decode(encode(text)) instead."
             )
-        starts, stops = spelled.offsets[:-1], spelled.offsets[1:]
+        starts, stops = restorer.spans(numbers)
         if isinstance(text, str):
-            begun = offsets_of(spelled.flat & 0xC0 != 0x80)  # characters begun before each byte
+            # How many characters are begun before each byte.
+            begun = offsets_of(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
             starts, stops = begun[starts + 1] - 1, begun[stops]
         return ids, list(zip(starts.tolist(), stops.tolist(), strict=True))
 
@@ -217,7 +219,7 @@ class Tokenizer:
         return self._text_encoder.encode(texts, allowed, noted)
 
     def _decode(self, ids: Array) -> bytes:
-        return self.vocabulary.spellings.take(ids).values.tobytes()
+        return Restorer(self.vocabulary, self.splitting).feed(ids, final=True)
 
     @cached_property
     def _text_encoder(self) -> TextEncoder:
@@ -282,15 +284,17 @@ class StreamDecoder:
     def __init__(self, tokenizer: Tokenizer, skip_special: bool, ignore_unknown: bool) -> None:
         self._tokenizer = tokenizer
         self._options = {"skip_special": skip_special, "ignore_unknown": ignore_unknown}
+        self._restorer = Restorer(tokenizer.vocabulary, tokenizer.splitting)
         self._characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def feed(self, ids: int | Ids) -> str:
-        data = self._tokenizer.decode_bytes(np.atleast_1d(ids), **self._options)
-        return self._characters.decode(data)
+        decode = self._tokenizer._decode if self._restorer.is_idle else self._restorer.feed
+        numbers = self._tokenizer._checked(np.atleast_1d(ids), **self._options)
+        return self._characters.decode(decode(numbers))
 
     def finish(self) -> str:
         """What was held back."""
-        return self._characters.decode(b"", final=True)
+        return self._characters.decode(self._restorer.feed(np.empty(0, int), final=True), True)
 
 
 def _utf8(text: str | bytes) -> bytes:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tokenflow.transforms.documents import ReadDocuments
+    from tokenflow.transforms.train import CountChunks, TrainTokenizer
     from tokenflow.transforms.write import EncodeDocuments, WriteShards
 
-__all__ = ["EncodeDocuments", "ReadDocuments", "WriteShards"]
+__all__ = ["CountChunks", "TrainTokenizer", "EncodeDocuments", "ReadDocuments", "WriteShards"]
 
 # Loaded on first use, so that a worker imports only what its job needs.
-_HOMES = {"EncodeDocuments": "write", "ReadDocuments": "documents", "WriteShards": "write"}
+_HOMES = {"CountChunks": "train", "TrainTokenizer": "train", "EncodeDocuments": "write", "ReadDocuments": "documents", "WriteShards": "write"}
 
 # Without its Google extras, Beam warns of BigQuery whenever it is imported.
 logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))

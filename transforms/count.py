@@ -20,7 +20,7 @@ from tokenflow.settings import Reading, Splitting
 from tokenflow.sources.part import Ledger, Task
 from tokenflow.spectrum import Spectrum
 from tokenflow.spill import Table, into_buckets, spill
-from tokenflow.split import prepare, split
+from tokenflow.split import chunks_to_count
 from tokenflow.table import BLOCK, hashes
 from tokenflow.transforms.job import Job, Work
 from tokenflow.transforms.read import read_part
@@ -142,7 +142,7 @@ def _count(share: Share, job: Job, splitting: Splitting, buckets: int) -> Counte
         (chunks, None)
         for part in source.task
         for documents in read_part(part, source.reading, ledger, job)
-        for chunks in split(prepare(documents.texts, splitting), splitting)
+        for chunks in chunks_to_count(documents.texts, splitting)
     )
     counted = ledger, _spill(blocks, share.weight, buckets, job)
     storage.write(marker, json.dumps(_COUNTED.dump_python(counted)).encode())

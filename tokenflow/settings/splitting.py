@@ -1,6 +1,6 @@
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from tokenflow import patterns
 from tokenflow.settings.base import Flag, NonEmpty, Settings
@@ -19,6 +19,23 @@ class Splitting(Settings):
         "pattern",
         description="cut numbers as the pattern does, singly, or in threes from the right",
     )
+    capcode: bool = Field(
+        False, description="write case and missing spaces as markers, so a word needs one token"
+    )
+    charset: Literal["utf-8", "utf-16", "binary"] = Field(
+        "utf-8", description="what tokens are made of; binary takes the bytes for no kind of text"
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _binary_is_not_text(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("charset") != "binary":
+            return values
+        for name in ("normalize", "digits", "capcode"):
+            default = Splitting.model_fields[name].default
+            if values.get(name, default) != default:
+                raise ValueError(f"{name} is for text. Leave it out, or change the charset")
+        return {"pattern": "none"} | values
 
     @field_validator("pattern")
     @classmethod
