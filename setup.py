@@ -58,6 +58,8 @@ setup(
             "tiktoken",
             "tokenizers<1",
             "transformers",
+            "unicodedata2==16.0.0",
+            "uv",
         ],
         "lint": ["mypy", "ruff", "types-PyYAML"],
         "bench": ["gigabpe", "gigatoken", "rustbpe", "tiktoken", "tokenizers<1"],

@@ -75,13 +75,16 @@ class ChunkCounts:
         by_bytes = np.from_dlpack(pc.sort_indices(self.chunks.to_arrow())).astype(np.int64)
         return by_bytes[np.argsort(-self.counts[by_bytes], kind="stable")]
 
+    @staticmethod
+    def sum(terms: Sequence[ChunkCounts]) -> ChunkCounts:
+        """The same as adding one or more with `+`, in one pass."""
+        check_alike({f"counts number {n}": term.splitting for n, term in enumerate(terms, 1)})
+        cutoff = warn_of_cutoffs([term.cutoff for term in terms])
+        total = Tally.of((term.chunks, term.counts) for term in terms)
+        return total.to_counts(terms[0].splitting, cutoff)
+
     def __add__(self, other: ChunkCounts) -> ChunkCounts:
-        if not isinstance(other, ChunkCounts):
-            return NotImplemented
-        check_alike({"the first counts": self.splitting, "the second": other.splitting})
-        cutoff = warn_of_cutoffs([self.cutoff, other.cutoff])
-        total = Tally.of([(self.chunks, self.counts), (other.chunks, other.counts)])
-        return total.to_counts(self.splitting, cutoff)
+        return self.sum([self, other]) if isinstance(other, ChunkCounts) else NotImplemented
 
     def __radd__(self, zero: int) -> ChunkCounts:
         return self if zero == 0 else NotImplemented  # for sum()

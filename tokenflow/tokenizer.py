@@ -106,7 +106,7 @@ class Tokenizer:
 
     def token_id(self, token: str | bytes) -> int:
         """The id of the one token that is spelled so. Added tokens come first."""
-        data = _utf8(token)
+        data = as_utf8(token)
         for added in self.vocabulary.added:
             if added.text.encode() == data:
                 return added.id
@@ -153,7 +153,7 @@ class Tokenizer:
         add_eos: bool = False,
     ) -> list[int]:
         """Text that spells a special token is ordinary text, unless `allowed_special` names it."""
-        data = _utf8(text)
+        data = as_utf8(text)
         texts = Ragged(np.frombuffer(data, np.uint8), (0, len(data)))
         return self.encode_batch(
             texts, allowed_special, add_bos=add_bos, add_eos=add_eos
@@ -172,7 +172,7 @@ class Tokenizer:
         if isinstance(texts, str | bytes):
             raise UsageError("encode_batch takes a list of texts. For one text, use encode.")
         if not isinstance(texts, Ragged):
-            texts = Ragged.from_bytes(map(_utf8, texts))
+            texts = Ragged.from_bytes(map(as_utf8, texts))
         losses: Counter[str] = Counter() if noted is None else noted
         ids = self._encode(texts, self._allowed(allowed_special, texts), losses)
         if noted is None:
@@ -186,7 +186,7 @@ class Tokenizer:
         self, text: str | bytes, allowed_special: AllowedSpecial = "none"
     ) -> tuple[list[int], list[tuple[int, int]]]:
         """The ids, and each token's span in `text`. Part of a character spans all of it."""
-        ids, data = self.encode(text, allowed_special), _utf8(text)
+        ids, data = self.encode(text, allowed_special), as_utf8(text)
         restorer, numbers = Restorer(self.vocabulary, self.splitting), np.array(ids, np.int64)
         if restorer.feed(numbers, final=True) != data:
             raise UsageError(
@@ -297,7 +297,7 @@ class StreamDecoder:
         return self._characters.decode(self._restorer.feed(np.empty(0, int), final=True), True)
 
 
-def _utf8(text: str | bytes) -> bytes:
+def as_utf8(text: str | bytes) -> bytes:
     if isinstance(text, bytes | bytearray):
         return bytes(text)
     if not isinstance(text, str):

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test test-slow test-bounds test-cloud test-cluster lint bench clean
+
+demo: $(VENV)/has-base out/corpus  ## the whole job, on the source of Python's standard library
+	$(BIN)/tokenflow run configs/quickstart.yaml --overwrite
+	$(BIN)/tokenflow verify out/demo/shards
+
+test: $(VENV)/has-test
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+
+test-slow: $(VENV)/has-test  ## kills jobs, installs other projects, drives Chromium
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile -m slow
+
+test-bounds: $(VENV)/has-test  ## the tests again, with every index in every kernel checked
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+
+test-cluster: $(VENV)/has-test  ## needs Java 17 and Maven
+	$(BIN)/pytest -m cluster tests/cluster
+
+# Google's libraries make Beam slow to import, so they get an environment of their own.
+test-cloud:
+	$(MAKE) VENV=$(VENV)-cloud $(VENV)-cloud/has-test,test-cloud,s3,dataflow
+	$(VENV)-cloud/bin/pytest -m cloud tests/cluster
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/has-bench  ## make bench ARGS="CORPUS [SUITE...]"
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf $(VENV) $(VENV)-cloud out build *.egg-info
+
+# uv installs in seconds, but does not read pip's settings: where those matter, pip takes over.
+$(VENV)/has-%: setup.py | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(VENV) --compile-bytecode -e $(PACKAGE) || $(BIN)/pip install -q -e $(PACKAGE)
+	touch $@
+PACKAGE = '.$(if $(filter base,$*),,[$*])'
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q uv
+
+out/corpus:
+	$(PYTHON) -c 'import os, shutil; shutil.copytree(os.path.dirname(os.__file__), "$@", ignore=lambda folder, names: [name for name in names if not (name.endswith(".py") or "test" not in name and os.path.exists(f"{folder}/{name}/__init__.py"))])'
