@@ -53,7 +53,7 @@ def encode(
     folder = storage.absolute(output)
     if not storage.is_remote(folder) and Path(folder).is_file():
         raise UsageError(f"{output} is a file. The output is a folder.")
-    loaded = as_tokenizer(tokenizer)
+    loaded = parsed.applied_to(as_tokenizer(tokenizer))
     ids = choose_ids(loaded, parsed)
     name = name_for_readers(tokenizer) or storage.join(folder, manifest.TOKENIZER)
     with running_job(parsed, storage.join(folder, workspace.NAME)) as runner:

@@ -18,6 +18,7 @@ from tokenflow.alphabet import spell
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError, suggest
 from tokenflow.ragged import Array, Ragged, offsets_of
+from tokenflow.settings.encoding import Sampling
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT
 from tokenflow.transcoding import Restorer
@@ -40,9 +41,10 @@ class Tokenizer:
     encoder: str = "merges"
     bos_token: str | None = None
     eos_token: str | None = None
+    sampling: Sampling = field(default_factory=Sampling)
 
     def __post_init__(self) -> None:
-        encoders.check(self.encoder)
+        encoders.check_runs(self.encoder, self.vocabulary, self.sampling)
 
     @staticmethod
     def load(
@@ -144,6 +146,12 @@ class Tokenizer:
             vocabulary = vocabulary.with_added([AddedToken(text, id, special=False)])
         return self if vocabulary is self.vocabulary else replace(self, vocabulary=vocabulary)
 
+    def with_encoder(self, encoder: str | None = None, **sampling: float) -> Tokenizer:
+        """The same ids by another rule, or at random by `dropout` or `alpha`, with a `seed`."""
+        if self.encoder not in encoders.NAMES:
+            raise UsageError(f"This tokenizer runs through `{self.encoder}`, by its own rule only.")
+        return replace(self, encoder=encoder or self.encoder, sampling=Sampling.parse(sampling))
+
     def encode(
         self,
         text: str | bytes,
@@ -224,7 +232,10 @@ class Tokenizer:
     @cached_property
     def _text_encoder(self) -> TextEncoder:
         from tokenflow.encoding import TextEncoder
+        from tokenflow.random_encoding import TextSampler
 
+        if self.sampling.strength is not None:
+            return TextSampler(self.vocabulary, self.splitting, self.encoder, self.sampling)
         return TextEncoder(self.vocabulary, self.splitting, self.encoder)
 
     @cached_property

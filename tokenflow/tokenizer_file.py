@@ -15,6 +15,7 @@ from tokenflow.interchange.common import Id, parse_json, reading
 from tokenflow.interchange.delegated import Delegated
 from tokenflow.interchange.pieces import ThroughSentencePiece
 from tokenflow.settings.base import Settings
+from tokenflow.settings.encoding import Sampling
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.versions import parse_versioned
@@ -41,6 +42,7 @@ class _Native(_Common):
     algorithm: str
     encoder: str
     splitting: Splitting
+    sampling: Sampling = Field(default_factory=Sampling)
     stop_list: tuple[Id, ...] = ()
     whole: tuple[Id, ...] = ()
     continuing: tuple[Id, ...] = ()
@@ -79,6 +81,7 @@ def _describe(tokenizer: Tokenizer) -> dict[str, Any]:
         "algorithm": tokenizer.algorithm,
         "encoder": tokenizer.encoder,
         "splitting": tokenizer.splitting.to_saved(),
+        "sampling": tokenizer.sampling.to_saved(),
         **markers,
         "added": [asdict(token) for token in vocabulary.added],
         "stop_list": vocabulary.stop_list,
@@ -119,6 +122,7 @@ def _native(saved: _Native) -> Tokenizer:
         saved.encoder,
         saved.bos_token,
         saved.eos_token,
+        saved.sampling,
     )
 
 

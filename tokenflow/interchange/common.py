@@ -101,8 +101,14 @@ def unless_forced(force: bool, reason: str) -> None:
     log.warning("The export will give other ids as it stands: %s.", reason)
 
 
+def check_fixed(tokenizer: Tokenizer) -> None:
+    if tokenizer.sampling.strength is not None:
+        raise Inexact("it draws its ids at random. Export the tokenizer that it was made from")
+
+
 def check_plain(tokenizer: Tokenizer, force: bool) -> None:
     """For the formats that hold byte-level BPE, one pattern, special tokens and nothing more."""
+    check_fixed(tokenizer)
     if tokenizer.encoder != "merges":
         raise Inexact(f"it encodes by {tokenizer.encoder!r}, not by byte-level merges")
     if tokenizer.vocabulary.stop_list:

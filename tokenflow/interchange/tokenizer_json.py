@@ -15,6 +15,7 @@ from tokenflow.interchange.common import (
     Inexact,
     Json,
     Lacking,
+    check_fixed,
     checked,
     read_json,
     reading,
@@ -129,6 +130,7 @@ def _markers(
 def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
     from tokenflow.interchange.delegated import ThroughTokenizers
 
+    check_fixed(tokenizer)
     if isinstance(tokenizer, ThroughTokenizers):
         document = tokenizer.document()
     elif kind := models.TYPES.get(tokenizer.encoder):

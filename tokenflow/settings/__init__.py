@@ -1,5 +1,6 @@
 """Every setting, defined once, in groups; and the groups that each job takes."""
 
+from tokenflow.settings.encoding import Encoding
 from tokenflow.settings.extending import Extending
 from tokenflow.settings.reading import Reading
 from tokenflow.settings.running import Running
@@ -18,5 +19,5 @@ class TrainSettings(Training, Extending, CountSettings):
     pass
 
 
-class EncodeSettings(Reading, Sharding, Writing, Running):
+class EncodeSettings(Reading, Encoding, Sharding, Writing, Running):
     pass

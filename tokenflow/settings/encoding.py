@@ -1,9 +1,12 @@
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, Field, model_validator
 
 from tokenflow import encoders
 from tokenflow.settings.base import Count, Flag, Settings
+
+if TYPE_CHECKING:
+    from tokenflow.tokenizer import Tokenizer
 
 EncoderName = Annotated[str, AfterValidator(encoders.check)]
 
@@ -43,3 +46,8 @@ class Encoding(Sampling):
     encoder: Annotated[EncoderName | None, Flag("NAME")] = Field(
         None, description=f"a rule other than the tokenizer's own: {', '.join(encoders.NAMES)}"
     )
+
+    def applied_to(self, tokenizer: "Tokenizer") -> "Tokenizer":
+        """The tokenizer as these settings would have it encode."""
+        given = self.only(Encoding).model_dump(exclude_defaults=True)
+        return tokenizer.with_encoder(**given) if given else tokenizer
