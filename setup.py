@@ -35,7 +35,7 @@ setup(
         "psutil>=5.9",
         "pyarrow>=18",
         "pydantic>=2.9",
-        "pygal>=3.0.5",
+        "pygal>=3.1",
         "pyyaml>=6",
         "regex>=2024.11",
         "requests>=2.31",

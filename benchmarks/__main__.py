@@ -1,4 +1,5 @@
 import argparse
+import compileall
 import os
 import pkgutil
 import platform
@@ -43,6 +44,10 @@ def main() -> None:
         parser.error(f"there is no suite {unknown.pop()}")
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
+
+    # As an installed package would be, even where PYTHONDONTWRITEBYTECODE is set.
+    for package in ("tokenflow", "pipelines", "transforms", "benchmarks"):
+        compileall.compile_dir(package, quiet=1)
 
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES)
     print(

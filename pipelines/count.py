@@ -99,6 +99,7 @@ def find(
 
 def total(runner: Runner, corpora: Sequence[sources.Corpus], settings: CountSettings) -> Totals:
     """Run the counting pipeline."""
+    runner.check_reach(file for corpus in corpora for file in corpus.files)
     # Weights become integers over one denominator, so that totals are rounded only once.
     scale = lcm(*(weight.denominator for weight in settings.weights))
     weights = [int(weight * scale) for weight in settings.weights] or [1] * len(corpora)

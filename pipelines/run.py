@@ -3,35 +3,47 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from tokenflow import storage, workspace
+from tokenflow.console import results
 from tokenflow.pipelines.count import find
 from tokenflow.pipelines.encode import encode
 from tokenflow.pipelines.train import run_training
+from tokenflow.report.run import write_report
 from tokenflow.settings import EncodeSettings, Running, TrainSettings
 from tokenflow.settings.config import Config
 from tokenflow.shards.manifest import Manifest
+from tokenflow.spectrum import Spectrum
+from tokenflow.tokenizer import Tokenizer
 
 
 def run(
     config: storage.Location, output: storage.Location | None = None, **settings: Any
 ) -> Manifest:
-    """Write `tokenizer/` and `shards/` in the output folder. Settings override the file's."""
+    """Write tokenizer/, shards/ and report.html in the output folder. Settings beat the file's."""
     plan = Config.load(os.fspath(config), settings | {"output": output and os.fspath(output)})
     folder = storage.absolute(plan.output)
+    home, shards = storage.join(folder, "tokenizer"), storage.join(folder, "shards")
     with workspace.workspace(storage.join(folder, workspace.NAME)) as scratch:
-        tokenizer = plan.tokenizer or _train(plan, folder, scratch)
-        return encode(plan.encode_inputs, tokenizer, storage.join(folder, "shards"), **plan.encode)
+        spectrum = None if plan.tokenizer else _train(plan, home, scratch, folder)
+        manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
+        tokenizer = Tokenizer.load(shards)
+        write_report(storage.join(folder, "report.html"), shards, tokenizer, spectrum)
+    results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
+    return manifest
 
 
-def _train(plan: Config, folder: str, scratch: str) -> str:
-    """Train, unless an interrupted run did. Returns the tokenizer's folder."""
-    settings, home = TrainSettings.parse(plan.train), storage.join(folder, "tokenizer")
+def _train(plan: Config, home: str, scratch: str, folder: str) -> Spectrum | None:
+    """Train, unless an interrupted run did."""
+    settings = TrainSettings.parse(plan.train)
     if EncodeSettings.parse(plan.encode).append and storage.exists(home):
-        return home  # new files must get the ids of the old
+        return None  # new files must get the ids of the old
     corpora = find(plan.train_inputs, settings, scratch, folder)
     recipe = settings.model_dump(exclude={"overwrite", *Running.model_fields})
     marker = storage.join(scratch, workspace.fingerprint(corpora, recipe))
     if not (storage.exists(marker) and storage.exists(home)):
-        run_training(plan.train_inputs, home, settings)
-        storage.write(marker, b"")
-    return home
+        totals = run_training(plan.train_inputs, home, settings).totals
+        storage.write(marker, totals.spectrum.rows.tobytes() if totals else b"")
+    rows = np.frombuffer(storage.read(marker), np.int64).reshape(-1, 3)
+    return Spectrum(rows) if len(rows) else None

@@ -7,6 +7,7 @@ from tokenflow.errors import DataError, TokenflowError, UsageError
 
 if TYPE_CHECKING:
     from tokenflow.counts import ChunkCounts
+    from tokenflow.pipelines.compare import compare
     from tokenflow.pipelines.count import count
     from tokenflow.pipelines.encode import encode
     from tokenflow.pipelines.run import run
@@ -28,6 +29,7 @@ __all__ = [
     "TokenflowError",
     "Tokenizer",
     "UsageError",
+    "compare",
     "count",
     "encode",
     "open_shards",
@@ -43,6 +45,7 @@ _HOMES = {
     "Ragged": "ragged",
     "Text": "sources",
     "Tokenizer": "tokenizer",
+    "compare": "pipelines.compare",
     "count": "pipelines.count",
     "encode": "pipelines.encode",
     "open_shards": "shards.reader",

@@ -53,6 +53,8 @@ def _match(texts: Ragged, pattern: str) -> Iterator[Ragged]:
     """Cut at both ends of every match, so that text which the pattern misses is kept too."""
     import regex
 
+    from tokenflow.pinning import pinned
+
     compiled = regex.compile(pattern)
     for batch in texts.batches(1 << 20):
         lengths: list[int] = []
@@ -60,7 +62,9 @@ def _match(texts: Ragged, pattern: str) -> Iterator[Ragged]:
             text = to_text(data)
             seconds = PATTERN_SECONDS + PATTERN_SECONDS_PER_MB * len(data) / 1e6
             try:
-                cuts = {at for m in compiled.finditer(text, timeout=seconds) for at in m.span()}
+                cuts = {
+                    at for m in compiled.finditer(pinned(text), timeout=seconds) for at in m.span()
+                }
             except TimeoutError:
                 raise DataError(
                     f"The pattern {pattern} ran for {seconds:.0f} s on the document that starts "

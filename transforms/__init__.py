@@ -9,10 +9,16 @@ if TYPE_CHECKING:
     from tokenflow.transforms.train import CountChunks, TrainTokenizer
     from tokenflow.transforms.write import EncodeDocuments, WriteShards
 
-__all__ = ["CountChunks", "TrainTokenizer", "EncodeDocuments", "ReadDocuments", "WriteShards"]
+__all__ = ["CountChunks", "EncodeDocuments", "ReadDocuments", "TrainTokenizer", "WriteShards"]
 
 # Loaded on first use, so that a worker imports only what its job needs.
-_HOMES = {"CountChunks": "train", "TrainTokenizer": "train", "EncodeDocuments": "write", "ReadDocuments": "documents", "WriteShards": "write"}
+_HOMES = {
+    "CountChunks": "train",
+    "TrainTokenizer": "train",
+    "EncodeDocuments": "write",
+    "ReadDocuments": "documents",
+    "WriteShards": "write",
+}
 
 # Without its Google extras, Beam warns of BigQuery whenever it is imported.
 logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))

@@ -8,7 +8,7 @@ import apache_beam as beam
 from tokenflow.errors import UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.sources.part import BATCH_BYTES
-from tokenflow.tokenizer import _utf8
+from tokenflow.tokenizer import as_utf8
 
 
 class Batches(beam.PTransform):
@@ -49,5 +49,5 @@ def _joined(elements: list[Any]) -> Ragged:
             pieces += run
         else:
             texts = (text for item in run for text in (item if isinstance(item, list) else [item]))
-            pieces.append(Ragged.from_bytes(map(_utf8, texts)))
+            pieces.append(Ragged.from_bytes(map(as_utf8, texts)))
     return Ragged.concatenate(pieces)

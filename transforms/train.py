@@ -16,7 +16,7 @@ from tokenflow.spill import into_buckets
 from tokenflow.split import chunks_to_count
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training import train_tokenizers
-from tokenflow.transforms.batching import Batch
+from tokenflow.transforms.batches import Batches
 from tokenflow.transforms.job import tally
 
 BUCKETS = 32
@@ -35,7 +35,7 @@ class CountChunks(beam.PTransform):
         self.buckets, self.splitting = _checked(buckets), Splitting.parse(settings)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        counts = documents | Batch() | "Count" >> beam.Map(_count, self.splitting)
+        counts = documents | Batches() | "Count" >> beam.Map(_count, self.splitting)
         return _summed(counts, self.buckets)
 
 

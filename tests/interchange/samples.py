@@ -21,9 +21,9 @@ from tokenflow.vocabulary import BYTES, Vocabulary
 
 EOT = "<|endoftext|>"
 _PIECES = [
-    *"the of and to in is that it them there other quick brown HTTPServer camelCase".split(" "),
-    *"'s 'LL 're 'ſ 1 23 4567 1234567 3.14 ٣٤٥٦ ² Ⅷ # ## ... ?! // _ - < > | [ ]".split(" "),
-    *"việc café cafe\u0301 ÉTÉ straße İ ǅ ﬁ Ａ 中文 日本語 한글 слово नमस्ते 🙂 👩‍💻 Ġ ▁".split(" "),
+    *["the", "of", "and", "to", "in", "is", "that", "it", "them", "there", "other", "quick", "brown", "HTTPServer", "camelCase"],
+    *["'s", "'LL", "'re", "'ſ", "1", "23", "4567", "1234567", "3.14", "٣٤٥٦", "²", "Ⅷ", "#", "##", "...", "?!", "//", "_", "-", "<", ">", "|", "[", "]"],
+    *["việc", "café", "café", "ÉTÉ", "straße", "İ", "ǅ", "ﬁ", "Ａ", "中文", "日本語", "한글", "слово", "नमस्ते", "🙂", "👩\u200d💻", "Ġ", "▁"],
     *[" "] * 30,
     *["  ", "    ", " " * 30, "\n", "\n\n", "\r\n", "\t", "\xa0", "\u3000", "\x85", "\x1c"],
     *["\0", "\x04", "\ufeff", "\ufffd", "\u0558", "\u32ff", "\u0345\u1df8", "\U00011935\U00011930"],

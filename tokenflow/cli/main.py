@@ -21,6 +21,9 @@ COMMANDS = {
     "verify": "check shards against their manifest",
     "decode": "print shards as text",
     "export": "write a tokenizer in another tool's format",
+    "show": "print one text's tokens",
+    "compare": "measure tokenizers on a corpus",
+    "playground": "serve a page that cuts text as you type",
 }
 
 

@@ -1,6 +1,7 @@
 import argparse
 
 import tokenflow
+from tokenflow.cli import estimate
 from tokenflow.cli.flags import add_settings, given_settings
 from tokenflow.settings.config import RunSettings
 
@@ -8,8 +9,11 @@ from tokenflow.settings.config import RunSettings
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG.yaml", help="flags override its settings")
     parser.add_argument("-o", "--output", metavar="DIR", help="instead of the file's `output`")
+    estimate.add_flag(parser)
     add_settings(parser, RunSettings)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.estimate:
+        return estimate.of_running(args)
     tokenflow.run(args.config, args.output, **given_settings(args))
