@@ -8,7 +8,13 @@ from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken
 
 # The type of model that gives the same ids as each encoder.
-TYPES = {"merges": "BPE"}
+TYPES = {
+    "merges": "BPE",
+    "wordpiece": "WordPiece",
+    "longest": "WordPiece",
+    "viterbi": "Unigram",
+    "fewest": "Unigram",
+}
 
 
 class Model(Protocol):

@@ -1,0 +1,91 @@
+"""BERT's vocabularies on the WordPiece kernel. `tokenizers` only cleans and cuts each new word."""
+
+from __future__ import annotations
+
+import json
+import threading
+from functools import cached_property
+
+import numpy as np
+
+from tokenflow.added import AddedTokens
+from tokenflow.cache import ChunkCache
+from tokenflow.console import log
+from tokenflow.encoders import wordpiece
+from tokenflow.interchange.common import Json, Lacking, by_id
+from tokenflow.interchange.delegated import ThroughTokenizers
+from tokenflow.ragged import Ragged, offsets_of
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import AddedToken, Vocabulary
+
+
+class Bert(ThroughTokenizers):
+    @classmethod
+    def read(cls, document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
+        import tokenizers
+
+        model, normalizer = document["model"], document.get("normalizer") or {}
+        # This one never looks across a space, so a word can be normalized once and remembered.
+        if normalizer.get("type") != "BertNormalizer":
+            raise Lacking("its normalizer")
+        if any(token.normalized for token in added):
+            raise Lacking("added tokens that are found after BERT's normalizer")
+        if model["continuing_subword_prefix"] != "##" or model["unk_token"] not in model["vocab"]:
+            raise Lacking("this kind of WordPiece")
+        if not tokenizers.__version__.startswith("0."):
+            raise Lacking("BERT's normalizer, which only `tokenizers<1` lends")
+        log.info("BERT's normalizer and pre-tokenizer run in `tokenizers`; its model in tokenflow.")
+        return cls.of(document, added, lacking="")
+
+    def _encode_texts(self, texts: list[str], allowed: frozenset[str]) -> Ragged:
+        data = Ragged.from_bytes(text.encode() for text in texts)
+        return self._own_added.encode(data, allowed, self._words.encode)
+
+    @cached_property
+    def _own_added(self) -> AddedTokens:
+        own = self.vocabulary.added[: self.own_added]
+        return AddedTokens({token.text.encode(): token for token in own})
+
+    @cached_property
+    def _words(self) -> _Words:
+        return _Words(self.source.decode())
+
+
+class _Words:
+    def __init__(self, source: str) -> None:
+        import tokenizers
+
+        library, model = tokenizers.Tokenizer.from_str(source), json.loads(source)["model"]
+        self._normalize = library.normalizer.normalize_str
+        self._cut = library.pre_tokenizer.pre_tokenize_str
+        self._longest = model["max_input_chars_per_word"]
+        # No word starts with ##, since the pre-tokenizer cuts at each #.
+        marked = {id: text[2:] for text, id in model["vocab"].items() if text[:2] == "##" != text}
+        texts = {id: text for text, id in model["vocab"].items()} | marked
+        tokens = by_id({id: text.encode() for id, text in texts.items()})
+        self._pieces = Vocabulary(tokens, continuing=tuple(marked))
+        self._model = wordpiece.build(self._pieces, model["vocab"][model["unk_token"]])
+        self._threads = threading.local()
+
+    def encode(self, texts: Ragged) -> Ragged:
+        if not hasattr(self._threads, "cache"):
+            self._threads.cache = ChunkCache(self._encode_new, self._pieces)
+        blocks = [Ragged.from_lists([])]
+        for batch in texts.batches(1 << 20):
+            starts = np.append((batch.flat == ord(" ")) | (batch.flat == ord("\n")), True)
+            starts[batch.offsets - batch.offsets[0]] = True
+            chunks = Ragged(batch.values, batch.offsets[0] + np.flatnonzero(starts))
+            ids, ends = self._threads.cache.encode(chunks, np.empty(len(starts), np.uint32), 0)
+            blocks.append(Ragged(ids, ends).grouped(chunks, batch))
+        return Ragged.concatenate(blocks)
+
+    def _encode_new(self, chunks: Ragged) -> Ragged:
+        cut = [self._cut(self._normalize(chunk.decode())) for chunk in chunks.to_bytes()]
+        # A word that is too long becomes the unknown token, as does a byte that UTF-8 never has.
+        words = Ragged.from_bytes(
+            word.encode() if len(word) <= self._longest else b"\xff"
+            for own in cut
+            for word, _ in own
+        )
+        ids = self._model(words)
+        return Ragged(ids.values, ids.offsets[offsets_of(list(map(len, cut)))])
