@@ -34,7 +34,7 @@ def blocks(stream: Stream, part: Part, separator: bytes, limit: int) -> Iterator
     """
     if part.start and not (separator and stream.plain):
         return
-    start, stop = (part.start, part.stop) if stream.plain else (0, _NO_END)
+    start, stop = (part.start, max(part.stop, 1)) if stream.plain else (0, _NO_END)
     base = _seek_before(stream.data, start, separator)  # where in the stream `data` begins
     begin = 0 if base == 0 else -1  # where the unfinished record began, if that was seen
     reach = 2 * len(separator)  # a separator is longest with CRLF for each line feed

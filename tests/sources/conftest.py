@@ -1,0 +1,91 @@
+import threading
+from dataclasses import dataclass, field
+from http.server import ThreadingHTTPServer
+
+import pytest
+
+from tokenflow import sources
+from tokenflow.settings import Reading
+from tokenflow.sources.part import Ledger
+
+
+@dataclass
+class Result:
+    corpus: sources.Corpus
+    ledger: Ledger = field(default_factory=Ledger)
+    texts: list = field(default_factory=list)
+    rows: list = field(default_factory=list)
+    labels: list = field(default_factory=list)
+
+    @property
+    def strings(self):
+        return [text.decode() for text in self.texts]
+
+
+@pytest.fixture(scope="session")
+def read(tmp_path_factory):
+    """Read inputs as a job does, checking on the way that everything is accounted for."""
+    scratch = str(tmp_path_factory.mktemp("scratch"))
+
+    def run(inputs, task_bytes=1 << 25, output=None, **settings):
+        corpus = sources.find(inputs, Reading.parse(settings), scratch, output)
+        result, progress, before = Result(corpus), [], 0
+        columns = [settings["id_column"]] if "id_column" in settings else []
+        for part in (part for task in sources.plan(corpus.files, task_bytes) for part in task):
+            ledger, before = Ledger(), before if part.start else 0
+            for batch in sources.read(part, corpus.reading, ledger, columns, progress.append):
+                result.texts += batch.texts.to_bytes()
+                result.rows += (batch.rows + before).tolist()
+                result.labels += [v for name in columns for v in batch.columns[name].to_pylist()]
+            result.ledger, before = result.ledger + ledger, before + ledger.records
+        ledger = result.ledger
+        sources.account(ledger, corpus.reading)
+        assert ledger.records == ledger.documents + ledger.skipped.total()
+        assert (ledger.documents, ledger.text_bytes) == (
+            len(result.texts),
+            sum(map(len, result.texts)),
+        )
+        assert sum(progress) == corpus.size and min(progress, default=0) >= 0
+        assert all(result.texts)
+        return result
+
+    return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, data):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Make small files cross many batch boundaries."""
+    for module in ("blocks", "columns", "delimited", "memory", "parquet"):
+        monkeypatch.setattr(f"tokenflow.sources.{module}.BATCH_BYTES", 300)
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr("tokenflow.sources.stored.RETRY_SECONDS", (0, 0, 0))
+
+
+@pytest.fixture
+def serve():
+    """Start a loopback server with the given handler, and return its address."""
+    servers = []
+
+    def start(handler):
+        servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
