@@ -25,7 +25,7 @@ def is_counts_csv(location: str | File, encoding: str | None = None) -> bool:
     if file.format != "delimited":
         return False
     with open_text(file, encoding) as stream:
-        return delimited.find_header(stream.head, lambda cells: bool(_places(cells))).found
+        return delimited.find_header(stream.head, file, _places).found
 
 
 def read(location: str, encoding: str | None = None) -> tuple[Ragged, Array, str | None]:
@@ -34,7 +34,7 @@ def read(location: str, encoding: str | None = None) -> tuple[Ragged, Array, str
     chunks, counts = [Ragged.from_bytes([])], [np.empty(0, np.int64)]
     with open_text(file, encoding) as stream:
         start = stream.data.read(BATCH_BYTES)
-        header = delimited.find_header(start, lambda cells: bool(_places(cells)))
+        header = delimited.find_header(start, file, _places)
         if not header.found:
             raise DataError(f"{file.name} is not a counts CSV: its header is not text_chunk,count.")
         chunk, count = _places(header.cells)
@@ -43,7 +43,7 @@ def read(location: str, encoding: str | None = None) -> tuple[Ragged, Array, str
             rows = rows[
                 (offsets[rows.firsts + rows.widths] > offsets[rows.firsts]) | (rows.faults > 0)
             ]
-            problems = rows.problems(len(header.cells))
+            problems = rows.problems(header)
             if not problems:
                 invalid = invalid_utf8(rows.fields.values, offsets)[rows.firsts + chunk]
                 problems = dict.fromkeys(np.flatnonzero(invalid).tolist(), NOT_UTF8)
@@ -59,12 +59,17 @@ def read(location: str, encoding: str | None = None) -> tuple[Ragged, Array, str
                 )
     all_chunks, all_counts = Ragged.concatenate(chunks), np.concatenate(counts)
     pattern = _pattern(all_chunks.take(np.flatnonzero(all_counts == 0)), file)
+    if len(all_counts) > 2 and all_chunks[-1].tobytes().strip().lower() in (b"total", b"sum"):
+        *others, last = all_counts.tolist()
+        if last == sum(others):
+            raise DataError(f"{file.name}: the last row is a total, and not a chunk. Remove it.")
     kept = np.flatnonzero(all_counts)
     return all_chunks.take(kept), all_counts[kept], pattern
 
 
 def write(path: storage.Location, pieces: Iterable[tuple[Ragged, Array]], pattern: str) -> None:
     """`pattern` is a regex, or the name of one."""
+    pattern = patterns.canonical(pattern)
     regex = patterns.BATCHBPE_GPT4 if pattern == "gpt4" else patterns.as_regex(pattern)
     with storage.creating(storage.absolute(path)) as draft, draft.open("wb") as file:
         file.write(b"text_chunk,count\r\n")
@@ -90,7 +95,7 @@ def _places(cells: list[str]) -> list[int]:
     """Which columns hold the chunk and the count, if this is the header."""
     cells = [re.sub(r"[ -]", "_", names.loose(cell)) for cell in cells]
     known = (pair for pair in _HEADERS if all(cells.count(name) == 1 for name in pair))
-    return [cells.index(name) for name in next(known, ())]
+    return [] if "text" in cells else [cells.index(name) for name in next(known, ())]
 
 
 def _numbers(cells: Ragged, lines: Array, file: File) -> Array:
@@ -117,7 +122,7 @@ def _numbers(cells: Ragged, lines: Array, file: File) -> Array:
 def _pattern(uncounted: Ragged, file: File) -> str | None:
     """The pattern is the row counted zero times, wherever sorting has put it."""
     rows = [row.decode() for row in uncounted.to_bytes()]
-    regexes = {row for row in rows if row in patterns.NAMED or re.search(r"[\\[+*|].", row[-999:])}
+    regexes = {row for row in rows if row in patterns.NAMED or re.search(r"[\\[+*|].", row)}
     regexes = regexes or {row for row in rows[-1:] if not row.strip().isalnum()}
     try:
         found = {patterns.canonical(regex) for regex in regexes}

@@ -23,7 +23,7 @@ def test_what_the_standard_library_writes_is_read(read, tmp_path_factory, texts,
 @pytest.mark.parametrize(
     "data",
     [
-        "id,text\n1,a\n\n2,b",
+        "id,text\n1,a\n\n  \n2,b",
         "id,text\r1,a\r2,b\r",
         "id; Text ;\n1;a;\n2;b;\n;;\n",
         "id,text,,\n1,a\n2,b,,,\n",
@@ -126,6 +126,11 @@ def test_counts_as_people_save_them(read, save, data):
 def test_a_bad_row_of_counts_is_located(save, row):
     with pytest.raises(DataError, match=r"counts\.csv, line 3"):
         counts_in(save("counts.csv", b"str,int\na,1\n" + row))
+
+
+def test_a_spreadsheets_total_is_not_a_chunk(save):
+    with pytest.raises(DataError, match="is a total"):
+        counts_in(save("a.csv", "str,int\na,1\nb,2\n\\w+,0\nTotal,3\n"))
 
 
 def test_the_pattern_row_may_be_missing_but_not_in_conflict(save, caplog):

@@ -48,6 +48,8 @@ STEPS = {
 @pytest.mark.parametrize("kind", ["memory", "disk", "stream"])
 def test_steps_are_honoured(read, datasets, saved, streamed, kind, step):
     loaded = datasets.load_from_disk(saved, keep_in_memory=kind == "memory")
+    if step == "shuffle":  # a shuffled stream of Parquet sleeps for seconds when it ends
+        streamed = loaded.to_iterable_dataset(3)
     dataset = STEPS[step](streamed if kind == "stream" else loaded)
     rows = list(dataset)
     result = read(dataset, id_column="id")

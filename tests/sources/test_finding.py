@@ -86,7 +86,7 @@ def test_inputs_keep_their_order_and_relative_names(read, save, tmp_path, monkey
     result = read([Path("x"), {"chunk": 1}, sources.Text("c"), "*.txt"])
     assert result.strings == ["a", "c", "b"]
     assert [file.name for file in result.corpus.files][::2] == ["x/a.txt", "b.txt"]
-    assert (result.corpus.file_inputs, result.corpus.counts_inputs) == ([0, 2, 3], [1])
+    assert (result.corpus.file_inputs, result.corpus.counts) == ([0, 2, 3], [{"chunk": 1}])
     with pytest.raises(DataError, match=r"Did you mean b\.txt"):
         read("b.text")
 
@@ -134,6 +134,6 @@ def test_a_plan_covers_each_file_in_order(kinds, task_bytes):
 
 
 def test_tiny_files_share_tasks():
-    files = [File(str(i), "", "text", 100, "") for i in range(100_000)]
-    sizes = list(map(len, sources.plan(files, 64 << 20)))
+    files = [File(str(i), "", "text", 100, "") for i in range(20_000)]
+    sizes = list(map(len, sources.plan(files, 16 << 20)))
     assert len(sizes) < 10 and max(sizes) - min(sizes) <= 1

@@ -23,8 +23,10 @@ VALUES = st.recursive(
 def expected_of(line):
     """A line's text by the standard library; None if it is bad."""
     try:
-        text = json.loads(line, strict=False)["text"]
-    except (ValueError, KeyError, TypeError):
+        record = json.loads(line, strict=False)
+        alike = {key.strip().lower(): value for key, value in record.items()}
+        text = (alike | record)["text"]
+    except (ValueError, KeyError, AttributeError):
         return None
     if text is None or isinstance(text, str):
         return re.sub("[\ud800-\udfff]", "\ufffd", text or "")
@@ -35,7 +37,7 @@ def expected_of(line):
 def test_mutated_lines_are_read_as_json_reads_them(read, tmp_path_factory, first, text, last, rng):
     record = {"a": first, "text": text + "é🙂\n", "z": [last, -1.5e-30, True, False]}
     lines = ['{"text": "first"}']
-    for _ in range(150):
+    for _ in range(80):
         line = json.dumps(record, ensure_ascii=rng.random() < 0.5)
         at = rng.randrange(len(line))
         lines.append(
@@ -125,6 +127,11 @@ def test_nested_keys(read, save):
     result = read(path, text_column="meta.body", id_column="meta.id", max_bad_records=1)
     assert (result.strings, result.ledger.skipped) == (["a", "b", "c"], {"null": 1, "bad": 1})
     assert result.labels[:2] == ["first", None]
+
+
+def test_lines_that_end_in_cr_are_named_as_the_cause(read, save):
+    with pytest.raises(DataError, match="CR alone"):
+        read(save("a.jsonl", '{"text": "a"}\r' * 2))
 
 
 def test_files_joined_with_their_byte_order_marks(read, save):

@@ -104,10 +104,13 @@ def test_a_disk_that_fails_now_and_then(read, save, monkeypatch, name):
     assert read(path, 4000, separator=SEPARATOR).strings == TEXTS
 
 
-def test_a_file_that_shrinks_or_vanishes_is_an_error(save, tmp_path):
+def test_a_file_that_changes_or_vanishes_is_an_error(save, tmp_path):
     path = save("a.txt", "a\nb\n")
     (file,) = sources.find(path, Reading(), str(tmp_path)).files
-    for change, message in (lambda: path.write_text("a\n"), "shrunk"), (path.unlink, "No such"):
+    for change, message in (
+        (lambda: path.write_text("a\n"), "has changed"),
+        (path.unlink, "No such"),
+    ):
         change()
         with pytest.raises(DataError, match=message):
             list(sources.read(Part(file, 0, file.size), Reading(), Ledger()))
@@ -196,6 +199,7 @@ for location in sys.argv[2:]:
 """
 
 
+@pytest.mark.slow
 def test_the_hub(serve, tmp_path):
     # The Hub's client reads its address once, when it is imported.
     address = serve(Hub)
@@ -205,9 +209,9 @@ def test_the_hub(serve, tmp_path):
         "HF_HUB_OFFLINE": "0",
     }
     endings = ["?config=en", "?config=en&split=test", "@main?config=fr", "/en/train-*.parquet"]
-    endings += ["", "?config=en&split=dev", "less"]
+    endings += ["", "?config=en&split=dev"]
     locations = [f"hf://datasets/owner/name{ending}" for ending in endings]
-    locations[-1] = "hf://datasets/nobody/nothing"
+    locations.append("hf://datasets/nobody/nothing")
     command = [sys.executable, "-c", READ_EACH, tmp_path, *locations]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

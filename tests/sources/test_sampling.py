@@ -1,6 +1,6 @@
 import pytest
 
-from tests.sources.samples import CODECS, FORMATS, SEPARATOR, documents
+from tests.sources.samples import CODECS, FORMATS, SEPARATOR, documents, parquet, table
 from tokenflow import DataError, UsageError, sources
 from tokenflow.settings import Reading
 
@@ -24,7 +24,7 @@ def test_a_sample_is_even_and_the_same_from_every_format(read, save):
 def test_a_sample_by_size(read, save, monkeypatch, name):
     monkeypatch.setattr("tokenflow.sources.estimating._PROBE_BYTES", 20_000)
     texts = [text * 8 for text in TEXTS]
-    data = FORMATS[name](texts)
+    data = parquet(table(texts), row_group_size=500) if "parquet" in name else FORMATS[name](texts)
     for path in save(name, data), save(f"{name}.zst", CODECS["zst"](data)):
         result = read(path, sample="200kB", separator=SEPARATOR)
         assert result.ledger.text_bytes == pytest.approx(200_000, rel=0.2)

@@ -3,17 +3,18 @@
 from tokenflow.kernels.jit import Array, kernel
 
 SOUND, STRAY_QUOTE, OPEN_QUOTE = 0, 1, 2
-_TAB, _LF, _CR, _QUOTE = 9, 10, 13, 34
+_TAB, _LF, _CR, _SPACE, _QUOTE = b'\t\n\r "'
 
 
 @kernel
 def split_fields(
-    data: Array, delimiter: int, ended: bool, text: Array, offsets: Array, rows: Array
+    data: Array, delimiter: int, spaced: bool, ended: bool, text: Array, offsets: Array, rows: Array
 ) -> tuple[int, int, int]:
     """Unquote whole rows into `text`, where field `i` ends at `offsets[i + 1]`.
 
     Each of `rows` gets its first field, number of fields, line and fault; blank lines get none.
-    Returns how many rows, bytes and lines were read.
+    If `spaced`, a space belongs to the delimiter before it. Returns the rows, bytes and lines
+    that were read.
     """
     size = len(data)
     at = filled = fields = count = line = 0
@@ -37,7 +38,7 @@ def split_fields(
             offsets[fields] = filled
             if at == size or data[at] != delimiter:
                 break
-            at += 1
+            at += 2 if spaced and at + 1 < size and data[at + 1] == _SPACE else 1
         if at > start:
             rows[count, 0], rows[count, 1] = first, fields - first
             rows[count, 2], rows[count, 3] = first_line, fault

@@ -25,8 +25,8 @@ def find_separators(
         if skip == 64 or at >= stop:
             continue
         end = at
-        for byte in separator:
-            if byte == _LF and data[end] == _CR:
+        for i, byte in enumerate(separator):
+            if byte == _LF and data[end] == _CR and (i == 0 or separator[i - 1] != _CR):
                 end += 1
             if end >= size or data[end] != byte:
                 at += 1

@@ -16,6 +16,7 @@ _ABOUT_THE_DATA = re.compile(
     r"|(dataset_(infos?|dict)|manifest)\.json|thumbs\.db|desktop\.ini|~\$.*",
     re.IGNORECASE,
 )
+_MANIFEST = re.compile(rb'\{\s*"version": \d+,\s*"format": "\w+",\s*"dtype"')
 _NEVER_TEXT = re.compile(
     "crc|md5|sha1|sha256|lock|tmp|part|crdownload|incomplete|pyc|so|o|a|dll|dylib|exe|class|jar|whl"
     "|npy|npz|bin|idx|pkl|pt|safetensors|db|sqlite|png|jpe?g|gif|ico|webp|pdf|mp[34]|wav"
@@ -61,17 +62,21 @@ def _without_sidecars(files: dict[str, File]) -> dict[str, File]:
 
 
 def _written_by_tokenflow(tree: Tree) -> tuple[str, ...]:
-    """The folders within the tree that hold a job's output, finished or not."""
-    folders = []
+    """How the names of jobs' outputs begin, finished or not. The tree's own root may hold text."""
+    starts = []
     for name, file in tree.files.items():
-        folder, _, base = name.rpartition("/")
-        if folder and base == workspace.NAME:
-            folders.append(f"{folder}/")
-        elif folder and file and base in ("manifest.json", "tokenflow.json"):
+        folder, mark, _ = name.partition(workspace.NAME)
+        if name == "tokenflow.json":
+            starts += [name, "vocabulary.txt", "tokenizer.json", "tokenizer_config.json"]
+        elif name.endswith("/tokenflow.json"):
+            starts.append(name.removesuffix("tokenflow.json"))
+        elif mark and folder:
+            starts.append(folder)
+        elif file and name.endswith("/manifest.json"):
             with Stored(file) as stored:
-                if base == "tokenflow.json" or b'"tokenflow' in stored.read(200):
-                    folders.append(f"{folder}/")
-    return tuple(folders)
+                if _MANIFEST.match(stored.read(200)):
+                    starts.append(name.removesuffix("manifest.json"))
+    return tuple(starts)
 
 
 def _saved_datasets(tree: Tree) -> dict[str, set[str]]:

@@ -28,7 +28,6 @@ class Corpus:
     files: list[File] = field(default_factory=list)  # inputs as given, files sorted by name
     counts: list[Any] = field(default_factory=list)  # locations, mappings and ChunkCounts
     file_inputs: list[int] = field(default_factory=list)  # which input each file came from
-    counts_inputs: list[int] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # what lies beside the data
 
     @property
@@ -48,9 +47,11 @@ def find(
         for found in _contents(
             item, corpus, scratch, output and storage.absolute(output), arriving
         ):
-            is_text = isinstance(found, File)
-            (corpus.files if is_text else corpus.counts).append(found)
-            (corpus.file_inputs if is_text else corpus.counts_inputs).append(position)
+            if isinstance(found, File):
+                corpus.files.append(found)
+                corpus.file_inputs.append(position)
+            else:
+                corpus.counts.append(found)
     if not arriving:
         _report(corpus)
     if not isinstance(corpus.reading.sample, int):

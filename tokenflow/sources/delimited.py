@@ -11,15 +11,14 @@ import numpy as np
 from tokenflow.errors import DataError
 from tokenflow.kernels import delimited as kernel
 from tokenflow.kernels.records import PADDING
-from tokenflow.ragged import Array, Ragged, read_only
+from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources import names
+from tokenflow.sources import formats, names
 from tokenflow.sources.blocks import too_large
-from tokenflow.sources.part import BATCH_BYTES, BadRecord, Part, Records
+from tokenflow.sources.part import BATCH_BYTES, BadRecord, File, Part, Records
 from tokenflow.sources.streams import Stream, open_text
 from tokenflow.sources.unicode import NOT_UTF8, invalid_utf8, strings
 
-_DELIMITERS = b",\t;|"
 _MAX_TITLE_ROWS = 20
 _MAX_FIELDS = 1 << 20
 _FAULTS = {
@@ -48,20 +47,29 @@ class Rows:
         cells = self.fields[first : first + int(self.widths[row])].to_bytes()
         return [cell.decode(errors="replace") for cell in cells]
 
+    def without_blanks(self) -> Rows:
+        """In a table of several columns, a line of spaces is no row."""
+        kept = np.ones(len(self), bool)
+        for row in np.flatnonzero((self.widths == 1) & (self.faults == 0)).tolist():
+            kept[row] = bool(self.cells(row)[0].strip())
+        return self[kept]
+
     def column(self, index: int, blank: Array | bool = False) -> Ragged:
         """One field of each row; empty where the row lacks it or is marked in `blank`."""
         # The field after the last is an empty one.
         absent = blank | (index >= self.widths)
         return self.fields.take(np.where(absent, len(self.fields) - 1, self.firsts + index))
 
-    def problems(self, width: int) -> dict[int, str]:
-        """What is wrong with each row that is not `width` sound fields, or more but empty ones."""
+    def problems(self, header: Header) -> dict[int, str]:
+        """What is wrong with rows. Spreadsheets add and drop empty cells at the end, harmlessly."""
+        width = len(header.cells)
+        named = max(i + 1 for i, cell in enumerate(header.cells) if cell.strip())
         ends = self.fields.offsets[self.firsts + self.widths]
         spare = ends - self.fields.offsets[self.firsts + np.minimum(self.widths, width)]
         return {
             row: _FAULTS.get(self.faults[row])
             or f"the header has {width} fields, and this row has {self.widths[row]}."
-            for row in np.flatnonzero(self.faults | spare | (self.widths < width)).tolist()
+            for row in np.flatnonzero(self.faults | spare | (self.widths < named)).tolist()
         }
 
 
@@ -72,6 +80,11 @@ class Header:
     cells: list[str]
     found: bool
 
+    @property
+    def spaced(self) -> bool:
+        """Whether it was typed as `id, text`."""
+        return all(cell.startswith(" ") for cell in self.cells[1:])
+
 
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
     if part.start:  # a line break may lie inside quotes, so only the start is a safe place
@@ -80,11 +93,13 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
         start = stream.data.read(BATCH_BYTES)
         if not start.strip():
             return
-        header = find_header(start, lambda cells: bool(names.match(reading.text_column, cells)))
+        header = find_header(
+            start, part.file, lambda cells: names.match(reading.text_column, cells)
+        )
         text, *others = (_place(n, header, part, reading) for n in (reading.text_column, *columns))
         noted = Counter(title=int(header.row > 0))
         for rows in rows_below(header, start, stream, reading.max_record_size):
-            problems = rows.problems(len(header.cells))
+            problems = rows.problems(header)
             for row in np.flatnonzero(rows.faults).tolist():
                 if "\n" in "".join(rows.cells(row)).rstrip():  # it may have swallowed other rows
                     raise DataError(f"{part.file.name}, line {rows.lines[row]}: {problems[row]}")
@@ -105,10 +120,12 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
             noted = Counter()
 
 
-def find_header(start: bytes, is_header: Callable[[list[str]], bool]) -> Header:
+def find_header(start: bytes, file: File, is_header: Callable[[list[str]], object]) -> Header:
     """The first row that passes for the header, under any delimiter; or else the likeliest."""
+    delimiters = b"\t,;|" if formats.extension(file.name)[0] == "tsv" else b",\t;|"
     tables = {
-        d: _split(start[: 1 << 18], d, True, 1)[0][: _MAX_TITLE_ROWS + 1] for d in _DELIMITERS
+        delimiter: _split(start[: 1 << 18], delimiter, False, True, 1)[0][: _MAX_TITLE_ROWS + 1]
+        for delimiter in delimiters
     }
     headers = []
     for delimiter, rows in tables.items():
@@ -133,21 +150,25 @@ def rows_below(header: Header, start: bytes, stream: Stream, limit: int) -> Iter
     data, line, skip = start, 1, header.row + 1
     while data:
         more = stream.data.read(max(BATCH_BYTES, len(data) - BATCH_BYTES))
-        rows, size, lines = _split(data, header.delimiter, not more, line)
+        rows, size, lines = _split(data, header.delimiter, header.spaced, not more, line)
         longest = rows.fields.lengths.max() if size else len(data)
         if longest > limit or not (size or more):
             raise too_large(stream.stored.file, limit)
         if len(rows) > skip:
-            yield rows[skip:]
+            yield rows[skip:].without_blanks() if len(header.cells) > 1 else rows[skip:]
         data, line, skip = data[size:] + more, line + lines, max(0, skip - len(rows))
 
 
-def _split(data: bytes, delimiter: int, ended: bool, line: int) -> tuple[Rows, int, int]:
+def _split(
+    data: bytes, delimiter: int, spaced: bool, ended: bool, line: int
+) -> tuple[Rows, int, int]:
     text = np.empty(len(data) + PADDING, np.uint8)
     offsets = np.zeros(min(len(data), _MAX_FIELDS) + 3, np.int64)
     rows = np.empty((len(offsets), 4), np.int64)
-    source = read_only(np.frombuffer(data, np.uint8))
-    count, size, lines = kernel.split_fields(source, delimiter, ended, text, offsets[:-1], rows)
+    source = np.frombuffer(data, np.uint8)
+    count, size, lines = kernel.split_fields(
+        source, delimiter, spaced, ended, text, offsets[:-1], rows
+    )
     firsts, widths, row_lines, faults = rows[:count].T
     used = int(firsts[-1] + widths[-1]) if count else 0
     offsets[used + 1] = offsets[used]

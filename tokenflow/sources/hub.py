@@ -28,15 +28,7 @@ def files_of(location: str) -> list[File]:
         raise DataError(
             f"{repository} has no split {split!r}; it has {', '.join(splits)}. Add ?split=NAME."
         )
-    # One listing of each folder fills the cache, and spares a request for each file.
-    folders = {path.rpartition("/")[0] for path in splits[split]}
-    known = {
-        file.path: file
-        for folder in folders
-        for file in listing.tree_at(f"{folder}/*").files.values()
-        if file
-    }
-    files = (known.get(path) or listing.one_file(path) for path in splits[split])
+    files = retrying(lambda: listing.remote_files(splits[split]), location)
     return [replace(file, name=_unpinned(file.path)) for file in files]
 
 

@@ -9,7 +9,7 @@ import dill
 import pyarrow as pa
 
 from tokenflow import storage
-from tokenflow.errors import DataError, TokenflowError
+from tokenflow.errors import DataError
 from tokenflow.settings import Reading
 from tokenflow.sources import listing, memory
 from tokenflow.sources.columns import Columns
@@ -32,7 +32,7 @@ _ROW_BY_ROW = {
 def files_of(dataset: Any, reading: Reading, scratch: str) -> list[File]:
     if isinstance(dataset, Mapping):
         return [file for split in dataset.values() for file in files_of(split, reading, scratch)]
-    if dataset.features:
+    if _is_arrow(dataset):
         labels = [reading.id_column] if reading.id_column else []
         columns = Columns(dataset.features.arrow_schema, "The dataset", reading, labels)
         if isinstance(dataset, datasets.Dataset):
@@ -40,12 +40,19 @@ def files_of(dataset: Any, reading: Reading, scratch: str) -> list[File]:
     # Workers on other machines cannot open this one's files.
     backing = None if storage.is_remote(scratch) and _is_local(dataset) else _backing(dataset)
     if not backing:
-        return memory.stage(_batches(dataset), reading, scratch)
+        return memory.stage(_batches(dataset, reading), reading, scratch)
     sizes, stamps = backing
     path, _, digest = memory.keep([dill.dumps(dataset, recurse=True)], scratch)
     stamp = fingerprint(digest, stamps)
     return [
-        File(path, f"<dataset shard {i}>", "huggingface", size, stamp, shard=(i, len(sizes)))
+        File(
+            path,
+            f"<dataset {digest[:8]}, shard {i}>",
+            "huggingface",
+            size,
+            stamp,
+            shard=(i, len(sizes)),
+        )
         for i, size in enumerate(sizes)
     ]
 
@@ -56,7 +63,7 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
     if part.start:
         return
     shard = _load(file.path).shard(count, index, contiguous=True)
-    for batch in _batches(shard):
+    for batch in _batches(shard, reading):
         yield from Columns(batch.schema, file.name, reading, labels).records(batch, file, (0, 0))
 
 
@@ -66,13 +73,20 @@ def _load(path: str) -> Any:
     return dill.loads(storage.read(path))
 
 
-def _batches(dataset: Any) -> Iterator[pa.RecordBatch]:
+def _is_arrow(dataset: Any) -> bool:
+    """Whether Arrow batches hold what iterating gives. A transform works only on the latter."""
+    return bool(dataset.features) and getattr(dataset, "format", {}).get("type") != "custom"
+
+
+def _batches(dataset: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
     try:
+        if not _is_arrow(dataset):
+            rows = dataset if isinstance(dataset, datasets.Dataset) else dataset.with_format(None)
+            yield from memory.batches_of(iter(rows), reading)
+            return
         for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
             chunked = len(table.to_batches()) > 4  # as the rows of a shuffled dataset are
             yield from (table.combine_chunks() if chunked else table).to_batches()
-    except TokenflowError:
-        raise
     except (OSError, pa.ArrowException) as error:
         raise DataError(f"Cannot read the dataset: {error}") from error
 
@@ -81,7 +95,7 @@ def _backing(dataset: Any) -> tuple[list[int], list[str]] | None:
     """The rough size of each shard and the stamps of the files behind them, if there are any."""
     if isinstance(dataset, datasets.Dataset):
         files = [listing.one_file(cache["filename"]) for cache in dataset.cache_files]
-        if not files or not len(dataset):
+        if not files or not len(dataset) or not _is_arrow(dataset):
             return None
         size = max(1, dataset.data.nbytes * len(dataset) // dataset.data.num_rows)
         count = min(len(dataset), 1 + size // _SHARD_BYTES)
@@ -102,7 +116,7 @@ def _streamed_files(dataset: Any) -> list[str] | None:
     if dataset.epoch or getattr(dataset, "_distributed", True):
         return None
     while type(step).__name__ in _ROW_BY_ROW:
-        # A function of indices or of whole batches would see others in a shard.
+        # Shard by shard, a function would be given other indices and other batches.
         if any(getattr(step, option, False) for option in ("with_indices", "batched")):
             return None
         step = step.ex_iterable

@@ -110,6 +110,8 @@ def _parse(block: Block, row: int) -> Any:
             raise RecursionError
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        if source[: error.pos].endswith("}\r"):
+            reason = "a line ends in CR alone, and not in LF or CRLF,"
         raise _BadRecordError(f"{NOT_JSON} ({reason} at character {error.pos + 1}).") from None
     except RecursionError:
         raise _BadRecordError(f"it is nested more than {kernel.MAX_DEPTH} deep.") from None

@@ -56,6 +56,16 @@ def file_at(location: str) -> File | None:
     )
 
 
+def remote_files(paths: list[str]) -> list[File]:
+    """One listing of each folder spares a request for each file."""
+    known = {}
+    for folder in {path.rpartition("/")[0] for path in paths}:
+        for info in storage.filesystem(folder).ls(folder, detail=True):
+            path = storage.join(folder, info["name"].rpartition("/")[2])
+            known[path] = _described(path, path, info)
+    return [known.get(path) or one_file(path) for path in paths]
+
+
 def tree_at(location: str) -> Tree:
     folder, pattern = location.rstrip("/"), []
     while not storage.is_folder(storage.absolute(folder or ("/" if location[:1] == "/" else "."))):
@@ -74,7 +84,7 @@ def tree_at(location: str) -> Tree:
 
 
 def missing(location: str) -> DataError:
-    if _WILDCARD.search(location):
+    if re.search(r"[*?]", location):
         return NothingThereError(f"No file matches {location}.")
     folder, _, name = location.rpartition("/")
     hint = " To use text, pass Text(...)." if " " in location and "/" not in location else ""
@@ -176,4 +186,6 @@ def _walk_remote(root: str, prefix: str, steps: Steps) -> Iterator[tuple[str, Fi
 
 def _names_hidden(steps: Steps, states: set[int], name: str) -> bool:
     """Whether the glob itself asks for this hidden name."""
-    return name.startswith(".") and any(step and step.match(name) for step in steps[min(states) :])
+    return name.startswith(".") and any(
+        step and step.match(name) for step in steps[min(states, default=0) :]
+    )

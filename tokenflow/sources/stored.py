@@ -16,7 +16,7 @@ from tokenflow.sources.part import File
 T = TypeVar("T")
 
 RETRY_SECONDS = (0.2, 1, 3, 10)
-_LASTING = {errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+_LASTING = {errno.ENOSPC, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
 
 
 def retrying(action: Callable[[], T], name: str) -> T:
@@ -36,7 +36,7 @@ def retrying(action: Callable[[], T], name: str) -> T:
 
 
 def _is_lasting(error: Exception) -> bool:
-    kinds = FileNotFoundError | PermissionError | IsADirectoryError
+    kinds = FileNotFoundError | PermissionError | IsADirectoryError | ValueError | ImportError
     return isinstance(error, kinds) or getattr(error, "errno", None) in _LASTING
 
 
@@ -85,7 +85,7 @@ class Stored(io.RawIOBase):
 
     def _advance(self, count: int) -> int:
         if not count:
-            raise DataError(f"{self.file.name} has shrunk since the job began. Run it again.")
+            raise _changed(self.file)
         self._position += count
         return count
 
@@ -93,10 +93,7 @@ class Stored(io.RawIOBase):
         def attempt() -> T:
             try:
                 if self._opened is None:
-                    path = self.file.path
-                    self._opened = (
-                        web.Body(self.file) if web.is_url(path) else storage.open_binary(path)
-                    )
+                    self._opened = _open(self.file)
                 self._opened.seek(self._position)
                 return action(self._opened)
             except Exception:
@@ -112,3 +109,19 @@ class Stored(io.RawIOBase):
         if opened is not None:
             with suppress(OSError):
                 opened.close()
+
+
+def _open(file: File) -> Any:
+    if web.is_url(file.path):
+        return web.Body(file)
+    if storage.is_remote(file.path):  # some buckets would read 50 MB ahead of every seek
+        return storage.filesystem(file.path).open(file.path, "rb", block_size=4 << 20)
+    opened = storage.open_binary(file.path)
+    if opened.seek(0, io.SEEK_END) != file.size:
+        opened.close()
+        raise _changed(file)
+    return opened
+
+
+def _changed(file: File) -> DataError:
+    return DataError(f"{file.name} has changed since the job began. Run it again.")
