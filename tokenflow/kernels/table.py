@@ -13,11 +13,12 @@ from tokenflow.kernels.jit import Array, Word, kernel
 GROUP = 128  # chunks whose slots are fetched together, so that their cache misses overlap
 
 _INLINE = 23
-_USED = np.uint64(1 << 63)
 _LONG = np.uint64(0xFF << 56)
 _SALTS = tuple(np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64))
-# Row n keeps the first n bytes of three words.
-_MASKS = (np.tri(_INLINE + 1, _INLINE + 1, -1, np.uint8) * np.uint8(255)).view(np.uint64)
+# Row n keeps the first n bytes of three words. Its fourth word marks the length, and is never zero.
+_MASKS = (np.tri(_INLINE + 2, 32, -1, np.uint8) * np.uint8(255)).view(np.uint64)
+_MASKS[:, 3] = np.arange(0x80, 0x80 + len(_MASKS), dtype=np.uint64) << np.uint64(56)
+_MASKS[-1, 2] = 0
 
 
 @kernel
@@ -35,33 +36,58 @@ def number_chunks(
 
     The table must have room for every chunk to be new. `keys` is scratch space for one group.
     """
-    last_slot = np.uint64(len(slots) // 4 - 1)
     for first in range(0, len(numbers), GROUP):
-        group = bounds[first : first + GROUP + 1]
-        found = numbers[first : first + GROUP]
+        group, found = bounds[first : first + GROUP + 1], numbers[first : first + GROUP]
+        if group[-1] + 24 <= len(text):
+            _look_at_home(text, group, found, slots, keys)
+        else:
+            found[:] = -1
         for i in range(len(found)):
-            a, b, c = _key(text, group[i], group[i + 1])
-            slot = _hash(a, b, c) & last_slot
-            prefetch(slots, slot << 2)
-            keys[4 * i], keys[4 * i + 1], keys[4 * i + 2], keys[4 * i + 3] = a, b, c, slot
-        for i in range(len(found)):
-            a, b, c, slot = keys[4 * i], keys[4 * i + 1], keys[4 * i + 2], keys[4 * i + 3]
-            while True:
-                entry = slots[slot << 2 :]
-                if not (entry[0] ^ a) | (entry[1] ^ b) | (entry[2] ^ c):
-                    number = np.int64(entry[3])
-                    if c != _LONG or _same(text, group[i], stored, offsets[number], np.int64(b)):
-                        break
-                elif not entry[2]:
-                    number, length = size, group[i + 1] - group[i]
-                    entry[0], entry[1], entry[2], entry[3] = a, b, c, np.uint64(number)
-                    copy_items(stored, offsets[number], text, group[i], length)
-                    offsets[number + 1] = offsets[number] + length
-                    size += 1
-                    break
-                slot = (slot + np.uint64(1)) & last_slot
-            found[i] = number
+            if found[i] < 0:
+                found[i] = _probe(text, group[i], group[i + 1], slots, stored, offsets, size)
+                size += found[i] == size
     return size
+
+
+@kernel
+def _look_at_home(text: Array, bounds: Array, found: Array, slots: Array, keys: Array) -> None:
+    """Number the short chunks that lie in their first slot, as most do; the rest get -1.
+
+    Neither loop branches, and the first fetches all the slots that the second will read.
+    """
+    last_slot = np.uint64(len(slots) // 4 - 1)
+    for i in range(len(found)):
+        a, b, c = _short_key(text, bounds[i], min(bounds[i + 1] - bounds[i], _INLINE + 1))
+        home = (_hash(a, b, c) & last_slot) << 2
+        prefetch(slots, home)
+        keys[4 * i], keys[4 * i + 1], keys[4 * i + 2], keys[4 * i + 3] = a, b, c, home
+    for i in range(len(found)):
+        home = np.int64(keys[4 * i + 3])
+        differs = keys[4 * i] ^ load_word(slots, home)
+        differs |= keys[4 * i + 1] ^ load_word(slots, home + 1)
+        differs |= keys[4 * i + 2] ^ load_word(slots, home + 2)
+        found[i] = np.int64(load_word(slots, home + 3)) | -np.int64(differs != 0)
+
+
+@kernel
+def _probe(
+    text: Array, start: int, stop: int, slots: Array, stored: Array, offsets: Array, size: int
+) -> int:
+    """Any chunk's number. A new one is stored, and gets the number `size`."""
+    a, b, c = _key(text, start, stop)
+    at = np.int64(_hash(a, b, c)) << 2
+    while True:
+        at &= len(slots) - 4
+        if not slots[at + 2]:
+            slots[at], slots[at + 1], slots[at + 2], slots[at + 3] = a, b, c, np.uint64(size)
+            copy_items(stored, offsets[size], text, start, stop - start)
+            offsets[size + 1] = offsets[size] + stop - start
+            return size
+        if slots[at] == a and slots[at + 1] == b and slots[at + 2] == c:
+            number = np.int64(slots[at + 3])
+            if c != _LONG or _same(text, start, stored, offsets[number], stop - start):
+                return number
+        at += 4
 
 
 @kernel
@@ -77,10 +103,10 @@ def rehash(old: Array, slots: Array) -> None:
 
 @kernel
 def hash_chunks(text: Array, bounds: Array, hashes: Array) -> None:
-    """Hashes that are the same in every process. Group by their top bits: slots use the bottom."""
+    """Hashes that are the same in every process, and unrelated to a chunk's slot."""
     for i in range(len(hashes)):
         a, b, c = _key(text, bounds[i], bounds[i + 1])
-        hashes[i] = _hash(a, b, c)
+        hashes[i] = folded_multiply(_hash(a, b, c) ^ c, _SALTS[2])
 
 
 @kernel
@@ -100,28 +126,27 @@ def add_at(totals: Array, numbers: Array, amounts: Array) -> bool:
 
 
 @kernel
-def _key(text: Array, start: int, stop: int) -> tuple[Word, Word, Word]:
-    length = stop - start
-    if length > _INLINE or start + 24 > len(text):
-        return _rare_key(text, start, stop)
+def _short_key(text: Array, start: int, length: int) -> tuple[Word, Word, Word]:
+    """Reads 24 bytes. A length of 24 gives a key that no slot has."""
     row = np.uint64(length)
     return (
         load_word(text, start) & _MASKS[row, 0],
         load_word(text, start + 8) & _MASKS[row, 1],
-        load_word(text, start + 16) & _MASKS[row, 2] | row << 56 | _USED,
+        load_word(text, start + 16) & _MASKS[row, 2] | _MASKS[row, 3],
     )
 
 
 @kernel
-def _rare_key(text: Array, start: int, stop: int) -> tuple[Word, Word, Word]:
-    """The key of a long chunk, or of one too near the end of the text for whole words."""
-    length = np.uint64(stop - start)
-    if stop - start > _INLINE:
+def _key(text: Array, start: int, stop: int) -> tuple[Word, Word, Word]:
+    length = stop - start
+    if length > _INLINE:
         digest = load_word(text, stop - 8)
         for at in range(start, stop - 8, 8):
             digest = folded_multiply(digest ^ _SALTS[0], _SALTS[2]) ^ load_word(text, at)
-        return digest, length, _LONG
-    last = _partial_word(text, start + 16, stop) | length << 56 | _USED
+        return digest, np.uint64(length), _LONG
+    if start + 24 <= len(text):
+        return _short_key(text, start, length)
+    last = _partial_word(text, start + 16, stop) | _MASKS[length, 3]
     return _partial_word(text, start, stop), _partial_word(text, start + 8, stop), last
 
 
@@ -135,7 +160,7 @@ def _partial_word(text: Array, start: int, stop: int) -> Word:
 
 @kernel
 def _hash(a: Word, b: Word, c: Word) -> Word:
-    return folded_multiply(folded_multiply(a ^ _SALTS[0], b ^ _SALTS[1]) ^ c, _SALTS[2])
+    return folded_multiply((a + c) ^ _SALTS[0], b ^ _SALTS[1])
 
 
 @kernel
