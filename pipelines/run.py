@@ -10,7 +10,6 @@ from tokenflow.console import results
 from tokenflow.pipelines.count import find
 from tokenflow.pipelines.encode import encode
 from tokenflow.pipelines.train import run_training
-from tokenflow.report.run import write_report
 from tokenflow.settings import EncodeSettings, Running, TrainSettings
 from tokenflow.settings.config import Config
 from tokenflow.shards.manifest import Manifest
@@ -28,8 +27,7 @@ def run(
     with workspace.workspace(storage.join(folder, workspace.NAME)) as scratch:
         spectrum = None if plan.tokenizer else _train(plan, home, scratch, folder)
         manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
-        tokenizer = Tokenizer.load(shards)
-        write_report(storage.join(folder, "report.html"), shards, tokenizer, spectrum)
+        _report(storage.join(folder, "report.html"), shards, spectrum)
     results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
     return manifest
 
@@ -47,3 +45,9 @@ def _train(plan: Config, home: str, scratch: str, folder: str) -> Spectrum | Non
         storage.write(marker, totals.spectrum.rows.tobytes() if totals else b"")
     rows = np.frombuffer(storage.read(marker), np.int64).reshape(-1, 3)
     return Spectrum(rows) if len(rows) else None
+
+
+def _report(page: str, shards: str, spectrum: Spectrum | None) -> None:
+    from tokenflow.report.run import write_report
+
+    write_report(page, shards, Tokenizer.load(shards), spectrum)

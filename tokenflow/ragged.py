@@ -75,12 +75,15 @@ class Ragged:
         chosen = read_only(rows, np.int64)
         if len(chosen) and not 0 <= chosen.min() <= chosen.max() < len(self):
             raise IndexError("row number out of range")
-        # The first pass, having no room, only measures.
-        offsets = np.zeros(len(chosen) + 1, np.int64)
-        gather(self.values, self.offsets, chosen, np.empty(0, self.values.dtype), offsets)
-        values = np.empty(offsets[-1], self.values.dtype)
-        gather(self.values, self.offsets, chosen, values, offsets)
-        return Ragged(values, offsets)
+        offsets = np.empty(len(chosen) + 1, np.int64)
+        offsets[0], room = 0, 16 * len(chosen)  # untouched memory is free, and a second pass is not
+        while True:
+            values = np.empty(room, self.values.dtype)
+            gather(self.values, self.offsets, chosen, values, offsets)
+            if offsets[-1] <= room:
+                values.resize(offsets[-1], refcheck=False)
+                return Ragged(values, offsets)
+            room = offsets[-1]
 
     def grouped(self, pieces: Ragged, wholes: Ragged) -> Ragged:
         """Given a row for each piece into which `wholes` were cut, join those of each whole."""
@@ -140,9 +143,11 @@ def offsets_of(lengths: ArrayLike) -> Array:
 
 def read_only(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """A contiguous, read-only view. Numba would compile a second kernel for any other kind."""
-    view = np.ascontiguousarray(values, dtype).view()
-    view.flags.writeable = False
-    return view
+    array = np.ascontiguousarray(values, dtype)
+    if array.flags.writeable:
+        array = array.view()
+        array.setflags(False)
+    return array
 
 
 def with_room(array: Array, size: int, used: int) -> Array:

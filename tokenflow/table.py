@@ -26,7 +26,10 @@ class ChunkTable:
 
     @property
     def chunks(self) -> Ragged:
-        return Ragged(self._text, self._offsets[: self._size + 1])
+        return self.chunks_from(0)
+
+    def chunks_from(self, number: int) -> Ragged:
+        return Ragged(self._text, self._offsets[number : self._size + 1])
 
     @property
     def nbytes(self) -> int:
@@ -35,26 +38,24 @@ class ChunkTable:
     def number(self, chunks: Ragged) -> Array:
         """Each chunk's number. Chunks not seen before get the next ones."""
         numbers = np.empty(len(chunks), np.int64)
-        for first in range(0, len(chunks), BLOCK):
-            bounds = chunks.offsets[first : first + BLOCK + 1]
-            self._reserve(len(bounds), int(bounds[-1] - bounds[0]))
-            self._size = table.number_chunks(
-                chunks.values,
-                bounds,
-                numbers[first : first + BLOCK],
-                self._slots,
-                self._text,
-                self._offsets,
-                self._size,
-                self._keys,
-            )
+        for first in range(0, len(numbers), BLOCK):
+            block = slice(first, first + BLOCK)
+            self.number_block(chunks.values, chunks.offsets[first : block.stop + 1], numbers[block])
         return read_only(numbers)
 
-    def _reserve(self, chunks: int, text: int) -> None:
-        size, used = self._size + chunks, int(self._offsets[self._size])
-        self._text = with_room(self._text, used + text, used)
+    def number_block(self, text: Array, bounds: Array, numbers: Array) -> None:
+        size, used = self._size + len(bounds), self._offsets.item(self._size)
+        needed = used + bounds.item(-1) - bounds.item(0)
+        if needed > len(self._text) or size > len(self._offsets) or 8 * size > len(self._slots):
+            self._grow(size, needed, used)
+        self._size = table.number_chunks(
+            text, bounds, numbers, self._slots, self._text, self._offsets, self._size, self._keys
+        )
+
+    def _grow(self, size: int, text: int, used: int) -> None:
+        self._text = with_room(self._text, text, used)
         self._offsets = with_room(self._offsets, size, self._size + 1)
-        if 2 * size > len(self._slots) // 4:
+        if 8 * size > len(self._slots):  # four words to a slot, and at most half of them full
             old, self._slots = self._slots, _empty_slots(1 << (2 * size).bit_length())
             table.rehash(old, self._slots)
 

@@ -162,10 +162,12 @@ class Tokenizer:
     ) -> list[int]:
         """Text that spells a special token is ordinary text, unless `allowed_special` names it."""
         data = as_utf8(text)
-        texts = Ragged(np.frombuffer(data, np.uint8), (0, len(data)))
-        return self.encode_batch(
-            texts, allowed_special, add_bos=add_bos, add_eos=add_eos
-        ).flat.tolist()
+        if allowed_special == "none" and not (add_bos or add_eos) and self._is_plain:
+            short = self._text_encoder.encode_short(data)
+            if short is not None:
+                return short
+        ids = self.encode_batch([data], allowed_special, add_bos=add_bos, add_eos=add_eos)
+        return ids.flat.tolist()
 
     def encode_batch(
         self,
@@ -239,15 +241,27 @@ class Tokenizer:
         return TextEncoder(self.vocabulary, self.splitting, self.encoder)
 
     @cached_property
+    def _is_plain(self) -> bool:
+        """Neither run by another library, nor at random."""
+        return type(self) is Tokenizer and self.sampling.strength is None
+
+    @cached_property
     def _in_use(self) -> Array:
         """Whether each id has a token. The last item stands for all ids out of range."""
         return np.append(self.vocabulary.spellings.lengths > 0, False)
+
+    @cached_property
+    def _is_gapless(self) -> bool:
+        return bool(self._in_use[:-1].all())
 
     def _checked(self, ids: Ids, ignore_unknown: bool, skip_special: bool = False) -> Array:
         given = np.asarray(ids)
         if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
             raise UsageError("Token ids must be one flat sequence of integers.")
         numbers = given.astype(np.int64, copy=False)
+        in_range = 0 <= given.min(initial=0) <= given.max(initial=0) < self.vocab_size
+        if self._is_gapless and not skip_special and in_range:
+            return numbers
         keep = self._in_use[numbers.clip(-1, self.vocab_size)]
         if not (ignore_unknown or keep.all()):
             raise UsageError(
