@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tokenflow import extending, storage, tokenizer_file, workspace
-from tokenflow.algorithms import byte
+from tokenflow.algorithms import FROM_DOCUMENTS, byte
 from tokenflow.console import log, readable_size, results
 from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.interchange import exporting
 from tokenflow.pipelines.count import Totals, find, total
+from tokenflow.pipelines.phrases import train_on_sample
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.settings import TrainSettings
 from tokenflow.tokenizer import Tokenizer
@@ -76,7 +77,10 @@ def _train(runner: Runner, inputs: Any, settings: TrainSettings, folder: str | N
         return Trained([byte.from_settings(settings)])
     if not given:
         raise UsageError("Name the text or the counts to train on.")
-    totals = total(runner, find(inputs, settings, runner.job.scratch, folder), settings)
+    corpora = find(inputs, settings, runner.job.scratch, folder)
+    if settings.algorithm in FROM_DOCUMENTS:
+        return Trained(train_on_sample(runner, corpora, settings))
+    totals = total(runner, corpora, settings)
     _check_memory(totals, runner, folder)
     known = settings.extend.vocab_size if settings.extend else 256 + settings.reserved
     to_learn = sum(size - known for size in settings.vocab_size)

@@ -23,7 +23,10 @@ OPTIONS = {
     "byte": ("bos_id", "eos_id"),
     "wordpiece": (*_LEARNING, "min_pair_count", "pair_score"),
     "unigram": _LEARNING,
+    "superword": ("max_token_length", *_BATCHING, "min_pair_count", "runs", "subword_size"),
+    "distilled": ("max_token_length", "mode", "max_words", "min_occurrences"),
 }
+FROM_DOCUMENTS = ("superword", "distilled")  # their tokens span words, which counts cannot show
 NAMES = tuple(OPTIONS)
 
 

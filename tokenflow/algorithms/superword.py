@@ -1,0 +1,49 @@
+"""BPE whose later merges cross the chunks that its earlier ones kept to, as in SuperBPE."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tokenflow import encoders
+from tokenflow.algorithms import bpe, distilled
+from tokenflow.algorithms.merging import Merging
+from tokenflow.counts import Tally
+from tokenflow.ragged import Ragged
+from tokenflow.settings import Splitting, TrainSettings
+from tokenflow.split import split
+from tokenflow.transcoding import in_charset
+from tokenflow.vocabulary import Vocabulary
+
+ENCODER = "merges"
+
+train = distilled.refuse_counts
+
+
+def train_on_passages(
+    passages: Ragged, size: int, settings: TrainSettings, advance: Callable[[int], None]
+) -> Vocabulary:
+    splitting, tally = settings.only(Splitting), Tally()
+    for chunks in split(passages, splitting):
+        tally.add(in_charset(chunks, splitting))
+    # Switching later gains no compression.
+    switch = settings.subword_size or max(size // 4, min(size // 2, 4096))
+    subwords = bpe.train(tally.to_counts(splitting), min(switch, size), settings, advance)
+
+    # The finished tokenizer will apply the first merges without the pattern, and so must we.
+    encode = encoders.build(ENCODER, subwords)
+    batches = []
+    for batch in passages.batches(1 << 20):
+        ids = encode(in_charset(batch, splitting))
+        batches.append(Ragged(ids.flat.astype(np.int32), ids.offsets))
+        advance(0)
+    words = Ragged.concatenate(batches)
+    del batches
+    lengths = subwords.spellings.lengths
+    merging = Merging(words, np.ones(len(words), np.int64), lengths, settings.max_token_length)
+    del words
+    tokens, merges = list(subwords.tokens), [subwords.merges]
+    while merging.tokens < size and len(pairs := bpe.next_batch(merging, size, settings)):
+        merges.append(merging.merge(pairs))
+        tokens += [tokens[left] + tokens[right] for left, right, _ in merges[-1].tolist()]
+        advance(len(pairs))
+    return Vocabulary(tuple(tokens), np.concatenate(merges))
