@@ -13,7 +13,7 @@ from tokenflow.settings.splitting import Splitting
 from tokenflow.split import split
 from tokenflow.training import train_tokenizers
 
-_SYLLABLES = "a an ing the re s st tion er o o l é ß ж да 語 中文 ก 🙂 ## 12 7 E N".split()
+_SYLLABLES = [*"asoolEN7éßж語ก🙂", "an", "ing", "the", "re", "tion", "er", "да", "中文", "##", "12"]
 _GAPS = [" "] * 12 + [", ", ". ", "\n", "'s ", "  ", "\r\n", " <|endoftext|>", "‿"]
 
 # Few letters, so that ties, runs and overlaps are the rule.

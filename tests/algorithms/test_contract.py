@@ -76,12 +76,15 @@ def test_the_order_of_the_counts_does_not_matter(name):
     assert trained(shuffled, **settings_of(name)).fingerprint == tokenizer_of(name).fingerprint
 
 
+@pytest.mark.slow
 @every_learned
 def test_the_number_of_workers_does_not_matter(name, tmp_path):
-    for number, text in enumerate(documents(0)):
-        (tmp_path / f"{number}.txt").write_bytes(text.encode())
+    for number in range(5):
+        (tmp_path / f"{number}.txt").write_bytes("@".join(documents(0)[number::5]).encode())
     for workers in 1, 5:
-        tokenizer = tokenflow.train(str(tmp_path), workers=workers, **settings_of(name))
+        tokenizer = tokenflow.train(
+            str(tmp_path), separator="@", workers=workers, **settings_of(name)
+        )
         assert tokenizer.fingerprint == tokenizer_of(name).fingerprint
 
 

@@ -53,6 +53,7 @@ def test_wordpiece(pair_score, counts, size, options, chunks):
     assert encode_chunks(tokenizer, chunks) == [merging.encode_wordpiece(c, pieces) for c in chunks]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"min_pair_count": 40}])
 def test_wordpiece_on_more_pairs_than_it_first_has_room_for(options):
     chance = np.random.default_rng(0)

@@ -21,7 +21,7 @@ class Merging:
             raise TokenflowError("The counts describe more than 2**63 bytes. Scale them down.")
         self.tokens = len(lengths)
         self._lengths = lengths.astype(np.int64)
-        self._longest = longest or size
+        self._longest = longest or 2**62
         self._newest = np.zeros((0, 2), np.int32)
         self._cells = np.empty(size, pairs.CELL)
         # Each merged occurrence removes a cell and lists two places. Untouched memory is free.

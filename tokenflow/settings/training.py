@@ -99,12 +99,16 @@ class Training(Settings):
 
     @model_validator(mode="after")
     def _everything_fits(self) -> "Training":
+        from tokenflow.vocabulary import MAX_IDS
+
         if len(set(self.special_tokens)) < len(self.special_tokens):
             raise ValueError("A special token is given twice. Name each once")
         if len(set(self.vocab_size)) < len(self.vocab_size):
             raise ValueError("A vocab_size is given twice. Name each once")
         if not self.vocab_size and self.algorithm != "byte":
             raise ValueError("The setting vocab_size is required, as in --vocab-size 32768")
+        if max(self.vocab_size, default=0) > MAX_IDS:
+            raise ValueError(f"vocab_size can be at most {MAX_IDS:,}")
         single = 512 if self.algorithm == "wordpiece" else 256  # each byte starts, and continues
         least = single + self.reserved
         if min(self.vocab_size, default=least) < least:

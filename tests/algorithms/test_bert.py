@@ -1,0 +1,63 @@
+"""BERT's tokenizers on the WordPiece kernel, against `tokenizers`."""
+
+import logging
+import pickle
+import sysconfig
+from pathlib import Path
+
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.algorithms.material import documents
+from tokenflow import Tokenizer
+from tokenflow.interchange.models.bert import Bert
+
+_PARTS = [*"aeo #\n\t\0\u0301\u00a0\ufffdÉİΣ語🙂.'", "the", "##", "[SEP]", "[UNK]", "a" * 99]
+texts = st.lists(st.lists(st.sampled_from(_PARTS) | st.characters(codec="utf-8")).map("".join))
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["uncased", "cased"])
+def path(request, tmp_path_factory):
+    theirs = tokenizers.BertWordPieceTokenizer(lowercase=request.param)
+    theirs.train_from_iterator(documents(0), vocab_size=400, show_progress=False)
+    path = str(tmp_path_factory.mktemp("bert") / "tokenizer.json")
+    theirs.save(path)
+    return path
+
+
+def assert_same_ids(ours, theirs, texts):
+    assert isinstance(ours, Bert)
+    for allowed in "all", "none":
+        theirs.encode_special_tokens = allowed == "none"
+        expected = [each.ids for each in theirs.encode_batch(texts, add_special_tokens=False)]
+        assert [ids.tolist() for ids in ours.encode_batch(texts, allowed)] == expected
+
+
+def test_generated_text(path):
+    ours, theirs = Tokenizer.load(path), tokenizers.Tokenizer.from_file(path)
+    given(texts)(lambda texts: assert_same_ids(ours, theirs, texts))()
+
+
+def test_copies_stay_on_the_kernel_and_say_what_is_borrowed(path, tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "tokenflow"):
+        ours = Tokenizer.load(path)
+    assert "pre-tokenizer run in `tokenizers`" in caplog.text
+    ours.encode("warm")
+    ours.save(tmp_path)
+    for copy in Tokenizer.load(tmp_path), pickle.loads(pickle.dumps(ours)):
+        assert_same_ids(copy, tokenizers.Tokenizer.from_file(path), documents(1, 5))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bert-base-uncased", "bert-base-multilingual-cased"])
+def test_published_vocabularies(network, name):
+    from huggingface_hub import hf_hub_download
+
+    path = hf_hub_download(f"google-bert/{name}", "tokenizer.json")
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[:40]
+    points = [chr(point) for point in range(0x20000) if not 0xD800 <= point < 0xE000]
+    texts = [*documents(1), *(file.read_text("utf-8") for file in sources)]
+    texts += [" a".join(points), "b ".join(points)]
+    assert_same_ids(Tokenizer.load(path), tokenizers.Tokenizer.from_file(path), texts)
