@@ -9,7 +9,7 @@ import numpy as np
 from tokenflow.console import readable_size
 from tokenflow.errors import DataError
 from tokenflow.kernels import records
-from tokenflow.ragged import Array
+from tokenflow.ragged import Array, Ragged
 from tokenflow.sources.part import BATCH_BYTES, File, Part
 from tokenflow.sources.streams import Stream
 
@@ -24,49 +24,72 @@ class Block:
     starts: Array
     ends: Array
     position: int  # of `data` in the stream
-    whole: bool  # whether its one record is all of the stream
+    alone: bool  # whether its one record is all of the stream
 
 
 def blocks(stream: Stream, part: Part, separator: bytes, limit: int) -> Iterator[Block]:
-    """The records that begin in a Part. Without a separator the whole stream is one.
-
-    A stream that cannot be entered in the middle belongs to its file's first Part.
-    """
-    if part.start and not (separator and stream.plain):
+    """The records that begin in a Part, or all of them in a stream that cannot be cut."""
+    if part.start and not stream.plain:
         return
-    start, stop = (part.start, max(part.stop, 1)) if stream.plain else (0, _NO_END)
+    start, stop = (part.start, part.stop) if stream.plain else (0, _NO_END)
     base = _seek_before(stream.data, start, separator)  # where in the stream `data` begins
     begin = 0 if base == 0 else -1  # where the unfinished record began, if that was seen
     reach = 2 * len(separator)  # a separator is longest with CRLF for each line feed
     rest, ended = np.empty(0, np.uint8), False
-    while not ended and base + max(begin, 0) < stop:
-        room = max(min(BATCH_BYTES, stop - base + 1), 2 * len(rest), 2 * reach, 4096)
-        data = np.empty(room + records.PADDING, np.uint8)
-        data[: len(rest)] = rest
-        size, searched = len(rest), 0
+    while not ended and base < stop:
+        data, size, until = rest, len(rest), 0
+        step = max(min(BATCH_BYTES, stop - base), 2 * reach, 4096)
         while True:
-            size += stream.data.readinto(data[size : -records.PADDING])
-            ended = size < len(data) - records.PADDING
-            until = size if ended else size - reach
+            data, size, ended = _read_on(stream, data, size, step, limit)
+            searched, until = until, size if ended else size - reach
             found = _separators(data, searched, until, size, separator)
-            if ended or len(found) or base + begin < start or begin < 0:
+            if ended or len(found) or begin < 0 or base < start:
                 break
-            if size > limit + reach:
+            if until > limit:
                 raise too_large(part.file, limit)
-            searched = until
-            data.resize(len(data) + max(BATCH_BYTES, len(data) // 8), refcheck=False)
+            step = max(step, min(BATCH_BYTES, size))
         starts, ends = np.append(begin, found[:, 1]), np.append(found[:, 0], size)
         mine = (starts >= max(0, start - base)) & (starts < stop - base)
         last = int(starts[-1])
-        # The last record is not whole until the stream ends, and then is none if it is empty.
         keep_from = last if mine[-1] else max(last, until - 1)
-        mine[-1] &= ended and (last < size or (base + size == 0 and not separator))
-        rest = data[keep_from:size].copy()
+        rest = data[keep_from:size].copy() if not ended else rest
+        # The last record is not whole until the stream ends, and then is none if it is empty.
+        mine[-1] &= ended and last < size
         if mine.any():
             if (ends - starts)[mine].max() > limit:
                 raise too_large(part.file, limit)
-            yield Block(data, starts[mine], ends[mine], base, ended and not base and not len(found))
+            alone = ended and not base and not len(found)
+            yield Block(data[: size + records.PADDING], starts[mine], ends[mine], base, alone)
         base, begin = base + keep_from, 0 if keep_from == last else -1
+
+
+def whole(stream: Stream, limit: int) -> Ragged:
+    """All of a stream as one row, whose values are padded."""
+    file = stream.stored.file
+    data, size, ended = np.empty(0, np.uint8), 0, False
+    step = file.size + 1 if stream.plain else 1 << 16
+    while not ended:
+        if max(size, file.size * stream.plain) > limit:
+            raise too_large(file, limit)
+        data, size, ended = _read_on(stream, data, size, step, limit)
+        step = min(BATCH_BYTES, size)
+    if size > limit:
+        raise too_large(file, limit)
+    return Ragged(data[: size + records.PADDING], (0, size))
+
+
+def _read_on(
+    stream: Stream, data: Array, size: int, step: int, limit: int
+) -> tuple[Array, int, bool]:
+    """Add `step` bytes to the `size` in `data`. Returns both anew, and whether the stream ended."""
+    needed = size + step + records.PADDING
+    if len(data) < needed:
+        # Pages that are never touched cost nothing, whereas each move holds a long record twice.
+        spare = min(32 * size, limit) if size > BATCH_BYTES else 0
+        data, old = np.empty(needed + spare, np.uint8), data
+        data[:size] = old[:size]
+    count = stream.data.readinto(data[size : size + step])
+    return data, size + count, count < step
 
 
 def too_large(file: File, limit: int) -> DataError:
@@ -90,8 +113,8 @@ def _seek_before(stream: IO[bytes], position: int, separator: bytes) -> int:
 
 
 def _separators(data: Array, at: int, stop: int, size: int, separator: bytes) -> Array:
-    pieces = [np.empty((0, 2), np.int64)]
-    while separator:
+    pieces = []
+    while True:
         found = np.empty((1 << 14, 2), np.int64)
         pattern = np.frombuffer(separator, np.uint8)
         count = records.find_separators(data, at, stop, size, pattern, found)

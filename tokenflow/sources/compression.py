@@ -30,17 +30,17 @@ def _zstd() -> Any:
     return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
 
 
-_CODECS: dict[bytes, Callable[[], Any]] = {
-    rb"\x1f\x8b\x08": _gzip,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstd,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.BZ2Decompressor,
-    rb"\xfd7zXZ\x00": lzma.LZMADecompressor,
+_CODECS: dict[re.Pattern[bytes], Callable[[], Any]] = {
+    re.compile(rb"\x1f\x8b\x08"): _gzip,
+    re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"): _zstd,
+    re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"): bz2.BZ2Decompressor,
+    re.compile(rb"\xfd7zXZ\x00"): lzma.LZMADecompressor,
 }
 
 
 def codec_of(head: bytes) -> Callable[[], Any] | None:
     """What decompresses a file that begins so. Its name may lie."""
-    return next((codec for magic, codec in _CODECS.items() if re.match(magic, head)), None)
+    return next((codec for magic, codec in _CODECS.items() if magic.match(head)), None)
 
 
 def decompress(stored: Stored, codec: Callable[[], Any]) -> Iterator[bytes]:

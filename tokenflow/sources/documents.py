@@ -3,14 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from tokenflow.console import log, plural
 from tokenflow.errors import DataError
-from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
-from tokenflow.sources.part import Documents, Ledger, Part, Records
+from tokenflow.sources.part import Documents, Ledger, Part, Records, without_empty_rows
 from tokenflow.sources.sampling import sample
 
 _NOTES_ON_FILES = {"like_utf16", "like_json", "unseparated", "title"}
@@ -72,10 +69,11 @@ def _check_bad_records(ledger: Ledger, reading: Reading) -> None:
 
 def _sift(records: Records, first_row: int, reading: Reading, ledger: Ledger) -> Documents:
     texts, columns = records.texts, records.columns
-    rows = np.flatnonzero(texts.lengths)
+    rows = texts.lengths.nonzero()[0]
     skipped = Counter(null=records.nulls, bad=len(records.bad))
     skipped["empty"] = len(texts) - len(rows) - skipped.total()
-    texts = Ragged(texts.values, np.append(texts.offsets[rows], texts.offsets[-1]))
+    if len(rows) < len(texts):
+        texts = without_empty_rows(texts, rows)
     if reading.sample and reading.sample < 1:
         chosen, texts, records.noted["thinned"] = sample(texts, reading.sample)
         rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)

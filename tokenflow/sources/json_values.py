@@ -44,11 +44,6 @@ class Values:
     problems: dict[int, str] = field(default_factory=dict)
     noted: Counter[str] = field(default_factory=Counter)
 
-    def only(self, kept: Array) -> Ragged:
-        """The rows `kept`, which must include all that are not empty."""
-        offsets = self.rows.offsets
-        return Ragged(self.rows.values, np.append(offsets[kept], offsets[-1]))
-
 
 def extract_texts(block: Block, reading: Reading, bare: bool) -> Values:
     """If `bare`, a record that is just a string is a text too."""

@@ -12,7 +12,7 @@ from tokenflow.ragged import Array
 from tokenflow.settings import Reading
 from tokenflow.sources.blocks import Block, blocks
 from tokenflow.sources.json_values import NOT_JSON, extract_labels, extract_texts
-from tokenflow.sources.part import BadRecord, File, Part, Records
+from tokenflow.sources.part import BadRecord, File, Part, Records, without_empty_rows
 from tokenflow.sources.streams import Stream, open_text
 from tokenflow.sources.unicode import strings
 
@@ -49,10 +49,10 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
             kept = np.flatnonzero(texts.kinds != kernel.BLANK)
             labels = {name: extract_labels(block, name, reading) for name in columns}
             yield Records(
-                texts.only(kept),
+                without_empty_rows(texts.rows, kept),
                 stream.stored.tell(),
                 {
-                    n: strings(v.only(kept), v.kinds[kept] > kernel.LITERAL)
+                    n: strings(without_empty_rows(v.rows, kept), v.kinds[kept] > kernel.LITERAL)
                     for n, v in labels.items()
                 },
                 nulls=int((texts.kinds == kernel.NULL).sum()),

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from tokenflow.ragged import Array, Ragged
 
 if TYPE_CHECKING:
@@ -87,3 +89,8 @@ class Ledger:
 
     def __add__(self, other: Ledger) -> Ledger:
         return Ledger(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
+
+
+def without_empty_rows(rows: Ragged, kept: Array) -> Ragged:
+    """A view of the rows `kept`, which must include all that are not empty."""
+    return Ragged(rows.values, np.append(rows.offsets[kept], rows.offsets[-1]))

@@ -4,17 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from tokenflow.errors import DataError
 from tokenflow.kernels import records
 from tokenflow.ragged import Ragged, offsets_of
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
-from tokenflow.sources.blocks import blocks
+from tokenflow.sources.blocks import blocks, whole
 from tokenflow.sources.part import Part, Records
-from tokenflow.sources.streams import open_text
-from tokenflow.sources.unicode import invalid_utf8, strings
+from tokenflow.sources.streams import Stream, open_text
+from tokenflow.sources.unicode import invalid_utf8, null_strings
 
 # A file of no known format counts as text, unless it begins like one of these.
 _TABLES = {"parquet": rb"PAR1\x15[\0-\x06]", "arrow": rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0"}
@@ -25,7 +23,6 @@ _LIKE_UTF16 = re.compile(rb"(?:[\t-~]\0){4}|(?:\0[\t-~]){4}")
 
 
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
-    separator = (reading.separator or "").encode(errors="surrogateescape")
     with open_text(part.file, reading.encoding) as stream:
         for format, magic in _TABLES.items():
             if re.match(magic, stream.head, re.S):
@@ -34,16 +31,24 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
         if _ARCHIVES.match(stream.head):
             raise DataError(f"{part.file.name} is an archive, and not text. Unpack it first.")
         noted = Counter() if part.start else _doubts(stream.head, reading)
-        for block in blocks(stream, part, separator, reading.max_record_size):
-            offsets = offsets_of(block.ends - block.starts)
-            records.close_gaps(block.data, block.starts, offsets)
-            noted["invalid_utf8"] = int(invalid_utf8(block.data, offsets).sum())
-            if separator and block.whole and offsets[-1] > 1 << 20:
-                noted["unseparated"] = 1
-            nothing = Ragged(block.data, np.zeros_like(offsets)), np.ones(len(block.starts), bool)
-            labels = {name: strings(*nothing) for name in columns}
-            yield Records(Ragged(block.data, offsets), stream.stored.tell(), labels, noted=noted)
-            noted = Counter()
+        for texts in _texts(stream, part, reading, noted):
+            noted["invalid_utf8"] = int(invalid_utf8(texts.values, texts.offsets).sum())
+            labels = {name: null_strings(len(texts)) for name in columns}
+            yield Records(texts, stream.stored.tell(), labels, noted=noted.copy())
+            noted.clear()
+
+
+def _texts(stream: Stream, part: Part, reading: Reading, noted: Counter[str]) -> Iterator[Ragged]:
+    if not reading.separator:
+        if not part.start:
+            yield whole(stream, reading.max_record_size)
+        return
+    separator = reading.separator.encode(errors="surrogateescape")
+    for block in blocks(stream, part, separator, reading.max_record_size):
+        offsets = offsets_of(block.ends - block.starts)
+        records.close_gaps(block.data, block.starts, offsets)
+        noted["unseparated"] = int(block.alone and offsets[-1] > 1 << 20)
+        yield Ragged(block.data, offsets)
 
 
 def _doubts(head: bytes, reading: Reading) -> Counter[str]:

@@ -52,3 +52,9 @@ def strings(rows: Ragged, null: Array | None = None) -> pa.Array:
         spelled = (row.decode(errors="backslashreplace").encode() for row in rows.to_bytes())
         return strings(Ragged.from_bytes(spelled), null)
     return array
+
+
+def null_strings(count: int) -> pa.Array:
+    import pyarrow as pa
+
+    return pa.nulls(count, pa.large_string())
