@@ -35,7 +35,8 @@ def prepared(settings: TrainSettings) -> TrainSettings:
     # The default end marker is for new tokenizers: this one has its own.
     special = settings.special_tokens if "special_tokens" in settings.model_fields_set else ()
     base = base.with_tokens(settings.add_tokens)
-    settings = settings.model_copy(update=splitting | {"extend": base, "special_tokens": special})
+    settled = {"extend": base, "add_tokens": (), "special_tokens": special}
+    settings = settings.model_copy(update=splitting | settled)
     if min(settings.vocab_size) < (least := base.vocab_size + len(_new_special(settings))):
         raise UsageError(
             f"vocab_size {min(settings.vocab_size)} is too small: it is the total, and the "

@@ -14,7 +14,7 @@ from tokenflow.interchange import tokenizer_json
 from tokenflow.interchange.common import Id, parse_json, reading
 from tokenflow.interchange.delegated import Delegated
 from tokenflow.interchange.pieces import ThroughSentencePiece
-from tokenflow.settings.base import Settings
+from tokenflow.settings.base import NonEmpty, Settings
 from tokenflow.settings.encoding import Sampling
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
@@ -39,7 +39,7 @@ class _Foreign(_Common):
 
 
 class _Native(_Common):
-    algorithm: str
+    algorithm: NonEmpty
     encoder: str
     splitting: Splitting
     sampling: Sampling = Field(default_factory=Sampling)

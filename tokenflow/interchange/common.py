@@ -52,7 +52,7 @@ def checked(kind: type[T], value: Any) -> T:
 
 
 def damaged(place: str, line: int, reason: str) -> DataError:
-    return DataError(f"{place}, line {line}: {reason}. Get a new copy of the file.")
+    return DataError(f"{place}, line {line}: {reason[:300]}. Get a new copy of the file.")
 
 
 def read_id(digits: str | bytes) -> int:

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 
@@ -20,7 +19,6 @@ SpecialTokens = Mapping[str, int | None] | Iterable[str]
 _OWN = (tokenizer_file.NAME, f"tokenizer/{tokenizer_file.NAME}")
 _FOREIGN = (tokenizer_json.NAME, *pieces.NAMES, gpt2.MERGES, ranks.NAME)
 _SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".bpe")
-_RANK_LINE = re.compile(rb"\s*[A-Za-z0-9+/]+=* +\d+\s")
 
 
 def load(
@@ -100,7 +98,7 @@ def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
             return gpt2.load(vocab, path, beside, splitting)
     elif data.startswith((b"minbpe ", b"BatchBPE ")):
         return batchbpe.load(data, path)
-    elif _RANK_LINE.match(data):
+    elif ranks.LINE.match(data):
         return ranks.load(data, path, splitting)
     elif data.startswith(b"\n"):
         with reading(path):

@@ -1,7 +1,9 @@
 """tiktoken's rank files: a token in base64 and its rank, which is also its id, on each line."""
 
 import json
-from base64 import b64decode, b64encode
+import re
+from base64 import b64encode
+from binascii import a2b_base64
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +19,6 @@ from tokenflow.interchange.common import (
     checked,
     damaged,
     ids_by_token,
-    read_id,
     read_json,
     reading,
 )
@@ -25,14 +26,17 @@ from tokenflow.interchange.models.bpe import check_all_may_be_whole
 from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary import MAX_IDS, AddedToken, Vocabulary
 
 NAME = "tokenizer.tiktoken"
 ARGUMENTS = ".json"  # added to the file's name: what tiktoken.Encoding takes besides the ranks
+_DIGIT = "[A-Za-z0-9+/]"
+_BASE64 = f"(?:{_DIGIT * 4})*{_DIGIT * 2}(?:==|{_DIGIT}=|{_DIGIT * 2})"
+LINE = re.compile(rf"\s*({_BASE64})\s+(\d{{1,9}})\s*".encode())
 
 
 class NoPattern(UsageError):
-    pass
+    """The file cannot be used without one."""
 
 
 def load(data: bytes, place: str, splitting: Splitting | None) -> Tokenizer:
@@ -52,20 +56,23 @@ def load(data: bytes, place: str, splitting: Splitting | None) -> Tokenizer:
     with reading(place):
         plain = Vocabulary(tokens, added=added)
         merges = merges_of(plain)
-        unmade = np.setdiff1d(np.flatnonzero([len(token) > 1 for token in tokens]), merges[:, 2])
-        return Tokenizer(replace(plain, merges=merges, whole=tuple(unmade.tolist())), splitting)
+        unmade = np.array([len(token) > 1 for token in tokens])
+        unmade[merges[:, 2]] = False
+        whole = tuple(np.flatnonzero(unmade).tolist())
+        return Tokenizer(replace(plain, merges=merges, whole=whole), splitting)
 
 
 def _parse(data: bytes, place: str) -> tuple[bytes, ...]:
     ranks: dict[bytes, int] = {}
     tokens: dict[int, bytes] = {}
     for number, line in enumerate(data.splitlines(), 1):
-        if not (fields := line.split()):
+        if not (fields := LINE.fullmatch(line)):
+            if line.strip():
+                raise damaged(place, number, "it should hold a token in base64 and its rank")
             continue
-        try:
-            token, rank = b64decode(fields[0], validate=True), read_id(b" ".join(fields[1:]))
-        except ValueError:
-            raise damaged(place, number, "it should hold a token in base64 and its rank") from None
+        token, rank = a2b_base64(fields[1]), int(fields[2])
+        if rank >= MAX_IDS:
+            raise damaged(place, number, f"ranks must be below {MAX_IDS:,}")
         if token in ranks or rank in tokens:
             raise damaged(place, number, "its token or its rank is listed twice")
         ranks[token], tokens[rank] = rank, token
@@ -81,17 +88,17 @@ def merges_of(vocabulary: Vocabulary) -> Array:
     from tokenflow.encoders.merges import replaying
 
     tokens = Ragged.from_bytes(vocabulary.tokens)
-    merges = np.full((len(tokens), 3), -1)
-    for length in np.unique(tokens.lengths[tokens.lengths > 1]):
-        encode = replaying(read_only(merges[merges[:, 2] >= 0]), vocabulary.byte_ids)
-        ids = np.flatnonzero(tokens.lengths == length)
-        parts = encode(tokens.take(ids))
+    lengths, nothing = tokens.lengths, len(tokens)
+    merges = np.full((len(tokens), 3), nothing)  # a row for each rank, most of them idle at first
+    for length in np.flatnonzero(np.bincount(lengths[lengths > 1])):
+        ids = np.flatnonzero(lengths == length)
+        parts = replaying(read_only(merges), vocabulary.byte_ids)(tokens.take(ids))
         pairs = np.flatnonzero(parts.lengths == 2)
         rows = np.column_stack([parts.take(pairs).values.reshape(-1, 2), ids[pairs]])
         # The parts of a token that holds a missing byte do not add up to it.
-        rows = rows[tokens.lengths[rows[:, :2]].sum(axis=1) == length]
+        rows = rows[lengths[rows[:, :2]].sum(axis=1) == length]
         merges[rows[:, 2]] = rows
-    return merges[merges[:, 2] >= 0]
+    return merges[merges[:, 2] != nothing]
 
 
 def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:

@@ -1,7 +1,5 @@
 """Byte-level BPE."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from tokenflow import encoders
@@ -9,6 +7,7 @@ from tokenflow.alphabet import spell, unspell
 from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.ragged import Ragged
+from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 
@@ -23,7 +22,10 @@ def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
         left, right = merge.split(" ") if isinstance(merge, str) else merge
         merges += vocab[left], vocab[right], vocab[left + right]
     tokens = byte_level.read_tokens(vocab, added)
-    whole = [id for id, token in enumerate(tokens) if token] if model.get("ignore_merges") else []
+    whole = []
+    if model.get("ignore_merges"):
+        idle = {token.id for token in added if not _is_chunk(token.text, splitting)}
+        whole = [id for id, token in enumerate(tokens) if token and id not in idle]
     vocabulary = Vocabulary(tokens, np.array(merges), whole=tuple(whole))
     for option in ("unk_token", "byte_fallback"):
         if model.get(option) and (vocabulary.byte_ids < 0).any():
@@ -37,8 +39,9 @@ def write(tokenizer: Tokenizer) -> Json:
     vocab = byte_level.write_vocab(vocabulary)
     if ignore_merges := bool(vocabulary.whole or vocabulary.stop_list):
         check_all_may_be_whole(vocabulary)
-        for text in _added_as_chunks(tokenizer):
-            raise Inexact(f"{text!r} would get its special id wherever a text spells it")
+        for text, id in tokenizer.special_tokens.items():
+            if not any(vocabulary.tokens[id : id + 1]) and _is_chunk(text, tokenizer.splitting):
+                raise Inexact(f"{text!r} would get its special id wherever a text spells it")
     spelled = list(map(spell, vocabulary.tokens))
     lefts, rights, _ = vocabulary.merges.T.tolist()
     merges = [(spelled[left], spelled[right]) for left, right in zip(lefts, rights, strict=True)]
@@ -60,14 +63,11 @@ def check_all_may_be_whole(vocabulary: Vocabulary) -> None:
         raise Inexact(f"token {id} would be used for a chunk that the merges encode otherwise")
 
 
-def _added_as_chunks(tokenizer: Tokenizer) -> list[str]:
-    """The special tokens whose entry in the vocabulary spells a chunk, and is no ordinary token."""
+def _is_chunk(entry: str, splitting: Splitting) -> bool:
+    """Whether `ignore_merges` could find this entry of the vocabulary in a text."""
     from tokenflow.split import split
 
-    found = []
-    for text, id in tokenizer.special_tokens.items():
-        with suppress(UnicodeEncodeError):
-            chunks = sum(map(len, split(Ragged.from_bytes([unspell(text)]), tokenizer.splitting)))
-            if chunks == 1 and not any(tokenizer.vocabulary.tokens[id : id + 1]):
-                found.append(text)
-    return found
+    try:
+        return sum(map(len, split(Ragged.from_bytes([unspell(entry)]), splitting))) == 1
+    except UnicodeEncodeError:
+        return False
