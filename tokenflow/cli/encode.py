@@ -1,6 +1,7 @@
 import argparse
 
 import tokenflow
+from tokenflow.cli import estimate
 from tokenflow.cli.flags import add_inputs, add_settings, given_settings
 from tokenflow.cli.tokenizers import add_tokenizer_options, load_tokenizer
 from tokenflow.settings import EncodeSettings
@@ -13,10 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="where shards go")
     add_settings(parser, EncodeSettings)
+    estimate.add_flag(parser)
     add_tokenizer_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.estimate:
+        return estimate.of_encoding(args)
     # Where it can, the name goes on: datatrove's shards record it.
     described = args.rank_pattern or args.rank_special_tokens
     tokenizer = load_tokenizer(args.tokenizer, args) if described else args.tokenizer
