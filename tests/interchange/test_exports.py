@@ -46,12 +46,16 @@ def varied():
     yield trained().with_tokens([" việc", "the"]).with_special_tokens({"<s>": 600})
     yield with_stop_list().with_special_tokens([EOT])
     yield Tokenizer.load("byte")
+
+
+def other_models():
+    """tokenizers 1.0 has byte-level splitting only for BPE, and refuses these."""
     yield from (trained(algorithm=name, vocab_size=600) for name in ("wordpiece", "unigram"))
-    yield from (replace(trained(), encoder=name) for name in ("fewest", "longest"))
+    yield from (trained().with_encoder(name) for name in ("fewest", "longest"))
 
 
 def test_hugging_face(tmp_path):
-    for tokenizer in varied():
+    for tokenizer in [*varied(), *other_models()]:
         tokenizer.export(tmp_path)
         again = Tokenizer.load(tmp_path)
         assert (again.eos_id, again.vocab_size) == (tokenizer.eos_id, tokenizer.vocab_size)
@@ -65,7 +69,7 @@ def test_transformers_even_beside_a_models_config(tmp_path):
     from transformers import AutoTokenizer
 
     written(tmp_path / "config.json", {"model_type": "gpt2"})
-    for tokenizer in varied():
+    for tokenizer in [*varied(), *other_models()]:
         tokenizer.export(tmp_path)
         peer = AutoTokenizer.from_pretrained(tmp_path)
         expected = ours(tokenizer, TEXTS, "all")

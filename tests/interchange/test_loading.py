@@ -13,10 +13,19 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 
-from tests.interchange.samples import EOT, by_hand, ours, texts, tiktoken_of, trained, written
+from tests.interchange.samples import (
+    EOT,
+    by_hand,
+    ours,
+    sentencepiece_model,
+    texts,
+    tiktoken_of,
+    trained,
+    written,
+)
 from tokenflow.cli.tokenizers import add_tokenizer_options, load_tokenizers
 from tokenflow.errors import DataError, UsageError
-from tokenflow.interchange import hub
+from tokenflow.interchange import hub, loading
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.split import split
@@ -93,6 +102,37 @@ def test_a_merge_of_hashes_is_no_comment(header, tmp_path):
     by_hand((b"#", b"#")).export(tmp_path, "gpt2", force=True)
     (tmp_path / "merges.txt").write_bytes(f"{header}# #\n".encode())
     assert Tokenizer.load(tmp_path).encode("##") == [256]
+
+
+def test_merges_that_are_cut_short_are_noticed(tmp_path, caplog):
+    trained("gpt2").export(tmp_path, "gpt2")
+    Tokenizer.load(tmp_path)
+    assert not caplog.text
+    merges = tmp_path / "merges.txt"
+    merges.write_bytes(b"".join(merges.read_bytes().splitlines(keepends=True)[:-1]))
+    Tokenizer.load(tmp_path)
+    assert "cut short" in caplog.text
+
+
+def test_another_tokenizers_config_is_not_applied(tmp_path):
+    trained().export(tmp_path / "mine.json")
+    extra = {"added_tokens_decoder": {"500": {"content": "<a>"}}}
+    written(tmp_path / "tokenizer_config.json", extra)
+    assert Tokenizer.load(tmp_path / "mine.json").vocab_size == trained().vocab_size
+
+
+def test_a_model_with_only_a_sentencepiece_file_is_warned_of(tmp_path, caplog):
+    (tmp_path / "spiece.model").write_bytes(sentencepiece_model(model_type="bpe"))
+    Tokenizer.load(tmp_path / "spiece.model")
+    assert "shifts" not in caplog.text
+    Tokenizer.load(tmp_path)
+    assert "shifts" in caplog.text
+
+
+def test_a_file_too_large_for_a_tokenizer(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "MOST_BYTES", 100)
+    with pytest.raises(DataError, match="too large"):
+        Tokenizer.load(write_ranks(tmp_path / "r", BYTES), pattern="gpt2")
 
 
 @pytest.mark.parametrize(

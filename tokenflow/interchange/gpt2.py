@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tokenflow import storage
 from tokenflow.alphabet import spell
+from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.interchange import byte_level, tokenizer_json
 from tokenflow.interchange.common import (
@@ -51,6 +52,8 @@ def load(
     if config.get("add_prefix_space"):
         byte_level.steps_of(document["pre_tokenizer"])[-1]["add_prefix_space"] = True
     tokenizer = tokenizer_json.load(document, vocab_path, beside)
+    added = {token.text for token in tokenizer.vocabulary.added}
+    _check_complete(merges_path, vocab.keys() - made - added, vocab)
     is_native = tokenizer.encoder == "merges"
     return replace(tokenizer, splitting=splitting) if splitting and is_native else tokenizer
 
@@ -67,6 +70,13 @@ def _merges(path: str, vocab: dict[str, int]) -> list[list[str]]:
             raise damaged(path, number, f"it should hold two tokens that join to one in {VOCAB}")
         merges.append(pair)
     return merges
+
+
+def _check_complete(path: str, unmade: set[str], vocab: dict[str, int]) -> None:
+    for text in sorted(unmade, key=vocab.__getitem__):
+        if any(text[:at] in vocab and text[at:] in vocab for at in range(1, min(len(text), 256))):
+            log.warning("%s may be cut short: no merge makes %r, id %d.", path, text, vocab[text])
+            return
 
 
 def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from tokenflow import storage, tokenizer_file
-from tokenflow.console import log
+from tokenflow.console import log, readable_size
 from tokenflow.errors import DataError, UsageError
 from tokenflow.interchange import batchbpe, gpt2, hub, pieces, ranks, tokenizer_json
 from tokenflow.interchange.common import Finder, parse_json, reading
@@ -15,6 +15,8 @@ from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 
 SpecialTokens = Mapping[str, int | None] | Iterable[str]
+
+MOST_BYTES = 500_000_000  # fifteen times the largest files in use
 
 _OWN = (tokenizer_file.NAME, f"tokenizer/{tokenizer_file.NAME}")
 _FOREIGN = (tokenizer_json.NAME, *pieces.NAMES, gpt2.MERGES, ranks.NAME)
@@ -31,7 +33,15 @@ def load(
 
         tokenizer = byte.tokenizer()
     else:
-        tokenizer = _read(*_locate(name), splitting)
+        path, beside = _locate(name)
+        tokenizer = _read(path, beside, splitting)
+        was_chosen = path.endswith(pieces.NAMES) and not name.endswith(pieces.NAMES)
+        if was_chosen and tokenizer.encoder == "sentencepiece":
+            log.warning(
+                "%s has no tokenizer.json, so the ids are those of its SentencePiece file. For "
+                "some models, transformers shifts them or adds more.",
+                name,
+            )
     if splitting and splitting.pattern != tokenizer.splitting.pattern:
         raise UsageError(f"{name} has a split pattern of its own. Leave out --pattern.")
     if isinstance(tokenizer, Delegated) and tokenizer.lacking:
@@ -81,14 +91,19 @@ def _find_in(folder: str, name: str) -> str | None:
 
 def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
     """Content tells the formats apart: three of them use the name tokenizer.model."""
-    data = storage.read(path).removeprefix(codecs.BOM_UTF8)
+    with storage.open_binary(path) as file:
+        data = file.read(MOST_BYTES + 1).removeprefix(codecs.BOM_UTF8)
+    if len(data) > MOST_BYTES:
+        raise DataError(f"{path} is over {readable_size(MOST_BYTES)}, too large for a tokenizer.")
     name = path.rpartition("/")[2]
     if name == tokenizer_file.NAME:
         return tokenizer_file.loads(data, path)
     if data.lstrip().startswith(b"{"):
         document = parse_json(data, path)
         if isinstance(document.get("model"), dict):
-            return tokenizer_json.load(document, path, beside)
+            # The files around one of another name may belong to another tokenizer.
+            is_usual = name == tokenizer_json.NAME
+            return tokenizer_json.load(document, path, beside if is_usual else lambda _: None)
         if document.get("format") == tokenizer_file.FORMAT:
             return tokenizer_file.loads(data, path)
         if name.endswith(gpt2.VOCAB) and (merges := beside(name.replace(gpt2.VOCAB, gpt2.MERGES))):

@@ -85,7 +85,7 @@ def merges_of(vocabulary: Vocabulary) -> Array:
     Within a token's span, the steps are the same in any context. So only one pair can ever form
     it: the two tokens that shorter merges leave of its bytes. If they leave more, none can.
     """
-    from tokenflow.encoders.merges import replaying
+    from tokenflow.encoders.merges import replaying  # which loads Numba
 
     tokens = Ragged.from_bytes(vocabulary.tokens)
     lengths, nothing = tokens.lengths, len(tokens)

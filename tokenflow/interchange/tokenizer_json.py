@@ -41,12 +41,12 @@ def load(document: Json, place: str, beside: Finder) -> Tokenizer:
             if token["content"] not in known
         ]
         tokenizer = read(document | {"added_tokens": listed}, place)
-        special = tokenizer.special_tokens
+        known = {token.text for token in tokenizer.vocabulary.added}
         bos = None
         for markers in _markers(document, config, beside, tokenizer):
             first, last = (m.get("content") if isinstance(m, dict) else m for m in markers)
-            bos = bos or (first if first in special else None)
-            if last in special:
+            bos = bos or (first if first in known else None)
+            if last in known:
                 return replace(tokenizer, bos_token=bos, eos_token=last)
         return replace(tokenizer, bos_token=bos)
 
