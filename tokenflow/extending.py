@@ -74,7 +74,7 @@ def _learn(
 ) -> Vocabulary:
     """New merges rank after all the old, so they start from what the old make of each chunk."""
     old = base.vocabulary
-    unsplit = replace(base, splitting=Splitting(pattern="none"))
+    unsplit = Tokenizer(old, Splitting(pattern="none"))
     words = unsplit.encode_batch(counts.chunks, noted=Counter())
     merging = Merging(words, counts.counts, old.spellings.lengths, settings.max_token_length)
     del words

@@ -163,7 +163,7 @@ def test_the_first_saved_format_still_loads_and_is_still_written(name, tmp_path)
 
 @pytest.fixture
 def served(tmp_path, monkeypatch):
-    """A Hub on loopback, with an empty cache. It serves `folder` as org/model, and lists requests."""
+    """A Hub on loopback, with an empty cache. It serves `folder` as org/model."""
     folder, asked = tmp_path / "served", []
 
     class Handler(BaseHTTPRequestHandler):

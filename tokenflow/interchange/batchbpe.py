@@ -37,7 +37,8 @@ def load(data: bytes, place: str) -> Tokenizer:
             special[read_id(id)] = text
         if len(special) < number - 3:
             raise ValueError("two special tokens have the same id")
-        tokens, merges, size, start = list(BYTES), {}, 0, number
+        merges: dict[tuple[int, int], int] = {}
+        tokens, size, start = list(BYTES), 0, number
         for number, line in enumerate(lines[start:], start + 1):  # noqa: B007
             left, right = map(read_id, line.split())
             _check_merge(left, right, len(tokens), special)

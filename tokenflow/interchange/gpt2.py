@@ -11,6 +11,7 @@ from tokenflow.interchange import byte_level, tokenizer_json
 from tokenflow.interchange.common import (
     Finder,
     Id,
+    Json,
     check_merges_only,
     check_plain,
     checked,
@@ -42,7 +43,7 @@ def load(
     config = read_json(beside(tokenizer_json.CONFIG))
     unmade = {} if "added_tokens_decoder" in config else vocab.keys() - made
     flags = dict.fromkeys(tokenizer_json.FLAGS, False) | {"special": True}
-    document = byte_level.write_splitting(Splitting(pattern="gpt2")) | {
+    document: Json = byte_level.write_splitting(Splitting(pattern="gpt2")) | {
         "added_tokens": [
             flags | {"content": text, "id": vocab[text]}
             for text in sorted(filter(_BRACKETED.fullmatch, unmade), key=vocab.__getitem__)

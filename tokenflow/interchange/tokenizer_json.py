@@ -112,7 +112,7 @@ def _markers(
 ) -> Iterator[tuple[Any, Any]]:
     """The start and end markers according to each file in turn. Few need to be opened."""
     yield config.get("bos_token"), config.get("eos_token")
-    texts = {id: text for text, id in tokenizer.special_tokens.items()}
+    texts: dict[Any, str] = {id: text for text, id in tokenizer.special_tokens.items()}
     model = read_json(beside("config.json"))
     ids = (next(iter(as_list(model.get(f"{end}_token_id"))), None) for end in ("bos", "eos"))
     first, last = map(texts.get, ids)

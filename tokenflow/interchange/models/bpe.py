@@ -17,7 +17,8 @@ def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
     for option in ("continuing_subword_prefix", "end_of_word_suffix"):
         if model.get(option):
             raise Lacking(option)
-    vocab, merges = model["vocab"], []
+    vocab = model["vocab"]
+    merges: list[int] = []
     for merge in model["merges"]:
         left, right = merge.split(" ") if isinstance(merge, str) else merge
         merges += vocab[left], vocab[right], vocab[left + right]
