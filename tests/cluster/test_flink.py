@@ -6,17 +6,22 @@ import subprocess
 import sys
 import threading
 import time
+from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
+import apache_beam as beam
 import psutil
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.periodicsequence import PeriodicImpulse
 
 import tokenflow
 from tests.cluster.conftest import contents
 from tests.conftest import ROOT, unavailable
 from tokenflow.pipelines.runner import running_job
 from tokenflow.settings import Running
+from tokenflow.transforms import EncodeDocuments, WriteShards
 
 pytestmark = pytest.mark.cluster
 
@@ -84,6 +89,49 @@ def test_a_bad_record_is_reported_as_in_a_local_run(flink, cli, tmp_path):
     local, remote = cli(*command), cli(*command, *flink.flags)
     assert "line 2" in local.stderr
     assert (remote.returncode, remote.stderr) == (1, local.stderr)
+
+
+def test_a_job_that_never_ends_writes_each_window_with_each_document_once(
+    flink, tokenizer, tmp_path
+):
+    def texts_of(second):
+        return [f"Document {number} of second {round(second)}." for number in range(20)]
+
+    def finished():
+        manifests = tmp_path.glob("*Z/manifest.json")
+        starts = {datetime.strptime(m.parent.name[:16], "%Y%m%dT%H%M%S%z"): m for m in manifests}
+        return {int(start.timestamp()): manifest.parent for start, manifest in starts.items()}
+
+    def wait_for(condition):
+        while not condition():
+            assert result.state in ("STOPPED", "STARTING", "RUNNING")
+            assert time.time() < first + 900
+            time.sleep(0.5)
+
+    first = int(time.time()) // 5 * 5
+    options = PipelineOptions([*flink.flags, "--streaming", "--checkpointing_interval=5000"])
+    pipeline = beam.Pipeline(options=options)
+    _ = (
+        pipeline
+        | PeriodicImpulse(first, fire_interval=1)
+        | beam.FlatMap(texts_of)
+        | beam.WindowInto(beam.window.FixedWindows(5))
+        | EncodeDocuments(tokenizer)
+        | WriteShards(tmp_path, tokenizer)
+    )
+    result = pipeline.run()
+    try:
+        wait_for(finished)
+        # The next windows hold documents that did not exist when the first was written.
+        expected = range(first, int(time.time()) + 6, 5)
+        wait_for(lambda: set(expected) <= set(finished()))
+    finally:
+        result.cancel()
+    encode = tokenflow.Tokenizer.load(tokenizer).encode
+    for start in expected:
+        written = [ids[:-1].tolist() for ids in tokenflow.open_shards(finished()[start])]
+        sent = [encode(text) for second in range(start, start + 5) for text in texts_of(second)]
+        assert sorted(written) == sorted(sent)
 
 
 # It leaves the cluster with one TaskManager, so it comes last.

@@ -1,6 +1,7 @@
 """What is sent to a cluster, and what comes back, with Beam's own engine standing in for one."""
 
 import pytest
+from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import tokenflow
@@ -72,3 +73,16 @@ def test_the_example_configs_name_only_options_that_beam_knows(name):
     known = PipelineOptions(list(settings.beam_options)).get_all_options(drop_default=True)
     assert len(known) == len(settings.beam_options)
     assert settings.runner == f"{name.title()}Runner"
+
+
+def test_encoding_reports_its_counters(corpus, documents, tokenizer, tmp_path, monkeypatch):
+    results = []
+    monkeypatch.setattr(Cluster, "run", lambda self, pipeline, job: results.append(pipeline.run()))
+    tokenflow.encode(corpus, tokenizer, tmp_path, **ELSEWHERE)
+    counters = results[0].metrics().query(MetricsFilter().with_namespace("tokenflow"))["counters"]
+    assert {each.key.metric.name: each.committed for each in counters} == {
+        "documents": len(documents),
+        "text_bytes": len("".join(documents).encode()),
+        "skipped_records": 6,
+        "tokens": sum(map(len, tokenflow.open_shards(tmp_path))),
+    }
