@@ -71,14 +71,13 @@ class Cluster:
 
     def run(self, pipeline: beam.Pipeline, job: Job) -> None:
         """Run to the end. An interrupt, or an error that no retry can mend, cancels the job."""
-        failure = job.path("failure")
-        storage.remove(failure)
+        storage.remove(job.failure)
         with _without_tracebacks():
             try:
-                _watch(pipeline.run(), failure)
+                _watch(pipeline.run(), job.failure)
             except Exception as error:
-                if storage.exists(failure):
-                    raise pickle.loads(storage.read(failure)) from None
+                if storage.exists(job.failure):
+                    raise pickle.loads(storage.read(job.failure)) from None
                 raise TokenflowError(f"The job failed on {self.name}: {_cause(error)}") from error
 
     def _check_dataflow(self) -> None:
@@ -126,8 +125,11 @@ def _watch(result: Any, failure: str) -> None:
             with suppress(OSError):  # a lapse in the network is no reason to give up a long job
                 if storage.exists(failure):
                     raise RuntimeError("A worker reported a failure.")
-    except BaseException:
+    except BaseException as stop:
         try:
+            if not isinstance(stop, Exception):
+                # Beam's job server only stops waiting for a Flink job. Workers heed this file.
+                storage.write(failure, pickle.dumps(TokenflowError("Interrupted.")))
             result.cancel()
             finished.wait(30)
         except Exception as error:

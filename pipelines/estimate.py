@@ -67,7 +67,7 @@ class Estimate:
         return self._train(whole if sample.scale == 1 or not len(half) else half, settings, size)
 
     def encode(self, inputs: Any, given: Tokenizer | str, settings: EncodeSettings) -> None:
-        tokenizer = as_tokenizer(given)
+        tokenizer = settings.applied_to(as_tokenizer(given))
         ids = choose_ids(tokenizer, settings)
         with self._reading(inputs, settings.only(CountSettings)) as (sample, _):
             first, second = sample.halves()

@@ -89,6 +89,16 @@ def read(location: str) -> bytes:
     return Path(location).read_bytes()
 
 
+def read_range(location: str, start: int, size: int) -> bytes:
+    """From a bucket, in one request that fetches nothing more."""
+    if is_remote(location) and size:
+        with reaching(location) as system:
+            return system.cat_file(location, start=start, end=start + size)
+    with open_binary(location) as file:
+        file.seek(start)
+        return file.read(size)
+
+
 def exists(location: str) -> bool:
     return _kind(location) is not None if is_remote(location) else Path(location).exists()
 

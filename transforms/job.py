@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from tokenflow.console import Progress
 from tokenflow.errors import TokenflowError
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
+_SECONDS_BETWEEN_LOOKS = 5
 
 
 @dataclass
@@ -58,6 +60,13 @@ class Job:
             if driver.failure:
                 raise Cancelled
             driver.progress.advance(amount)
+        elif _has_failed(self.failure, time.monotonic() // _SECONDS_BETWEEN_LOOKS):
+            raise Cancelled
+
+    @property
+    def failure(self) -> str:
+        """The file through which a cluster's workers and its driver tell each other to stop."""
+        return self.path("failure")
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -73,8 +82,13 @@ class Job:
             if driver := DRIVERS.get(self.id):
                 driver.failure = driver.failure or error
             elif isinstance(error, TokenflowError):
-                storage.write(self.path("failure"), pickle.dumps(error))
+                storage.write(self.failure, pickle.dumps(error))
             raise
+
+
+@functools.lru_cache(maxsize=16)
+def _has_failed(failure: str, period: float) -> bool:
+    return storage.exists(failure)
 
 
 @functools.cache

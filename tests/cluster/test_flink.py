@@ -1,18 +1,22 @@
 """Whole jobs on a real Flink cluster, whose workers have nothing but the installed wheel."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from datetime import datetime
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 
 import apache_beam as beam
 import psutil
 import pytest
+import yaml
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms.periodicsequence import PeriodicImpulse
 
@@ -41,6 +45,16 @@ def flink(tmp_path_factory):
 
 def process(flink, name):
     return psutil.Process(int((flink.home / f"{name}.pid").read_text()))
+
+
+def cancel_all(flink):
+    """Through Flink itself: Beam's `cancel` would leave a job running."""
+    port = yaml.safe_load((flink.home / "config.yaml").read_text())["rest.port"]
+    with closing(HTTPConnection("127.0.0.1", port)) as rest:
+        rest.request("GET", "/jobs")
+        for job in json.load(rest.getresponse())["jobs"]:
+            rest.request("PATCH", f"/jobs/{job['id']}?mode=cancel")
+            rest.getresponse().read()
 
 
 def succeed(result):
@@ -126,7 +140,7 @@ def test_a_job_that_never_ends_writes_each_window_with_each_document_once(
         expected = range(first, int(time.time()) + 6, 5)
         wait_for(lambda: set(expected) <= set(finished()))
     finally:
-        result.cancel()
+        cancel_all(flink)
     encode = tokenflow.Tokenizer.load(tokenizer).encode
     for start in expected:
         written = [ids[:-1].tolist() for ids in tokenflow.open_shards(finished()[start])]

@@ -1,5 +1,10 @@
 """What is sent to a cluster, and what comes back, with Beam's own engine standing in for one."""
 
+import signal
+import threading
+import time
+from types import SimpleNamespace
+
 import pytest
 from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -12,6 +17,7 @@ from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.settings import EncodeSettings, Running
 from tokenflow.settings.config import Config
 from tokenflow.sources.part import File
+from tokenflow.transforms.job import Cancelled, Job
 
 ELSEWHERE = {
     "runner": "apache_beam.runners.portability.fn_api_runner.FnApiRunner",
@@ -86,3 +92,19 @@ def test_encoding_reports_its_counters(corpus, documents, tokenizer, tmp_path, m
         "skipped_records": 6,
         "tokens": sum(map(len, tokenflow.open_shards(tmp_path))),
     }
+
+
+def test_an_interrupt_cancels_the_job_and_stops_workers_that_outlive_it(tmp_path):
+    job, cancelled = Job(str(tmp_path)), threading.Event()
+
+    def wait_until_finish():
+        time.sleep(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        cancelled.wait(60)
+
+    result = SimpleNamespace(wait_until_finish=wait_until_finish, cancel=cancelled.set)
+    with pytest.raises(KeyboardInterrupt):
+        Cluster(Running(**ELSEWHERE)).run(SimpleNamespace(run=lambda: result), job)
+    assert cancelled.is_set()
+    with pytest.raises(Cancelled):
+        job.advance()
