@@ -19,7 +19,7 @@ from tokenflow.shards import mixing
 from tokenflow.shards.layout import choose_ids
 from tokenflow.shards.reader import as_tokenizer
 from tokenflow.spectrum import Spectrum
-from tokenflow.split import prepare, split
+from tokenflow.split import chunks_to_count
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY
@@ -137,7 +137,7 @@ class Estimate:
 
 
 def _count(tally: Tally, texts: Ragged, splitting: Splitting) -> None:
-    for chunks in split(prepare(texts, splitting), splitting):
+    for chunks in chunks_to_count(texts, splitting):
         tally.add(chunks)
 
 

@@ -80,7 +80,7 @@ def _read(task: Task, reading: Reading) -> Iterator[Ragged]:
     )
 
 
-def _texts(batch: Ragged) -> Iterator[str | bytes]:
+def _texts(batch: Ragged) -> Iterator[Any]:  # a union would make Beam refuse functions of str
     for document in batch.to_bytes():
         try:
             text: str | bytes = document.decode()

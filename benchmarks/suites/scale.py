@@ -56,8 +56,9 @@ def run(bench: Bench) -> None:
         f"\n### Scale\n\nMeasured on {readable_size(text)}: {counting:.1f} CPU-seconds to count "
         f"and {encoding:.1f} to encode; {readable_size(written)} of shards; {distinct:,} distinct "
         f"chunks of {chunk_bytes:.1f} bytes, {entry_bytes:.1f} in a table; "
-        f"growth exponent {growth(text).exponent:.2f}.\n\n| Estimate | 1 TB | 10 TB |\n|---|--:|--:|"
+        f"growth exponent {growth(text).exponent:.2f}.\n"
     )
+    print("| Estimate | 1 TB | 10 TB |\n|---|--:|--:|")
     rows = {
         "Counting, CPU-hours": lambda size: f"{counting * size / text / 3600:.1f}",
         "Encoding, CPU-hours": lambda size: f"{encoding * size / text / 3600:.1f}",

@@ -156,6 +156,8 @@ def test_killing_a_task_manager_changes_no_byte(
     command = ["encode", corpus, "-t", tokenizer, "-o"]
     succeed(cli(*command, tmp_path / "local"))
     victim, ended, done_at_kill = process(flink, "taskmanager-1"), threading.Event(), []
+    log = flink.home / "logs" / "jobmanager.log"
+    restarts = log.read_text().count("to RESTARTING")
 
     def kill_once_work_is_under_way():
         while not ended.is_set():
@@ -171,8 +173,5 @@ def test_killing_a_task_manager_changes_no_byte(
     finally:
         ended.set()
     assert done_at_kill
-    assert (
-        "to RESTARTING"
-        in (flink.home / "logs" / "jobmanager.log").read_text().split("Submitting job")[-1]
-    )
+    assert log.read_text().count("to RESTARTING") > restarts
     assert contents(tmp_path / "flink") == contents(tmp_path / "local")
