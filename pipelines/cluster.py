@@ -143,7 +143,7 @@ def _cause(error: Exception) -> str:
     """The line that matters among the Java and Python tracebacks that a runner sends."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     raised = [line for line in lines if re.match(r"[\w.]+(Error|Exception): ", line)]
-    line = raised[-1] if raised else lines[0] if lines else type(error).__name__
+    line = raised[-1] if raised else " ".join(lines[:2]) or type(error).__name__
     return re.sub(r"^(RuntimeError: )?tokenflow\.errors\.\w+: | \[while running .*", "", line)
 
 

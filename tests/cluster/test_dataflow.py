@@ -101,8 +101,8 @@ def test_a_submitted_job_runs_from_its_wheel_and_gives_the_local_bytes(
 def test_beam_accepts_the_options_and_an_image_spares_the_wheel(gs, image):
     # Beam skips its checks of cloud options for an endpoint that is not Google's, but not here.
     flags = [*CLOUD, f"--temp_location={gs}/temp", "--dry_run=true", *image]
-    pipeline = Cluster(Running(runner="DataflowRunner", beam_options=flags)).pipeline()
-    environments = pipeline.run().job.proto_pipeline.components.environments
+    cluster = Cluster(Running(runner="DataflowRunner", beam_options=flags))
+    environments = cluster.pipeline().run().job.proto_pipeline.components.environments
     staged = str([environment.dependencies for environment in environments.values()])
     assert (".whl" in staged) == (not image)
     assert "pickled_main_session" not in staged

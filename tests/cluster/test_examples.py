@@ -19,8 +19,8 @@ def test_the_examples_do_what_they_say(corpus, documents, tmp_path, monkeypatch)
     page = (ROOT / "docs" / "transforms.md").read_text()
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "__main__"})
 
-    tokenizer = tokenflow.Tokenizer.load("tok")
-    long = tokenflow.Text(*(text for text in documents if len(text) > 200))
+    tokenizer = tokenflow.Tokenizer.load("cleaned")
+    long = tokenflow.Text(*(text for text in documents if len(text) > 100))
     assert tokenizer.merges == tokenflow.train(long, vocab_size=600, freq_cutoff=2).merges
 
     def written(folder):
