@@ -46,6 +46,7 @@ def varied():
     yield trained().with_tokens([" việc", "the"]).with_special_tokens({"<s>": 600})
     yield with_stop_list().with_special_tokens([EOT])
     yield Tokenizer.load("byte")
+    yield from (trained("none", "nfc").with_encoder(name) for name in ("fewest", "longest"))
 
 
 def other_models():
@@ -58,6 +59,7 @@ def test_hugging_face(tmp_path):
     for tokenizer in [*varied(), *other_models()]:
         tokenizer.export(tmp_path)
         again = Tokenizer.load(tmp_path)
+        assert again.encoder == tokenizer.encoder or tokenizer.splitting.pattern in CUSTOM
         assert (again.eos_id, again.vocab_size) == (tokenizer.eos_id, tokenizer.vocab_size)
         for allowed in ("none", "all"):
             expected = ours(tokenizer, TEXTS, allowed)

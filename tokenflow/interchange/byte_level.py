@@ -13,6 +13,7 @@ from tokenflow.vocabulary import AddedToken, Vocabulary
 
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
+_SPELLING = {"type": "ByteLevel"}  # the normalizer that does what the step above does
 
 
 def _split(regex: str) -> Json:
@@ -37,11 +38,13 @@ def steps_of(component: Json | None) -> list[Json]:
 
 def read_splitting(document: Json) -> Splitting:
     found = {"pattern": "none"}
-    for step in steps_of(document.get("normalizer")):
+    normalizers, steps = (steps_of(document.get(key)) for key in ("normalizer", "pre_tokenizer"))
+    if normalizers[-1:] == [_SPELLING] and not steps and not _has_normalized_tokens(document):
+        normalizers, steps = normalizers[:-1], [_BYTES]
+    for step in normalizers:
         if step["type"] not in _FORMS or "normalize" in found:
             raise Lacking(f"the {step['type']} normalizer")
         found["normalize"] = step["type"].lower()
-    steps = steps_of(document.get("pre_tokenizer"))
     if not steps or steps[-1]["type"] != "ByteLevel":
         raise Lacking("a vocabulary that is not byte-level")
     last = steps.pop()
@@ -92,6 +95,21 @@ def write_splitting(splitting: Splitting) -> Json:
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps} if steps[1:] else steps[0],
         "decoder": dict(_BYTES),
     }
+
+
+def without_pre_tokenizer(document: Json) -> Json:
+    """`tokenizers` 1.0 has the ByteLevel pre-tokenizer only for BPE. Unsplit text needs none."""
+    if document["pre_tokenizer"] != _BYTES or _has_normalized_tokens(document):
+        return document
+    steps = [*steps_of(document["normalizer"]), _SPELLING]
+    return document | {
+        "normalizer": {"type": "Sequence", "normalizers": steps},
+        "pre_tokenizer": None,
+    }
+
+
+def _has_normalized_tokens(document: Json) -> bool:
+    return any(token["normalized"] for token in document.get("added_tokens") or [])
 
 
 def read_tokens(vocab: Mapping[str, int], added: tuple[AddedToken, ...]) -> tuple[bytes, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.interchange import models
-from tokenflow.interchange.byte_level import steps_of
+from tokenflow.interchange.byte_level import steps_of, without_pre_tokenizer
 from tokenflow.interchange.common import (
     Finder,
     Id,
@@ -138,6 +138,8 @@ def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
         unused = dict.fromkeys(["truncation", "padding", "post_processor"])
         document = {"version": "1.0", **unused, "added_tokens": added}
         document |= models.named(kind).write(tokenizer)
+        if kind != "BPE":
+            document = without_pre_tokenizer(document)
     else:
         raise Inexact(f"Hugging Face has no model that encodes as {tokenizer.encoder!r} does")
     texts = {id: text for text, id in tokenizer.special_tokens.items()}
