@@ -1,7 +1,7 @@
 """A benchmark corpus: the same documents as text, JSON Lines and Parquet."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,8 +23,10 @@ class Corpus:
         return sum(sizes[:files]) / sum(sizes)
 
     @staticmethod
-    def write(folder: Path, rows: Iterable[dict[str, str]]) -> "Corpus":
-        for form in FORMS:
+    def write(
+        folder: Path, rows: Iterable[dict[str, str]], forms: Sequence[str] = FORMS
+    ) -> "Corpus":
+        for form in forms:
             (folder / form).mkdir(parents=True, exist_ok=True)
         part: list[dict[str, str]] = []
         size = number = 0
@@ -32,10 +34,10 @@ class Corpus:
             part.append(row)
             size += len(row["text"].encode())
             if size >= FILE_BYTES:
-                _write_part(folder, number, part)
+                _write_part(folder, number, part, forms)
                 part, size, number = [], 0, number + 1
         if part:
-            _write_part(folder, number, part)
+            _write_part(folder, number, part, forms)
         return Corpus(folder)
 
 
@@ -48,11 +50,17 @@ def write_jsonl(path: Path, rows: Iterable[dict[str, str]]) -> None:
         out.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-def _write_part(folder: Path, number: int, rows: list[dict[str, str]]) -> None:
+def _write_part(
+    folder: Path, number: int, rows: list[dict[str, str]], forms: Sequence[str]
+) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    text, jsonl, parquet = (folder / form / f"part-{number:02d}.{form}" for form in FORMS)
-    text.write_bytes(SEPARATOR.join(row["text"] for row in rows).encode())
-    write_jsonl(jsonl, rows)
-    pq.write_table(pa.Table.from_pylist(rows), parquet, row_group_size=1000)
+    for form in forms:
+        path = folder / form / f"part-{number:02d}.{form}"
+        if form == "txt":
+            path.write_bytes(SEPARATOR.join(row["text"] for row in rows).encode())
+        elif form == "jsonl":
+            write_jsonl(path, rows)
+        else:
+            pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=1000)

@@ -26,9 +26,7 @@ class Table:
     checksum: int
 
     def load(self, splitting: Splitting) -> ChunkCounts:
-        with storage.open_binary(self.path) as file:
-            file.seek(self.start)
-            data = file.read(self.size)
+        data = storage.read_range(self.path, self.start, self.size)
         if xxhash.xxh3_64_intdigest(data) != self.checksum:
             raise DataError(f"{self.path} is damaged. Remove its folder, and run the job again.")
         numbers = np.frombuffer(data, np.int64, 2 * self.rows + 1)

@@ -1,5 +1,8 @@
 """The two main jobs, beside every peer, with the gpt2 pattern."""
 
+import json
+import sys
+
 from benchmarks import peers
 from benchmarks.corpus import SEPARATOR
 from benchmarks.harness import Bench, Entry, call, print_seconds_per_call, tokenflow
@@ -40,6 +43,7 @@ def run(bench: Bench) -> None:
         Entry("tokenizers", call("benchmarks.peers:encode_tokenizers", gpt2, files[0])),
         rounds=1,
     )
+    check_merges(bench)
     if bench.counts:
         bench.race(
             "Counts → a vocabulary of 50,304, in a running process",
@@ -48,6 +52,20 @@ def run(bench: Bench) -> None:
             ),
             warm_up=False,
         )
+
+
+def check_merges(bench: Bench) -> None:
+    """Speed counts only if the result is right."""
+    import tokenflow
+    from tokenflow.alphabet import spell
+
+    file = bench.corpus.files()[0]
+    settings = {"separator": SEPARATOR, "pattern": "gpt2", "quiet": True}
+    ours = tokenflow.train(file, vocab_size=peers.VOCAB_SIZE, **settings).merges
+    theirs = json.loads(peers.train_tokenizers(str(file)).to_str())["model"]["merges"]
+    if [list(map(spell, pair)) for pair in ours] != theirs:
+        sys.exit(f"The merges from {file} differ from Hugging Face's.")
+    print(f"\nAll {len(ours):,} merges from {file.name} are Hugging Face's, in order.")
 
 
 def train_from_counts(location: str) -> None:

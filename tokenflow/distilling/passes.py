@@ -8,7 +8,6 @@ from tokenflow.kernels import scoring
 from tokenflow.kernels.scoring import COST, LENGTH, SHORTER, UNIT
 from tokenflow.ragged import Array, Ragged
 
-
 _DOUBT = 2  # uses that are not counted: a candidate was picked partly for its luck in the sample
 
 

@@ -1,7 +1,7 @@
 """Every setting, defined once, in groups; and the groups that each job takes."""
 
-from tokenflow.settings.encoding import Encoding
 from tokenflow.settings.distilling import Distilling
+from tokenflow.settings.encoding import Encoding
 from tokenflow.settings.extending import Extending
 from tokenflow.settings.reading import Reading
 from tokenflow.settings.running import Running

@@ -1,0 +1,52 @@
+"""Ten times the corpus, and more distinct chunks than fit in memory."""
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.corpus import SEPARATOR
+from benchmarks.harness import Bench, Entry, call, tokenflow
+
+DISTINCT, FILES = 50_000_000, 10
+
+
+def run(bench: Bench) -> None:
+    once, gpt2, folder = bench.corpus.files(), peers.gpt2_file(), bench.scratch / "tenfold"
+    folder.mkdir()
+    for copy in range(10):
+        for file in once:
+            (folder / f"{copy}-{file.name}").symlink_to(file.resolve())
+    tenfold, flags = (
+        sorted(folder.iterdir()),
+        ["--separator", SEPARATOR, "-t", gpt2, "-o", bench.out],
+    )
+    bench.measure(Entry("warming up", tokenflow("encode", *once, *flags)))
+    bench.race(
+        "Ten times the text → gpt2 tokens on disk",
+        Entry("tokenflow", tokenflow("encode", *tenfold, *flags)),
+        Entry("gigatoken", call("benchmarks.peers:encode_gigatoken", gpt2, bench.out, *tenfold)),
+        Entry("tokenflow, the text once", tokenflow("encode", *once, *flags)),
+        warm_up=False,
+    )
+
+    words, counts = bench.scratch / "words", bench.out / "counts.parquet"
+    words.mkdir()
+    for number, part in enumerate(np.array_split(np.arange(DISTINCT), FILES)):
+        (words / f"{number}.txt").write_bytes(_spelled(part))
+    bench.race(
+        f"Counting {DISTINCT:,} distinct chunks with `--max-memory 2GB`",
+        Entry("tokenflow", tokenflow("count", words, "-o", counts, "--max-memory", "2GB")),
+        rounds=1,
+        warm_up=False,
+    )
+    import pyarrow.parquet as pq
+
+    print(f"\nThe file holds {pq.read_metadata(counts).num_rows:,} chunks.")
+
+
+def _spelled(numbers: np.ndarray) -> bytes:
+    """A different word of eight letters for each number, after a space."""
+    words = np.full((len(numbers), 9), ord(" "), np.uint8)
+    scrambled = numbers * 1_000_000_007 % 26**8
+    for place in range(8):
+        words[:, place + 1] = ord("a") + scrambled // 26**place % 26
+    return words.tobytes()
