@@ -11,7 +11,7 @@ from tokenflow.errors import DataError, UsageError
 from tokenflow.pipelines.count import total
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.report.figures import Figures, of_survey
-from tokenflow.report.survey import Origin, Survey
+from tokenflow.report.survey import NO_VALUE, Origin, Survey
 from tokenflow.report.tokens import load_named
 from tokenflow.settings import CountSettings, Splitting
 from tokenflow.settings.base import as_list
@@ -73,6 +73,10 @@ def _survey(
     sources.account(survey.ledger, corpus.reading)
     if not survey.totals:
         raise DataError("The inputs hold no text. Check them, and --text-column and --sample.")
+    columns = {"source": comparing.source_column, "language": comparing.language_column}
+    for kind, column in columns.items():
+        if [name for its_kind, name in survey.totals if its_kind == kind] == [NO_VALUE]:
+            log.warning(f"No document has a value for {column!r}. Check --{kind}-column.")
     return survey
 
 

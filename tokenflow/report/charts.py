@@ -75,7 +75,7 @@ def lengths(usages: Sequence[Usage]) -> str:
         ]
         for usage in usages
     ]
-    ticks: Ticks = {math.log2(size): _binary(size) for size in (32, 128, *CONTEXTS)}
+    ticks: Ticks = {math.log2(size): _binary(size) for size in (32, 128, *CONTEXTS[::2])}
     return _draw(lines, ticks, _PERCENT, ("Context, in tokens", "Documents that fit"))
 
 

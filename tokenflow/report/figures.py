@@ -22,9 +22,9 @@ Figures = dict[str, Any]
 VERSION = 1
 RARE = 10  # a token that is produced fewer times than this is hardly ever produced
 RENYI_ORDER = 2.5  # what best predicted model quality for Zouhar et al. (2023)
-CONTEXTS = (512, 2048, 8192, 32768, 131072)
+CONTEXTS = tuple(2**power for power in range(9, 18))
 
-_HALF_CHARACTER = re.compile("[\udc80-\udcff]")
+_HALF_CHARACTER = re.compile("[\udc00-\udcff]")
 
 
 def of_survey(survey: "Survey", tokenizers: Mapping[str, Tokenizer]) -> Figures:
@@ -51,7 +51,7 @@ def of_usage(tokenizer: Tokenizer, usage: Usage, bytes_per_token: float | None) 
     special = list(tokenizer.special_tokens.values())
     ordinary = tokenizer.vocabulary.spellings.lengths > 0
     ordinary[special] = False
-    halves = [id for id, text in enumerate(spellings(tokenizer)) if _HALF_CHARACTER.search(text)]
+    halves = np.fromiter(map(_HALF_CHARACTER.search, spellings(tokenizer)), bool)
     return {
         "vocab_size": tokenizer.vocab_size,
         "vocabulary_used": _ratio(np.count_nonzero(frequencies[ordinary]), ordinary.sum()),

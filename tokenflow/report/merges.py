@@ -20,19 +20,23 @@ class Step:
 class Merges:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
+        self._taken_whole = {*tokenizer.vocabulary.stop_list, *tokenizer.special_tokens.values()}
         self._ranks = {pair: rank for rank, pair in reversed(list(enumerate(tokenizer.merges)))}
 
     def steps(self, id: int) -> list[Step]:
         """The merges replayed on a token's bytes; none if they do not arrive at the token."""
         pieces = [bytes([byte]) for byte in self._tokenizer.token_bytes(id)]
-        if id in self._tokenizer.vocabulary.stop_list:
+        if id in self._taken_whole:
             return []
-        steps = [Step(0, list(map(spell, pieces)), [])]
+        steps = [Step(0, self._spell(pieces), [])]
         while known := [pair for pair in pairwise(pieces) if pair in self._ranks]:
             pair = min(known, key=self._ranks.__getitem__)
             pieces, joined = _join(pieces, pair)
-            steps.append(Step(self._ranks[pair] + 1, list(map(spell, pieces)), joined))
+            steps.append(Step(self._ranks[pair] + 1, self._spell(pieces), joined))
         return steps if len(pieces) == 1 else []
+
+    def _spell(self, pieces: list[bytes]) -> list[str]:
+        return [spell(piece, self._tokenizer.splitting.charset) for piece in pieces]
 
 
 def _join(pieces: list[bytes], pair: tuple[bytes, bytes]) -> tuple[list[bytes], list[int]]:

@@ -16,7 +16,7 @@ from tokenflow.shards.reader import Shards, open_shards
 from tokenflow.spectrum import Spectrum
 from tokenflow.tokenizer import Tokenizer
 
-WINDOWS, WINDOW_TOKENS = 256, 1 << 16  # the most that is read, spread evenly
+WINDOWS, WINDOW_TOKENS = 128, 1 << 17  # the most that is read, spread evenly
 INDEXES = 32  # the most shards whose documents' lengths are read
 SAMPLES = 5
 
@@ -53,7 +53,7 @@ def _frequencies(shards: Shards, vocab_size: int) -> Array:
     windows = min(WINDOWS, -(-shards.tokens // WINDOW_TOKENS))
     for start, stop in pairwise(shards.tokens * n // windows for n in range(windows + 1)):
         window = shards.read(start, min(stop, start + WINDOW_TOKENS))
-        np.add.at(frequencies, window.astype(np.intp), 1)
+        frequencies += np.bincount(window, minlength=vocab_size)
         shards.release()
     frequencies[[id for id in (ids.before, ids.after, ids.pad) if id is not None]] = 0
     return frequencies

@@ -22,6 +22,7 @@ from tokenflow.sources.part import Documents, Ledger
 from tokenflow.tokenizer import Tokenizer
 
 MAX_GROUPS = 10_000
+NO_VALUE = "(none)"
 
 Group = tuple[str, str]  # "source", "script" or "language", and which one
 
@@ -127,7 +128,7 @@ def measure(
 
 def _values(column: pa.Array) -> tuple[list[str], Array]:
     """A column's distinct values, and the place among them of each row's."""
-    encoded = column.fill_null("(none)").dictionary_encode()
+    encoded = column.fill_null(NO_VALUE).dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tokenflow.console import plural, readable_size
 from tokenflow.report.figures import RARE, Figures
 from tokenflow.report.terminal import BAR, aligned, visible
-from tokenflow.report.tokens import spell
+from tokenflow.report.tokens import spellings
 from tokenflow.tokenizer import Tokenizer
 
 MAX_ROWS = 12  # groups in one table; --json has them all
@@ -121,8 +121,8 @@ def as_text(figures: Figures, tokenizers: Mapping[str, Tokenizer]) -> str:
 
 def _examples(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
     """The earliest ones that are more than a byte: those that training ranked highest."""
-    tokens = (data for data in map(tokenizer.token_bytes, ids[:1000]) if 1 < len(data) <= 24)
-    return "  ".join(f'"{visible(spell(data))}"' for data in list(tokens)[:5])
+    chosen = [id for id in ids[:1000] if 1 < len(tokenizer.token_bytes(id)) <= 24][:5]
+    return "  ".join(f'"{visible(spellings(tokenizer)[id])}"' for id in chosen)
 
 
 def _row(label: str, values: list[Any], spec: str, best: Best, note: str = "") -> Row:

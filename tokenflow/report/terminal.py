@@ -9,6 +9,7 @@ from itertools import cycle
 from tokenflow.console import printable
 
 BAR = "│"
+_ESCAPES = {0xDC00 + byte: rf"\x{byte:02x}" for byte in range(256)} | {ord(BAR): r"\u2502"}
 _COLOURS = (153, 223, 151, 218, 183)  # pale, so that black reads on them in any theme
 
 
@@ -20,7 +21,7 @@ def wants_colour(choice: str) -> bool:
 
 def visible(spelling: str) -> str:
     r"""With half a character as `\xe4`, and anything that is invisible as its escape."""
-    return printable(spelling.encode(errors="surrogateescape")).replace(BAR, r"\u2502")
+    return printable(spelling.translate(_ESCAPES))
 
 
 def flowing(tokens: Sequence[str], colour: bool) -> str:

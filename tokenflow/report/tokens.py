@@ -1,11 +1,12 @@
 """Single tokens, for people to look at.
 
-A token's spelling is a `str` in which each byte that is not UTF-8 is a surrogate escape.
+A token's spelling is a `str` in which a byte of half a character is U+DC00 plus the byte.
 """
 
+import functools
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,13 +41,23 @@ def distinct(names: Iterable[str]) -> list[str]:
     return result
 
 
-def spell(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
+def spell(data: bytes, charset: str = "utf-8") -> str:
+    if charset != "utf-16":
+        return data.decode(errors="surrogateescape")
+    try:
+        return data.decode("utf-16-le")
+    except UnicodeDecodeError:
+        return "".join(chr(0xDC00 + byte) for byte in data)
 
 
-def spellings(tokenizer: Tokenizer) -> list[str]:
+@functools.lru_cache(maxsize=8)
+def spellings(tokenizer: Tokenizer) -> Sequence[str]:
     """By id; empty where an id has no token."""
-    return list(map(spell, tokenizer.vocabulary.spellings.to_bytes()))
+    vocabulary, charset = tokenizer.vocabulary, tokenizer.splitting.charset
+    spelled = [spell(data, charset) for data in vocabulary.spellings.to_bytes()]
+    for token in vocabulary.added:
+        spelled[token.id] = token.text
+    return spelled
 
 
 @dataclass(frozen=True)
@@ -60,5 +71,5 @@ class Cut:
 
 def cut(tokenizer: Tokenizer, text: bytes, allow_special: bool = False) -> Cut:
     ids = tokenizer.encode_batch([text], "all" if allow_special else "none", noted=Counter())[0]
-    tokens = tokenizer.vocabulary.spellings.take(ids).to_bytes()
-    return Cut(ids.tolist(), list(map(spell, tokens)), tokenizer.decode_bytes(ids) == text)
+    tokens = list(map(spellings(tokenizer).__getitem__, ids.tolist()))
+    return Cut(ids.tolist(), tokens, tokenizer.decode_bytes(ids) == text)

@@ -1,4 +1,4 @@
-// Tokens reach the page only as text nodes. A byte that is not UTF-8 arrives as a lone surrogate.
+// Tokens reach the page only as text nodes. Half a character arrives as lone surrogates.
 
 const $ = (selector) => document.querySelector(selector);
 const number = (value) => value.toLocaleString("en");
@@ -17,7 +17,7 @@ const SIGNS = { " ": "·", "\n": "↵", "\t": "→" };
 function escaped(character) {
   if (SIGNS[character]) return element("i", "escape", SIGNS[character]);
   const code = character.codePointAt(0);
-  const isByte = code < 0x80 || (code >= 0xdc80 && code <= 0xdcff);
+  const isByte = code < 0x80 || (code >= 0xdc00 && code <= 0xdcff);
   const hex = (isByte ? code & 0xff : code).toString(16).padStart(isByte ? 2 : 4, "0");
   return element("i", "escape code", isByte ? `\\x${hex}` : `U+${hex.toUpperCase()}`);
 }
@@ -27,7 +27,7 @@ function token(spelling, flowing = false) {
   const node = element("span", "token");
   spelling.split(INVISIBLE).forEach((piece, place) => {
     if (place % 2 === 0 || (flowing && piece === " ")) node.append(piece);
-    else node.append(escaped(piece), flowing && piece === "\n" ? "\n" : "");
+    else node.append(escaped(piece), flowing && piece in SIGNS ? piece : "");
   });
   return node;
 }

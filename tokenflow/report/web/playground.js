@@ -54,7 +54,7 @@ async function explain(card, node) {
     const label = element("span", "note", merge ? `merge ${number(merge)}` : "bytes");
     return element("li", "", label, element("div", "tokens", ...pieces));
   });
-  const how = ["is not built by merges", "is a single byte"][steps.length] ?? "is built like this";
+  const how = ["has no merges to show", "is a single byte"][steps.length] ?? "is built like this";
   fill(card.querySelector(".history"), [
     element("h3", "", `Token ${node.dataset.id} ${how}`),
     element("ol", "", ...rows),

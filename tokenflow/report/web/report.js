@@ -48,7 +48,7 @@ for (const chart of document.querySelectorAll("svg")) {
 
 // The vocabulary. Only a page of entries is ever in the document, which keeps searching instant.
 
-const PAGE = 60;
+const PAGE = 48;
 const RARE = Number($("#vocabulary").dataset.rare);
 const packed = Uint8Array.from(atob($("#vocabularies").textContent), (c) => c.charCodeAt(0));
 const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));

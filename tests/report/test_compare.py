@@ -1,0 +1,200 @@
+import json
+import unicodedata
+from collections import Counter, defaultdict
+
+import pytest
+import regex
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tokenflow
+from tests.reference import figures as reference
+from tokenflow import patterns
+from tokenflow.counts import ChunkCounts
+from tokenflow.pipelines import compare as pipeline
+from tokenflow.ragged import Ragged
+from tokenflow.report import survey
+from tokenflow.report.census import SCRIPTS, census
+from tokenflow.report.cutoffs import kept_by_cutoff
+from tokenflow.spectrum import Spectrum
+
+
+@pytest.fixture(scope="module")
+def figures(corpus, peers):
+    return tokenflow.compare(corpus, list(peers), source_column="source", quiet=True)
+
+
+@pytest.fixture(params=[0, 1], ids=["lossless", "lossy"])
+def case(request, figures, peers):
+    """One tokenizer's figures, and the library's own tokenizer."""
+    return figures["tokenizers"][request.param], list(peers.values())[request.param]
+
+
+def grouped(rows, key):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row["text"])
+    return groups
+
+
+def test_the_corpus_is_measured(figures, rows):
+    assert figures["documents"] == len(rows)
+    assert figures["bytes"] == sum(len(row["text"].encode()) for row in rows)
+    assert figures["words"] == sum(reference.words(row["text"]) for row in rows)
+
+
+def test_compression_overall_and_by_group(case, rows):
+    own, peer = case
+
+    def expected(texts):
+        return reference.compression(texts, lambda text: peer.encode(text).ids)
+
+    assert expected([row["text"] for row in rows]).items() <= own.items()
+    for kind, key in {
+        "source": lambda row: row["source"],
+        "script": lambda row: reference.script(row["text"]),
+    }.items():
+        groups = grouped(rows, key)
+        assert own[f"by_{kind}"] == {name: expected(texts) for name, texts in groups.items()}
+
+
+def test_use_of_the_vocabulary(case, rows):
+    own, peer = case
+    documents = [peer.encode(row["text"]).ids for row in rows]
+    counts = Counter(id for ids in documents for id in ids)
+    unknown = peer.token_to_id("[UNK]")
+    ordinary = [id for id in range(peer.get_vocab_size()) if id != unknown]
+    halves = [id for id in counts if "\ufffd" in peer.decode([id])]
+    assert own["never_produced"] == [id for id in ordinary if not counts[id]] != []
+    assert own["hardly_produced"] == [id for id in ordinary if 0 < counts[id] < 10] != []
+    assert own["vocabulary_used"] == len(counts.keys() - {unknown}) / len(ordinary)
+    assert own["byte_fallback"] == sum(counts[id] for id in halves) / counts.total()
+    assert own["unknown"] == counts[unknown] / counts.total()
+    assert own["byte_fallback"] or own["unknown"]
+    efficiency = reference.renyi_efficiency(counts.values(), len(ordinary))
+    assert own["renyi_efficiency"] == pytest.approx(efficiency)
+    for context, share in own["documents_within"].items():
+        assert share == sum(len(ids) <= int(context) for ids in documents) / len(rows)
+
+
+def test_round_trip_failures(case, rows):
+    own, peer = case
+    texts = [row["text"] for row in rows]
+    failed = [t for t in texts if peer.decode(peer.encode(t).ids, skip_special_tokens=False) != t]
+    assert own["round_trip_failures"] == len(failed)
+    assert bool(own["first_failure"]) == bool(failed)
+    if failed:
+        assert own["first_failure"]["near"][:10] in failed[0]
+
+
+def test_how_numbers_and_spaces_are_cut(figures, peers):
+    peer = next(iter(peers.values()))
+    for cuts in figures["tokenizers"][0]["cuts"].values():
+        for text, tokens in cuts.items():
+            assert tokens == [repr(peer.decode([id]))[1:-1] for id in peer.encode(text).ids]
+
+
+@pytest.mark.parametrize("settings", [{}, {"stop_list_size": 20}])
+def test_the_curve_is_what_training_at_each_size_gives(corpus, settings):
+    sizes = [512, 1024, 1100]
+    smaller = tokenflow.train(corpus, vocab_size=sizes, quiet=True, **settings)
+    *_, largest = owns = tokenflow.compare(corpus, list(smaller), quiet=True)["tokenizers"]
+    expected = {str(own["vocab_size"]): own["bytes_per_token"] for own in owns}
+    assert largest["bytes_per_token_by_size"] == pytest.approx(expected)
+    assert list(expected) == list(map(str, sizes))
+
+
+def test_a_vocabulary_without_merges_has_no_curve(figures):
+    own = figures["tokenizers"][1]
+    assert own["bytes_per_token_by_size"] == {str(own["vocab_size"]): own["bytes_per_token"]}
+
+
+def test_inputs_and_languages_are_groups(cli, corpus, rows, trained, tmp_path):
+    other = tmp_path / "other.jsonl"
+    other.write_text('{"text": "Ein Zug", "language": "de"}\n{"text": ""}\n')
+    done = cli("compare", corpus, other, "-t", trained, "--language-column", "language", "--json")
+    figures = json.loads(done.stdout)
+    documents = {
+        kind: {name: group["documents"] for name, group in figures[kind].items()}
+        for kind in ("by_source", "by_language")
+    }
+    assert documents["by_source"] == {str(corpus): len(rows), str(other): 1}
+    assert documents["by_language"] == Counter([*(r.get("language", "(none)") for r in rows), "de"])
+
+
+def test_the_output_is_the_same_however_the_work_is_shared(corpus, peers, tmp_path, monkeypatch):
+    def run(name, workers):
+        page = tmp_path / name
+        figures = tokenflow.compare(corpus, list(peers), page, workers=workers, quiet=True)
+        return json.dumps(figures), page.read_bytes()
+
+    whole = run("whole.html", 1)
+    monkeypatch.setattr(pipeline, "_LEAST_TASK", 3000)
+    assert run("shared.html", 3) == whole
+
+
+def test_the_table_shows_the_figures_and_no_control_characters(cli, corpus, peers, figures):
+    table = cli("compare", corpus, "-t", *peers, "--source-column", "source").stdout
+    line = next(line for line in table.splitlines() if line.startswith("Bytes per token "))
+    assert line.split()[3:] == [f"{own['bytes_per_token']:.3f}" for own in figures["tokenizers"]]
+    assert table.replace("\n", "").isprintable()
+    assert r"\x1b[2J" in table
+
+
+def test_inputs_may_follow_the_tokenizers_and_names_may_repeat(cli, corpus):
+    figures = json.loads(cli("compare", "--json", "-t", "byte", "-t", "byte", corpus).stdout)
+    assert [own["name"] for own in figures["tokenizers"]] == ["byte", "byte (2)"]
+    assert figures["tokenizers"][1]["tokens"] == figures["bytes"]
+
+
+@pytest.mark.parametrize("text", [b" ", b"\xff\xfe\xfd and \xe4\xbd", b"a"])
+def test_odd_corpora_give_a_report(cli, peers, tmp_path, text):
+    (tmp_path / "odd.txt").write_bytes(b" " + text)
+    page = tmp_path / "odd.html"
+    done = cli("compare", tmp_path / "odd.txt", "-t", *peers, "--json", "--html", page)
+    lossless, _ = json.loads(done.stdout, parse_constant=pytest.fail)["tokenizers"]
+    assert lossless["round_trip_failures"] == 0
+    assert page.read_text().count("<svg") == 4
+
+
+def test_mistakes_are_named(cli, corpus, tmp_path, monkeypatch):
+    (tmp_path / "empty.jsonl").write_text('{"text": ""}\n')
+    ChunkCounts.from_dict({"a": 1}).save(tmp_path / "counts.parquet")
+    monkeypatch.setattr(survey, "MAX_GROUPS", 5)
+    for arguments, status, words in [
+        ([], 2, "Name the text"),
+        ([corpus, "--html", corpus], 2, "ends in .html"),
+        ([tmp_path / "counts.parquet"], 2, "counts"),
+        ([tmp_path / "empty.jsonl"], 1, "no text"),
+        ([corpus, "--language-column", "text"], 1, "--language-column"),
+    ]:
+        done = cli("compare", *arguments, "-t", "byte")
+        assert (done.returncode, done.stdout) == (status, "")
+        assert words in done.stderr
+    assert "'tongue'" in cli("compare", corpus, "-t", "byte", "--language-column", "tongue").stderr
+
+
+@given(st.lists(st.text(st.characters(max_codepoint=0x3100, codec="utf-8") | st.just(" "))))
+def test_words_are_counted_as_python_does(texts):
+    words, scripts = census(Ragged.from_bytes(text.encode() for text in texts))
+    assert words.tolist() == list(map(reference.words, texts))
+    assert "Space" not in [SCRIPTS[script] for script in scripts]
+
+
+def test_what_each_cutoff_keeps(corpus, rows):
+    pattern = regex.compile(patterns.as_regex("gpt4"))
+    chunks = Counter(chunk for row in rows for chunk in pattern.findall(row["text"]))
+    text = {chunk: count * len(chunk.encode()) for chunk, count in chunks.items()}
+    for row in kept_by_cutoff(Spectrum.of(tokenflow.count(corpus, quiet=True))):
+        kept = [chunk for chunk, count in chunks.items() if count >= row.cutoff]
+        assert (row.chunks, row.chunk_share) == (len(kept), len(kept) / len(chunks))
+        assert row.text_share == sum(map(text.get, kept)) / sum(text.values())
+
+
+@pytest.mark.parametrize("settings", [{"capcode": True}, {"normalize": "nfkc"}])
+def test_only_a_change_that_cannot_be_undone_fails_the_round_trip(corpus, rows, settings):
+    tokenizer = tokenflow.train(corpus, vocab_size=400, quiet=True, **settings)
+    [own] = tokenflow.compare(corpus, tokenizer, quiet=True)["tokenizers"]
+    changed = sum(not unicodedata.is_normalized("NFKC", row["text"]) for row in rows)
+    assert own["round_trip_failures"] == (changed if "normalize" in settings else 0)
+    assert changed
