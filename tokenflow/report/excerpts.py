@@ -26,4 +26,6 @@ def excerpt(text: Array) -> bytes:
     if start:
         window = window[window.find(b"\n", 0, EXCERPT_BYTES) + 1 :].lstrip(b"\r\n")
     lines = window[:EXCERPT_BYTES].splitlines(keepends=True)[:EXCERPT_LINES]
+    if len(window) > EXCERPT_BYTES and lines[1:] and not lines[-1].endswith(b"\n"):
+        lines.pop()
     return _CUT_CHARACTERS.sub(b"", b"".join(lines))

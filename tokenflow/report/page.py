@@ -12,7 +12,7 @@ from tokenflow.report.cutoffs import kept_by_cutoff
 from tokenflow.report.excerpts import PROBES
 from tokenflow.report.figures import RARE, Figures
 from tokenflow.report.terminal import visible
-from tokenflow.report.tokens import cut, spellings
+from tokenflow.report.tokens import cut, shortened, spellings
 from tokenflow.report.usage import Usage
 from tokenflow.spectrum import Spectrum
 from tokenflow.tokenizer import Tokenizer
@@ -38,7 +38,7 @@ class Report:
         kept = kept_by_cutoff(self.spectrum) if self.spectrum else []
         return web.render(
             "report",
-            names=list(map(visible, self.tokenizers)),
+            names=list(map(visible, shortened(self.tokenizers))),
             owns=owns,
             corpus=tables.corpus(self.figures),
             caveat=self.caveat,

@@ -15,7 +15,7 @@ from tokenflow.errors import TokenflowError
 from tokenflow.report import web
 from tokenflow.report.merges import Merges
 from tokenflow.report.terminal import visible
-from tokenflow.report.tokens import cut
+from tokenflow.report.tokens import cut, shortened
 from tokenflow.tokenizer import Tokenizer
 
 LOOPBACK = "127.0.0.1"
@@ -31,8 +31,8 @@ class Playground(ThreadingTCPServer):
     def __init__(self, tokenizers: Mapping[str, Tokenizer], port: int) -> None:
         self.tokenizers = list(tokenizers.values())
         self.merges = list(map(Merges, self.tokenizers))
-        labels = [(visible(name), tokenizer.vocab_size) for name, tokenizer in tokenizers.items()]
-        self.page = web.render("playground", tokenizers=labels)
+        names = map(visible, shortened(tokenizers))
+        self.page = web.render("playground", tokenizers=zip(names, self.tokenizers, strict=True))
         for tokenizer in self.tokenizers:
             cut(tokenizer, b"Kernels compile now, and not at the first key.")
         super().__init__((LOOPBACK, port), _Handler)

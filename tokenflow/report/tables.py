@@ -71,7 +71,7 @@ def by_group(figures: Figures) -> dict[str, list[Row]]:
 def sizes(figures: Figures) -> dict[int, list[str]]:
     """Bytes per token by vocabulary size, for the largest few sizes."""
     curves = [own["bytes_per_token_by_size"] for own in figures["tokenizers"]]
-    known = sorted({int(size) for curve in curves for size in list(curve)[-6:]})
+    known = sorted({int(size) for curve in curves for size in list(curve)[-8:]})
     return {
         size: [f"{curve[str(size)]:.3f}" if str(size) in curve else "" for curve in curves]
         for size in known

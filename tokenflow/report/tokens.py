@@ -6,7 +6,7 @@ A token's spelling is a `str` in which a byte of half a character is U+DC00 plus
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,12 @@ def distinct(names: Iterable[str]) -> list[str]:
     for place, name in enumerate(names, 1):
         result.append(f"{name} ({place})" if name in result else name)
     return result
+
+
+def shortened(names: Collection[str]) -> list[str]:
+    """Paths by their last two parts, if those tell them apart."""
+    short = ["/".join(name.rstrip("/").split("/")[-2:]) for name in names]
+    return short if len(set(short)) == len(names) else list(names)
 
 
 def spell(data: bytes, charset: str = "utf-8") -> str:

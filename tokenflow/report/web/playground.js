@@ -38,6 +38,7 @@ function show(card, { ids, tokens, lossless }, bytes) {
     node.title = `#${(node.dataset.id = ids[i])}`;
     return node;
   }));
+  card.querySelector(".cut").classList.toggle("altered", !lossless);
   card.querySelector(".caveat").hidden = lossless;
   fill(card.querySelector(".history"), [element("p", "note", "Choose a token to see how it was built.")]);
 }

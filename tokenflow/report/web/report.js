@@ -1,6 +1,7 @@
 
 for (const target of document.querySelectorAll("[data-cut]")) {
-  const { ids, tokens } = JSON.parse(target.dataset.cut);
+  const { ids, tokens, lossless } = JSON.parse(target.dataset.cut);
+  target.classList.toggle("altered", !lossless);
   const flowing = !target.matches(".spaced");
   fill(target, tokens.map((text, i) => Object.assign(token(text, flowing), { title: `#${ids[i]}` })));
 }
@@ -82,9 +83,12 @@ function choose() {
 function search() {
   const query = $("#query").value, text = query.toLowerCase();
   const named = /^#\d+$/.test(query) ? Number(query.slice(1)) : -1;
-  const isExact = (id) => id === named || vocabulary.tokens[id] === query;
-  const matches = candidates.filter((id) => id === named || vocabulary.folded[id].includes(text));
-  found = matches.filter(isExact).concat(matches.filter((id) => !isExact(id)));
+  const { tokens, folded } = vocabulary, exact = [], partial = [];
+  for (const id of candidates) {
+    if (id === named) exact.push(id);
+    else if (folded[id].includes(text)) (tokens[id] === query ? exact : partial).push(id);
+  }
+  found = exact.concat(partial);
   $("#found").textContent = plural(found.length, "token");
   $("#entries").replaceChildren();
   showMore(PAGE);
