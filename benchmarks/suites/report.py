@@ -15,15 +15,21 @@ def run(bench: Bench) -> None:
     bench.race(
         "A run, and the part of it that writes the report",
         Entry("tokenflow run", tokenflow("run", config, "-o", bench.out)),
-        Entry("its report", call(f"{__name__}:time_report", config, bench.out), times_itself=True),
+        Entry(
+            "its report (CPU and memory are the whole run's)",
+            call(f"{__name__}:time_report", config, bench.out),
+            times_itself=True,
+        ),
         rounds=1,
     )
     gpt2 = peers.gpt2_file()
     bench.race(
-        f"The first {bench.corpus.share(2):.0%} of the text → figures for gpt2",
-        Entry("tokenflow", tokenflow("compare", *files[:2], "--separator", SEPARATOR, "-t", gpt2)),
+        "Text → figures for gpt2",
+        Entry("tokenflow", tokenflow("compare", *files, "--separator", SEPARATOR, "-t", gpt2)),
         Entry(
-            "tiktoken, encoding only", call("benchmarks.peers:encode_tiktoken", gpt2, *files[:2])
+            "tiktoken, encoding only",
+            call("benchmarks.peers:encode_tiktoken", gpt2, *files[:2]),
+            bench.corpus.share(2),
         ),
         rounds=1,
     )

@@ -1,6 +1,7 @@
 import json
 import unicodedata
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import pytest
 import regex
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 import tokenflow
 from tests.reference import figures as reference
-from tokenflow import patterns
+from tokenflow import algorithms, patterns
 from tokenflow.counts import ChunkCounts
 from tokenflow.pipelines import compare as pipeline
 from tokenflow.ragged import Ragged
@@ -107,6 +108,26 @@ def test_the_curve_is_what_training_at_each_size_gives(corpus, settings):
 def test_a_vocabulary_without_merges_has_no_curve(figures):
     own = figures["tokenizers"][1]
     assert own["bytes_per_token_by_size"] == {str(own["vocab_size"]): own["bytes_per_token"]}
+
+
+def test_nor_has_one_whose_merged_tokens_are_also_taken_whole(corpus, trained):
+    tokenizer = tokenflow.Tokenizer.load(trained)
+    shared = replace(tokenizer, vocabulary=replace(tokenizer.vocabulary, whole=(1000,)))
+    [own] = tokenflow.compare(corpus, shared, quiet=True)["tokenizers"]
+    assert list(own["bytes_per_token_by_size"]) == [str(tokenizer.vocab_size)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", algorithms.NAMES)
+def test_every_algorithm_can_be_inspected(corpus, rows, algorithm, tmp_path):
+    size = {} if algorithm == "byte" else {"vocab_size": 600}
+    tokenizer = tokenflow.train(corpus, algorithm=algorithm, quiet=True, **size)
+    [own] = tokenflow.compare(corpus, tokenizer, tmp_path / "page.html", quiet=True)["tokenizers"]
+    encoded = {row["text"]: tokenizer.encode(row["text"]) for row in rows}
+    assert own["tokens"] == sum(len(encoded[row["text"]]) for row in rows)
+    assert own["round_trip_failures"] == sum(
+        tokenizer.decode(encoded[row["text"]]) != row["text"] for row in rows
+    )
 
 
 def test_inputs_and_languages_are_groups(cli, corpus, rows, trained, tmp_path):

@@ -71,7 +71,7 @@ def tokens_by_size(tokenizer: Tokenizer, frequencies: Array) -> dict[int, int]:
 
 
 def _can_be_undone(tokenizer: Tokenizer) -> bool:
-    """Whether each token has one merge, which comes after those of its halves."""
+    """Whether each token has one merge, after those of its halves, and no other way to arise."""
     vocabulary = tokenizer.vocabulary
     left, right, merged = vocabulary.merges.T
     ranks = np.arange(len(merged))
@@ -79,6 +79,7 @@ def _can_be_undone(tokenizer: Tokenizer) -> bool:
     made_by[merged] = ranks
     return bool(
         tokenizer.encoder == "merges"
+        and (made_by[list(vocabulary.whole)] < 0).all()
         and (made_by[merged] == ranks).all()
         and (np.maximum(made_by[left], made_by[right]) < ranks).all()
     )

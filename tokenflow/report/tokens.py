@@ -56,7 +56,7 @@ def spell(data: bytes, charset: str = "utf-8") -> str:
         return "".join(chr(0xDC00 + byte) for byte in data)
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=32)
 def spellings(tokenizer: Tokenizer) -> Sequence[str]:
     """By id; empty where an id has no token."""
     vocabulary, charset = tokenizer.vocabulary, tokenizer.splitting.charset
