@@ -28,15 +28,15 @@ class Trie:
             nodes, order = np.zeros((room, 4), np.int32), np.empty(room, np.int32)
             needed, count = trie.build(tokens.values, tokens.offsets, nodes, order, links, heads)
         self.nodes = read_only(nodes[:needed])
-        self._ending = np.full(needed, -1, np.int32)
-        shorter = np.full(len(tokens), -1, np.int32)
-        matching.link_suffixes(self.nodes, order[:count], self._ending, shorter)
+        ending, shorter = np.full(needed, -1, np.int32), np.full(len(tokens), -1, np.int32)
+        matching.link_suffixes(self.nodes, order[:count], ending, shorter)
+        self.ending = read_only(ending)  # the longest token that ends each node
         self.shorter = read_only(shorter)  # each token's longest proper suffix that is one, or -1
 
     def endings(self, texts: Ragged) -> Array:
         """The longest token that ends at each byte, within its row. All bytes must be tokens."""
-        found, lanes = np.empty(len(texts.flat), np.int32), np.empty((matching.LANES, 2), np.int64)
-        matching.match(self.nodes, read_only(self._ending), self.longest, texts.flat, found, lanes)
-        bounds = texts.offsets - texts.offsets[0]
-        matching.confine(found, bounds, self.lengths, self.shorter, self.longest)
+        found, lanes = np.empty(len(texts.flat), np.int32), np.empty(2 * matching.LANES, np.int64)
+        matching.match(self.nodes, self.ending, texts.flat, found, lanes)
+        bounds = texts.offsets
+        matching.confine(found, bounds[0], bounds, self.lengths, self.shorter, self.longest)
         return found

@@ -26,7 +26,7 @@ def train_on_passages(
     for chunks in split(passages, splitting):
         tally.add(in_charset(chunks, splitting))
     # Switching later gains no compression.
-    switch = settings.subword_size or max(size // 4, min(size // 2, 4096))
+    switch = settings.subword_size or 256 + max(size // 4, min((size - 256) // 2, 4096))
     subwords = bpe.train(tally.to_counts(splitting), min(switch, size), settings, advance)
 
     # The finished tokenizer will apply the first merges without the pattern, and so must we.

@@ -1,0 +1,117 @@
+"""Distilled and superword vocabularies: compression, and the speed of training and encoding."""
+
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.corpus import SEPARATOR, documents
+from benchmarks.harness import Bench, Entry, call, print_seconds_per_call, tokenflow
+
+SIZE = 32_768
+
+
+def run(bench: Bench) -> None:
+    if bench.prose:
+        _prose(bench, bench.prose / "prose.train.txt", bench.prose / "prose.heldout.txt")
+    _corpus(bench)
+
+
+def _prose(bench: Bench, train: Path, heldout: Path) -> None:
+    folder = bench.scratch / "prose"
+    bench.measure(_training([heldout], folder / "warm", "distilled", 1024, "--capcode"))
+    bench.race(
+        "The prose set → a vocabulary of 32,768",
+        _training([train], folder / "distilled", "distilled", SIZE),
+        _training([train], folder / "superword", "superword", SIZE),
+        Entry("tokenizers, BPE", call(f"{__name__}:train_tokenizers", train)),
+        rounds=1,
+        warm_up=False,
+    )
+    for entry in (
+        _training([train], folder / "bpe", "bpe", SIZE),
+        _training([train], folder / "distilled 8192", "distilled", 8192),
+        _training([train], folder / "capcode", "distilled", f"{SIZE},8192,6144", "--capcode"),
+    ):
+        bench.measure(entry)
+    names = ["bpe", "superword", "distilled", "distilled 8192"]
+    names += [f"capcode/{size}" for size in (SIZE, 8192, 6144)]
+    _compression("the prose set", [folder / name for name in names], documents(heldout))
+
+
+def _corpus(bench: Bench) -> None:
+    import json
+
+    files, folder = bench.corpus.files(), bench.scratch / "corpus"
+    algorithms = ("bpe", "superword", "distilled")
+    trainings = [_training(files, folder / name, name, SIZE) for name in algorithms]
+    bench.race("Text → a vocabulary of 32,768", *trainings, rounds=1, warm_up=False)
+    lines = (bench.corpus.folder / "heldout.jsonl").read_bytes().splitlines()
+    texts = [json.loads(line)["text"] for line in lines]
+    _compression("the corpus", [folder / name for name in algorithms], texts)
+    heldout, distilled = bench.scratch / "heldout.txt", folder / "distilled"
+    heldout.write_bytes(SEPARATOR.join(texts).encode())
+    ways = {
+        "distilled, one batch": ("encode_batch", distilled),
+        "distilled, a call for each": ("encode_each", distilled),
+        "tiktoken, gpt2": ("encode_tiktoken", peers.gpt2_file()),
+    }
+    bench.race(
+        "The held-out documents → tokens, on one core",
+        *(
+            Entry(name, call(f"{__name__}:{function}", tokenizer, heldout), times_itself=True)
+            for name, (function, tokenizer) in ways.items()
+        ),
+        warm_up=False,
+    )
+
+
+def _training(files: list[Path], out: Path, algorithm: str, size: object, *more: str) -> Entry:
+    options = ["--algorithm", algorithm, "--vocab-size", size, *more]
+    return Entry(
+        algorithm, tokenflow("train", *files, "--separator", SEPARATOR, *options, "-o", out)
+    )
+
+
+def _compression(title: str, folders: list[Path], texts: list[str]) -> None:
+    """Each vocabulary beside the first. A distilled one is tried with three branches as well."""
+    from dataclasses import replace
+
+    from tokenflow import Tokenizer
+
+    print(f"\n### Compression of held-out text, trained on {title}\n")
+    print("| | Size | Encoder | Bytes per token | Fewer tokens than BPE |\n|---|--:|---|--:|--:|")
+    size, baseline = sum(len(text.encode()) for text in texts), 0
+    for saved in map(Tokenizer.load, folders):
+        name = saved.algorithm + ", capcode" * saved.splitting.capcode
+        for encoder in [saved.encoder, "ungreedy3"][: 1 + (saved.algorithm == "distilled")]:
+            tokenizer = replace(saved, encoder=encoder)
+            rows = tokenizer.encode_batch(texts)
+            if list(map(tokenizer.decode, rows)) != texts:
+                raise SystemExit(f"{name} changed a document.")
+            tokens = len(rows.flat)
+            baseline = baseline or tokens
+            figures = f"{size / tokens:.3f} | {1 - tokens / baseline:.1%}"
+            print(f"| {name} | {saved.vocab_size:,} | {encoder} | {figures} |", flush=True)
+
+
+def train_tokenizers(file: str) -> None:
+    peers.VOCAB_SIZE = SIZE
+    peers.train_tokenizers(file)
+
+
+def encode_batch(location: str, file: str) -> None:
+    from tokenflow import Tokenizer
+
+    tokenizer, texts = Tokenizer.load(location), documents(file)
+    print_seconds_per_call(lambda: tokenizer.encode_batch(texts))
+
+
+def encode_each(location: str, file: str) -> None:
+    from tokenflow import Tokenizer
+
+    tokenizer, texts = Tokenizer.load(location), documents(file)
+    print_seconds_per_call(lambda: sum(len(tokenizer.encode(text)) for text in texts))
+
+
+def encode_tiktoken(location: str, file: str) -> None:
+    encoding, texts = peers.load_tiktoken(location), documents(file)
+    print_seconds_per_call(lambda: sum(len(encoding.encode_ordinary(text)) for text in texts))
