@@ -58,14 +58,14 @@ def encode(
     name = name_for_readers(tokenizer) or storage.join(folder, manifest.TOKENIZER)
     with running_job(parsed, storage.join(folder, workspace.NAME)) as runner:
         publish.finish(runner.job.scratch, folder)
-        job = Encoding(runner, parsed, loaded, name, ids, folder)
+        job = EncodeJob(runner, parsed, loaded, name, ids, folder)
         result = watch(job, named) if parsed.watch else job.run(job.find(named))
     if not parsed.quiet:
         results.info(summary.describe(result, str(output), time.monotonic() - started))
     return result
 
 
-class Encoding:
+class EncodeJob:
     """A job that holds its output folder."""
 
     def __init__(
@@ -116,7 +116,7 @@ class Encoding:
             )
         storage.each(partial(check_size, self.output), self.old.files())
         log.info("The output is up to date.")
-        return self.old
+        return publish.mark(self.output, self.old, complete=True)
 
     def check_settings(self, old: Manifest, named: Sequence[Source]) -> None:
         for other in history.other_settings(old, self.tokenizer.fingerprint, self.sharding, named):
@@ -145,8 +145,8 @@ class Encoding:
         inputs = (*earlier, *_inputs(files))
         totals = {source: Totals(source) for source in files}
         pieces = self._encode(files, len(earlier), totals)
-        for source, own in totals.items():
-            sources.account(own.ledger, source.reading)
+        for own in totals.values():
+            own.judge()
         if not pieces and not base and not self.settings.watch:
             raise DataError("The inputs hold no documents: every record is empty or was skipped.")
 

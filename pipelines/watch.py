@@ -16,24 +16,24 @@ import psutil
 
 from tokenflow import storage
 from tokenflow.console import log, plural
-from tokenflow.shards import manifest, publish
+from tokenflow.shards import publish
 from tokenflow.shards.manifest import Manifest
 from tokenflow.shards.mixing import Source
 from tokenflow.sources.part import File
 
 if TYPE_CHECKING:
-    from tokenflow.pipelines.encode import Encoding, Files
+    from tokenflow.pipelines.encode import EncodeJob, Files
 
 # What downloaders and copiers call a file until it is whole.
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".incomplete", "._copying_")
 
 
-def watch(job: Encoding, named: Sequence[Source]) -> Manifest:
+def watch(job: EncodeJob, named: Sequence[Source]) -> Manifest:
     """Run until Ctrl-C, then mark the output complete."""
     base = None if job.settings.overwrite else job.old
     if base:
         job.check_settings(base, named)
-        _mark(job.output, complete=False)
+        publish.mark(job.output, base, complete=False)
     log.info("Watching for new files. Press Ctrl-C to finish.")
     seen: set[File] = set()
     warned: set[str] = set()
@@ -57,8 +57,9 @@ def watch(job: Encoding, named: Sequence[Source]) -> Manifest:
             raise
     finally:
         publish.finish(job.store.folder, job.output)
-        result = _mark(job.output, complete=True)
-    return result or base
+        if last := publish.published(job.output):
+            publish.mark(job.output, last, complete=True)
+    return Manifest.load(job.output)
 
 
 def _finished(new: Files, seen: set[File]) -> Files:
@@ -81,11 +82,3 @@ def _open_for_writing() -> set[str]:
         with suppress(psutil.Error, OSError):
             paths |= {f.path for f in process.open_files() if getattr(f, "mode", "w") != "r"}
     return paths
-
-
-def _mark(output: str, complete: bool) -> Manifest | None:
-    current = publish.published(output)
-    if current and current.complete != complete:
-        current = current.model_copy(update={"complete": complete})
-        storage.write(storage.join(output, manifest.NAME), current.to_json())
-    return current

@@ -13,9 +13,15 @@ import time
 from pathlib import Path
 
 import tokenflow
+from tests.shards.corpus import TOKENIZER
+from tokenflow import Ragged
 from tokenflow.cli.main import main
 from tokenflow.pipelines import encode
+from tokenflow.settings import Sharding
 from tokenflow.shards import shuffle
+from tokenflow.shards.framing import encode_and_frame
+from tokenflow.shards.layout import choose_ids
+from tokenflow.sources.part import Ledger
 
 encode.TASK_BYTES, shuffle.BLOCK_TOKENS = 100_000, 200_000
 
@@ -23,6 +29,7 @@ encode.TASK_BYTES, shuffle.BLOCK_TOKENS = 100_000, 200_000
 def start(arguments, largest_file=None):
     if not (child := os.fork()):
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.alarm(300)  # a job that hangs fails the test
         if largest_file:  # the system then refuses writes, as on a full disk
             resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
         os._exit(main(arguments))
@@ -57,7 +64,10 @@ if __name__ == "__main__":
     def command(name):
         return ["encode", *rest, "-o", f"{root}/{name}", "--quiet", "--workers", "2"]
 
-    assert main(command("whole")) == 0
+    # No pipeline may run here: a child would wait for Beam's threads, which it does not inherit.
+    ids = choose_ids(TOKENIZER, Sharding())
+    list(encode_and_frame(Ragged.from_bytes([b"a b"]), TOKENIZER, ids, 0, Ledger()))
+    assert wait(start(command("whole"))) == 0
     files = len(list(tokenflow.Manifest.load(f"{root}/whole").files()))
     for trial in range(int(count)):
         out = Path(root, str(trial))

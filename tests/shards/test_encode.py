@@ -4,6 +4,7 @@ import json
 import pickle
 from itertools import chain, pairwise
 
+import fsspec
 import numpy as np
 import pytest
 
@@ -61,6 +62,25 @@ def test_every_record_is_accounted_for(encode, tmp_path, out):
     assert source["skipped"] == {"bad": 1, "empty": 2, "null": 1}
     assert source["bad_records"][0]["place"] == "line 4"
     assert tokenflow.open_shards(out).origin(0).row == 1
+
+
+def test_bytes_that_the_tokenizer_drops_are_counted_and_warned_of(encode, caplog):
+    lacking = tokenflow.Tokenizer(Vocabulary((*BYTES[:4], b"", *BYTES[5:])))
+    manifest = encode(tokenflow.Text("a\x04b", "\x04"), lacking, eos=False)
+    [source] = manifest.sources
+    assert (source.documents, source.skipped) == (1, {"no_tokens": 1})
+    assert list(source.noted.values()) == [2]
+    assert "has no token for: 2" in caplog.text
+
+
+def test_file_names_need_not_be_utf8(encode, tmp_path):
+    out = tmp_path / "out \udce9"
+    try:
+        path = write_jsonl(tmp_path / "a.jsonl", ["a"]).rename(tmp_path / "caf\udce9 [1].jsonl")
+    except OSError:
+        pytest.skip("this file system takes only UTF-8")
+    encode(path, output=out, format="olmo")
+    assert tokenflow.open_shards(out).origin(0).file == str(path)
 
 
 def test_inputs_without_documents_are_refused(encode):
@@ -170,3 +190,15 @@ def test_the_commands(on_beam, cli, saved, tmp_path, out):
     assert cli("decode", out, "--document", 2).returncode == 2
     assert "is intact" in cli("verify", out).stdout
     assert "same ids" in cli("verify", out, path).stdout
+
+
+def test_a_store_that_is_not_a_disk_gets_the_same_bytes(encode, corpus, out, tmp_path):
+    settings = {"format": "llmc", "shard_tokens": 3000, "shuffle": 0}
+    remote = f"memory://{tmp_path.name}"
+    encode(output=remote, format="datatrove")
+    assert encode(output=remote, overwrite=True, **settings) == encode(**settings)
+    stored = fsspec.filesystem("memory").cat(f"/{tmp_path.name}", recursive=True, on_error="omit")
+    assert {path.split("/", 2)[2]: data for path, data in stored.items()} == contents(out)
+    assert documents(remote) == documents(out)
+    assert tokenflow.open_shards(remote)[77].tolist() == documents(out)[77]
+    tokenflow.verify(remote, corpus)

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 
+from tokenflow import sources
+from tokenflow.console import log
 from tokenflow.shards.history import essentials
 from tokenflow.shards.manifest import Account, Manifest
 from tokenflow.shards.mixing import Source
@@ -20,6 +22,13 @@ class Totals:
     def add(self, ledger: Ledger, tokens: int) -> None:
         self.ledger += ledger
         self.tokens += tokens
+
+    def judge(self) -> None:
+        """Refuse too many bad records, and warn of whatever else was odd or lost."""
+        sources.account(self.ledger, self.source.reading)
+        for note, count in self.ledger.noted.items():
+            if not note.isidentifier():  # a reader's notes are names; a tokenizer's are phrases
+                log.warning(f"The text held {note}: {count:,}.")
 
     def adjust(self, documents: int, tokens: int) -> None:
         """A mix takes so many more than there are, or fewer."""

@@ -103,14 +103,7 @@ def read_index(location: str) -> pa.Table:
 
 def read_tokens(location: str, dtype: str, offset: int, count: int) -> Array:
     size = count * np.dtype(dtype).itemsize
-    if storage.is_remote(location):
-        with storage.reaching(location) as system:
-            return np.frombuffer(
-                system.cat_file(location, start=offset, end=offset + size), dtype, count
-            )
-    with storage.open_binary(location) as file:
-        file.seek(offset)
-        return np.frombuffer(file.read(size), dtype, count)
+    return np.frombuffer(storage.read_range(location, offset, size), dtype, count)
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,15 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import ValidationError
 
-from tokenflow import storage
+from tokenflow import storage, tokenizer_file
+from tokenflow.console import log
 from tokenflow.errors import DataError, TokenflowError
-from tokenflow.interchange.exporting import write_beside
+from tokenflow.interchange import tokenizer_json
+from tokenflow.interchange.common import Inexact
 from tokenflow.shards.assemble import Assembled
 from tokenflow.shards.formats import Format
 from tokenflow.shards.manifest import (
@@ -77,13 +78,16 @@ class Publication:
                 self._add_extra(folder + name, make(self.store.ids))
 
     def add_tokenizer(self, tokenizer: Tokenizer) -> None:
-        if not self.base:
-            with TemporaryDirectory(prefix="tokenflow-") as folder:
-                tokenizer.save(folder)
-                if self.format.names_tokenizer:
-                    write_beside(tokenizer, folder)
-                for path in sorted(Path(folder).iterdir()):
-                    self._add_extra(f"{TOKENIZER}/{path.name}", path.read_bytes())
+        if self.base:
+            return
+        files = {tokenizer_file.NAME: tokenizer_file.dumps(tokenizer)}
+        if self.format.names_tokenizer:
+            try:
+                files |= tokenizer_json.files(tokenizer, force=False)
+            except Inexact as reason:
+                log.warning(f"AutoTokenizer cannot load the copy of this tokenizer: {reason}.")
+        for name, data in files.items():
+            self._add_extra(f"{TOKENIZER}/{name}", data)
 
     def publish(self, old: Manifest | None, **fields: Any) -> Manifest:
         """Replace `old`, with a manifest that has these other fields."""
@@ -136,6 +140,14 @@ def published(output: str) -> Manifest | None:
             f"{error}\nWithout it, there is no telling which files tokenflow wrote. "
             "Empty the folder yourself, or choose another output."
         ) from None
+
+
+def mark(output: str, manifest: Manifest, complete: bool) -> Manifest:
+    """Say whether the output may still grow."""
+    if manifest.complete != complete:
+        manifest = manifest.model_copy(update={"complete": complete})
+        storage.write(storage.join(output, NAME), manifest.to_json())
+    return manifest
 
 
 def finish(workspace: str, output: str) -> None:
