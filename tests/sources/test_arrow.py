@@ -1,5 +1,7 @@
 """Arrow data, in files and in memory."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -61,6 +63,16 @@ def test_what_lies_under_a_null_is_not_a_document(read):
 def test_any_bytes_are_a_document(read, save):
     data = pa.table({"text": pa.array([b"\xff\x00"]).view(pa.string())})
     assert read(save("a.parquet", parquet(data))).texts == [b"\xff\x00"]
+
+
+def test_a_footer_damaged_at_any_byte_never_aborts_the_process(read, save, monkeypatch):
+    monkeypatch.setattr("tokenflow.sources.estimating._PROBE_BYTES", 0)
+    data = parquet(pa.table({"text": ["a", "b"]}), row_group_size=1, store_schema=False)
+    for at in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+        for bit in 2, 16:
+            path = save("a.parquet", data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :])
+            with suppress(DataError):
+                assert read(path, sample="1TB").ledger.records == 2
 
 
 def test_a_stream_cut_between_batches_is_refused(read, save):

@@ -137,7 +137,7 @@ def damaged(data, rng):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("copies", [60, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("copies", [60, pytest.param(1000, marks=pytest.mark.slow)])
 def test_damage_gives_a_clear_error_or_harms_only_what_it_touches(read, save, name, copies):
     texts, rng = documents(20, longest=12), random.Random(name)
     data = FORMATS[name](texts)

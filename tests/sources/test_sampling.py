@@ -1,7 +1,7 @@
 import pytest
 
 from tests.sources.samples import CODECS, FORMATS, SEPARATOR, documents, parquet, table
-from tokenflow import DataError, UsageError, sources
+from tokenflow import UsageError, sources
 from tokenflow.settings import Reading
 
 TEXTS = documents(4000, longest=20)
@@ -46,9 +46,9 @@ def test_passages_never_cut_a_character(read):
     assert set(read(sources.Text("東" * 400_000), sample=0.5).strings[0]) == {"東"}
 
 
-def test_an_empty_sample_is_an_error(read):
-    with pytest.raises(DataError, match="larger --sample"):
-        read(sources.Text("a"), sample=1e-9)
+def test_an_empty_sample_is_pointed_out(read, caplog):
+    assert read(sources.Text("a"), sample=1e-9).texts == []
+    assert "larger --sample" in caplog.text
 
 
 @pytest.mark.parametrize("value", [0, 10, "1.5", "-0.1", "nan", "200%", "half", True])

@@ -53,7 +53,7 @@ def account(ledger: Ledger, reading: Reading) -> None:
             noun = "file" if note in _NOTES_ON_FILES else "document"
             log.warning(warning.format(plural(ledger.noted[note], noun)))
     if ledger.skipped["not_sampled"] and not ledger.documents:
-        raise DataError("The sample holds no document. Ask for a larger --sample.")
+        log.warning("The sample holds no document. Ask for a larger --sample.")
 
 
 def _check_bad_records(ledger: Ledger, reading: Reading) -> None:

@@ -103,8 +103,7 @@ def _backing(dataset: Any) -> tuple[list[int], list[str]] | None:
     locations = _streamed_files(dataset)
     if locations is None:
         return None
-    files = [listing.file_at(location) for location in locations]
-    known = [file for file in files if file]
+    known = list(filter(None, map(listing.file_at, locations)))
     if len(known) != dataset.num_shards:  # nothing but its content tells if it has changed
         return None
     return [1 + 2 * file.size for file in known], [file.stamp for file in known]
@@ -112,7 +111,7 @@ def _backing(dataset: Any) -> tuple[list[int], list[str]] | None:
 
 def _streamed_files(dataset: Any) -> list[str] | None:
     """The files that a stream names; None if reading it shard by shard might change it."""
-    step = getattr(dataset, "_ex_iterable", None)
+    step: Any = getattr(dataset, "_ex_iterable", None)
     if dataset.epoch or getattr(dataset, "_distributed", True):
         return None
     while type(step).__name__ in _ROW_BY_ROW:

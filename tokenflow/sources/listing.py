@@ -67,7 +67,8 @@ def remote_files(paths: list[str]) -> list[File]:
 
 
 def tree_at(location: str) -> Tree:
-    folder, pattern = location.rstrip("/"), []
+    folder = location.rstrip("/")
+    pattern: list[str] = []
     while not storage.is_folder(storage.absolute(folder or ("/" if location[:1] == "/" else "."))):
         if not _WILDCARD.search(folder):
             raise missing(location)

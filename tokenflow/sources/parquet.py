@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenflow.errors import DataError
 from tokenflow.settings import Reading
-from tokenflow.sources.blocks import too_large
 from tokenflow.sources.columns import Columns, parsing
 from tokenflow.sources.part import BATCH_BYTES, File, Part, Records
 from tokenflow.sources.streams import open_seekable
@@ -29,8 +29,16 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
         ends = [0, *accumulate(max(1, group.total_byte_size) for group in groups)]
         spans = pairwise(file.size * end // max(1, ends[-1]) for end in ends)
         for index, (start, stop) in enumerate(spans):
-            if part.start <= start < part.stop:
-                yield from _read_group(table, index, columns, file, reading, start, stop)
+            if not part.start <= start < part.stop:
+                continue
+            total, done, position = groups[index].num_rows, 0, start
+            for batch in _batches(table, index, columns):
+                done += len(batch)
+                reached = start + (stop - start) * done // max(1, total)
+                yield from columns.records(batch, file, (position, reached))
+                position = reached
+            if done != total:
+                raise ValueError(f"row group {index} has {done:,} rows, and claims {total:,}")
 
 
 def holds_counts(file: File) -> bool:
@@ -38,11 +46,16 @@ def holds_counts(file: File) -> bool:
         return _holds_counts(table)
 
 
-def column_bytes(file: File, reading: Reading) -> int:
-    """The size of the text column before compression, as the footer states it."""
+def column_bytes(file: File, reading: Reading) -> float:
+    """About the size of the text column before compression, by what the footer states."""
     with _open(file) as table:
-        columns = Columns(table.schema_arrow, file.name, reading, ())
-        return sum(_text_size(table, index, columns) for index in range(table.num_row_groups))
+        leaves = _leaves(table, [Columns(table.schema_arrow, file.name, reading, ()).text])
+        groups = [table.metadata.row_group(i) for i in range(table.num_row_groups)]
+        # Asked about a damaged column, pyarrow aborts the process. Reading it first raises instead.
+        if next(table.reader.iter_batches(1, [0], leaves, use_threads=False), None) is None:
+            return 0
+        text = sum(groups[0].column(i).total_uncompressed_size for i in leaves)
+        return text / max(1, groups[0].total_byte_size) * sum(g.total_byte_size for g in groups)
 
 
 @contextmanager
@@ -63,37 +76,13 @@ def _leaves(table: pq.ParquetFile, paths: Sequence[tuple[str, ...]]) -> list[int
     return [i for i, leaf in leaves if any(tuple(leaf[: len(path)]) == path for path in paths)]
 
 
-def _text_size(table: pq.ParquetFile, index: int, columns: Columns) -> int:
+def _batches(table: pq.ParquetFile, index: int, columns: Columns) -> Iterator[pa.RecordBatch]:
     group = table.metadata.row_group(index)
-    return sum(group.column(i).total_uncompressed_size for i in _leaves(table, [columns.text]))
-
-
-def _read_group(
-    table: pq.ParquetFile,
-    index: int,
-    columns: Columns,
-    file: File,
-    reading: Reading,
-    start: int,
-    stop: int,
-) -> Iterator[Records]:
-    total, done = table.metadata.row_group(index).num_rows, 0
-    row_bytes = max(1, _text_size(table, index, columns) // max(1, total))
-    if row_bytes > reading.max_record_size + 4096:
-        raise too_large(file, reading.max_record_size)
     # The footer understates texts that repeat, so batches begin small and grow by what is seen.
-    rows = min(64, max(1, BATCH_BYTES // row_bytes))
+    rows = min(64, max(1, BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)))
     leaves = _leaves(table, columns.paths)
     for batch in table.reader.iter_batches(rows, [index], leaves, use_threads=False):
-        if done + len(batch) > total:
-            break
-        ends = (start + (stop - start) * count // total for count in (done, done + len(batch)))
-        yield from columns.records(batch, file, (next(ends), next(ends)))
-        done += len(batch)
-        seen = max(row_bytes, batch.get_total_buffer_size() // max(1, len(batch)))
-        rows = max(1, min(8 * rows, BATCH_BYTES // seen, _MAX_BATCH_ROWS))
+        yield batch
+        fitting = BATCH_BYTES * len(batch) // max(1, batch.get_total_buffer_size())
+        rows = max(1, min(8 * rows, fitting, _MAX_BATCH_ROWS))
         table.reader.set_batch_size(rows)
-    else:
-        if done == total:
-            return
-    raise ValueError(f"row group {index} does not have the {total:,} rows that it claims")
