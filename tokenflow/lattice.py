@@ -16,12 +16,12 @@ class Lattice:
         self._bounds = chunks.offsets - chunks.offsets[0]
         self._reach = np.zeros(2 * chunks.lengths.max(initial=0) + 2)  # untouched memory is free
 
-    def expect(self, scores: Array, counts: Array) -> tuple[Array, Array]:
-        """Each token's expected uses, and the log likelihood that would be lost without it."""
-        uses, losses = np.zeros((2, len(scores)))
+    def expect(self, scores: Array, counts: Array) -> Array:
+        """Two rows: each token's expected uses, and the log likelihood lost without it."""
+        sums = np.zeros((2, len(scores)))
         tokens, counts = self._tokens(scores), read_only(counts)
-        lattice.add_expected(self._found, self._bounds, tokens, self._reach, counts, uses, losses)
-        return uses, losses
+        lattice.add_expected(self._found, self._bounds, tokens, self._reach, counts, *sums)
+        return sums
 
     def paths(self, scores: Array, real: int, seeds: Array | None = None) -> Ragged:
         """Each chunk's best spelling, or with seeds a random one. Ids from `real` on are lost."""

@@ -5,11 +5,11 @@ import xxhash
 
 from tokenflow import encoders
 from tokenflow.encoding import TextEncoder
+from tokenflow.kernels.chance import STEP
 from tokenflow.ragged import Ragged
 from tokenflow.settings.encoding import Sampling
 from tokenflow.settings.splitting import Splitting
 from tokenflow.split import split
-from tokenflow.table import hashes
 from tokenflow.vocabulary import Vocabulary
 
 
@@ -31,9 +31,8 @@ class TextSampler(TextEncoder):
         for chunks in split(texts, self._splitting):
             rows = texts.offsets.searchsorted(chunks.offsets[:-1], "right") - 1
             places = (chunks.offsets[:-1] - texts.offsets[rows]).astype(np.uint64)
-            # Hashed, or the draws for one chunk would overlap those for the next.
-            keys = (seeds[rows] + places).view(np.uint8)
-            ids = self._sample(chunks, hashes(Ragged(keys, np.arange(0, len(keys) + 1, 8))))
+            # Each document has one stream of draws, and each chunk its own stretch of that.
+            ids = self._sample(chunks, seeds[rows] + (places << np.uint64(32)) * STEP)
             if len(self._stop_ids):
                 ids = self._with_stop_list(chunks, ids)
             blocks.append(ids.flat.copy())

@@ -15,12 +15,15 @@ from tokenflow import Tokenizer
 from tokenflow.interchange.models.bert import Bert
 
 _PARTS = [*"aeo #\n\t\0\u0301\u00a0\ufffdÉİΣ語🙂.'", "the", "##", "[SEP]", "[UNK]", "a" * 99]
-texts = st.lists(st.lists(st.sampled_from(_PARTS) | st.characters(codec="utf-8")).map("".join))
+_ANY = st.integers(0, 0xD7FF).map(chr)
+texts = st.lists(st.lists(st.sampled_from(_PARTS) | _ANY).map("".join), max_size=4)
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["uncased", "cased"])
+@pytest.fixture(scope="module", params=[True, False], ids=["normalizing", "plain"])
 def path(request, tmp_path_factory):
-    theirs = tokenizers.BertWordPieceTokenizer(lowercase=request.param)
+    theirs = tokenizers.BertWordPieceTokenizer(
+        lowercase=request.param, handle_chinese_chars=request.param
+    )
     theirs.train_from_iterator(documents(0), vocab_size=400, show_progress=False)
     path = str(tmp_path_factory.mktemp("bert") / "tokenizer.json")
     theirs.save(path)

@@ -20,7 +20,7 @@ VARIANTS = {
     **{
         name: {"algorithm": name}
         for name in algorithms.NAMES
-        if name not in getattr(algorithms, "FROM_DOCUMENTS", ())
+        if name not in algorithms.FROM_DOCUMENTS
     },
     "wide": {"batches": "wide", "runs": "disjoint"},
     "frequency": {"algorithm": "wordpiece", "pair_score": "frequency"},

@@ -1,39 +1,38 @@
-"""The examples in docs/algorithms.md, run in order."""
+"""The example of a user's own algorithm in docs/algorithms.md."""
 
 import re
-import shlex
 import sys
 from pathlib import Path
 
-from tests.algorithms.material import documents
+from tests.algorithms.material import counted, documents, trained
 from tokenflow import Tokenizer
 
 PAGE = Path(__file__).parents[2] / "docs" / "algorithms.md"
+[EXAMPLE] = re.findall(r"```python\n(# mine.py.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
 
 
-def test_every_example_runs(cli, tmp_path, monkeypatch):
+def assert_compresses(tokenizer):
+    text = documents(1)[0]
+    ids = tokenizer.encode(text)
+    assert tokenizer.decode(ids) == text
+    assert len(ids) < len(text) / 2
+
+
+def test_as_objects():
+    names = {}
+    exec(EXAMPLE, names)
+    for algorithm in names["train"], names["WholeWords"], names["WholeWords"]():
+        assert_compresses(trained(counted(), vocab_size=1000, algorithm=algorithm))
+
+
+def test_from_the_working_folder_and_then_without_the_code(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("corpus.txt").write_bytes("".join(documents(0)).encode())
-    names = {}
-    examples = r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```"
-    for file, language, code in re.findall(examples, PAGE.read_text("utf-8"), re.DOTALL):
-        if file:
-            Path(file).write_text(code, "utf-8")
-        elif language == "python":
-            exec(code, names)
-        else:
-            for line in code.splitlines():
-                done = cli(*shlex.split(line)[1:])
-                assert done.returncode == 0, done.stderr
-    assert Tokenizer.load("sizes/32768").algorithm == "wordpiece"
-    assert Tokenizer.load("bytes").encode("", add_bos=True, add_eos=True) == [300, 301]
-
+    Path("mine.py").write_text(EXAMPLE, "utf-8")
+    counted().save("counts.csv")
+    done = cli("train", "counts.csv", "-o", "tok", "--vocab-size=1000", "--algorithm=mine:train")
+    assert done.returncode == 0, done.stderr
     Path("mine.py").unlink()
     del sys.modules["mine"]
-    text = documents(1)[0]
-    for tokenizer in Tokenizer.load("cohesive"), names["words"]:
-        ids = tokenizer.encode(text)
-        assert tokenizer.decode(ids) == text
-        assert len(ids) < len(text) / 2
+    assert_compresses(Tokenizer.load("tok"))
     assert "mine" not in sys.modules

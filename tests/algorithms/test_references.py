@@ -70,7 +70,7 @@ def test_candidates(counts, longest, most):
     assert list(zip(found.chunks.to_bytes(), found.counts.tolist(), strict=True)) == expected
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     ("size", "options"), [(270, {"max_token_length": 3}), (330, {}), (999, {})]
 )

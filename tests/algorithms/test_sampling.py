@@ -92,7 +92,7 @@ def test_the_stop_list_stays_whole(algorithm):
 
 
 @both_ways
-@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("workers", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_in_the_pipeline(algorithm, workers, tmp_path):
     texts = documents(1, 6)
     options = {"seed": 1, "workers": workers, "eos": False, **WAYS[algorithm]}

@@ -54,7 +54,7 @@ def expect(counts, scores):
                 shares[len(b"".join(path[:place])), token] += chance
         for (_, token), share in shares.items():
             uses[token] += count * share
-            weight = max(count - 1.5, 0) if token == chunk else count
+            weight = max(count - 1.8, 0) if token == chunk else count
             losses[token] -= weight * log(max(1 - share, 1e-10))
     return uses, losses
 
@@ -69,12 +69,12 @@ def train(counts, size, max_token_length=32):
         total = sum(max(own, 0.01) for own in uses.values())
         return {token: rounded(log(max(own, 0.01) / total)) for token, own in uses.items()}
 
-    uses = candidates(counts, max_token_length, 12 * size)
+    uses = candidates(counts, max_token_length, 16 * size)
     while True:
         scores = {token: 0.2 * score - 3 for token, score in log_probabilities(uses).items()}
         uses, losses = expect(counts, scores)
         if len(uses) <= size:
             return {token: score - 3 for token, score in log_probabilities(uses).items()}
         ranked = BYTES + sorted(list(uses)[256:], key=lambda token: -rounded(losses[token]))
-        kept = set(ranked[: max(size, int(0.8 * len(uses)))])
+        kept = set(ranked[: max(size, int(0.85 * len(uses)))])
         uses = {token: own for token, own in uses.items() if token in kept}

@@ -15,10 +15,7 @@ class Merging:
     def __init__(self, words: Ragged, weights: Array, lengths: Array, longest: int | None) -> None:
         """`lengths` gives each token's size in bytes; no merge will be longer than `longest`."""
         size = len(words.flat)
-        if size >= 2**31:
-            raise TokenflowError("The distinct chunks exceed 2 GB. Raise --freq-cutoff.")
-        if np.dot(weights.astype(float), words.lengths) >= 2**63:
-            raise TokenflowError("The counts describe more than 2**63 bytes. Scale them down.")
+        check_size(words, weights)
         self.tokens = len(lengths)
         self._lengths = lengths.astype(np.int64)
         self._longest = longest or 2**62
@@ -86,6 +83,14 @@ class Merging:
             self._lengths,
             self._longest,
         )
+
+
+def check_size(words: Ragged, weights: Array) -> None:
+    """Kernels keep places in 32 bits, one more after each word at most, and counts in 64."""
+    if len(words.flat) + len(words) >= 2**31:
+        raise TokenflowError("The distinct chunks exceed 2 GB. Raise --freq-cutoff.")
+    if np.dot(weights.astype(float), words.lengths) >= 2**63:
+        raise TokenflowError("The counts describe more than 2**63 bytes. Scale them down.")
 
 
 def token_counts(words: Ragged, weights: Array, size: int) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tokenflow.algorithms.merging import check_size
 from tokenflow.counts import ChunkCounts
 from tokenflow.kernels import substrings
 from tokenflow.ragged import Array, Ragged, offsets_of
@@ -17,6 +18,7 @@ def frequent_substrings(counts: ChunkCounts, longest: int, most: int) -> ChunkCo
     A substring that is always followed by one same byte is left out: the longer one serves better.
     """
     chunks = counts.chunks
+    check_size(chunks, counts.counts)
     ends = chunks.offsets[1:] - chunks.offsets[0]
     text = np.insert(chunks.flat.astype(np.int16), ends, substrings.END)
     weights = np.repeat(counts.counts, chunks.lengths + 1)
@@ -42,7 +44,8 @@ def _by_length(text: Array, weights: Array, longest: int) -> Iterator[Array]:
         longer = np.empty_like(places), np.zeros(room + 1, np.int64), np.empty(room, np.int64)
         groups = substrings.lengthen(text, weights, LEAST, places, bounds, fixed, longer, scratch)
         if length > 1:
-            level = np.stack([places[bounds[:-1]], np.full(len(totals), length), totals * length])
+            covered = np.minimum(totals, (2**63 - 1) // length) * length
+            level = np.stack([places[bounds[:-1]], np.full(len(totals), length), covered])
             yield level if length == longest else level[:, ~fixed]
         if not groups:
             return

@@ -1,9 +1,12 @@
 """Kudo's Unigram model: start from many candidates, fit their probabilities by EM, and prune."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from tokenflow import machine
+from tokenflow.algorithms.merging import token_counts
 from tokenflow.algorithms.substrings import frequent_substrings
 from tokenflow.console import log
 from tokenflow.counts import ChunkCounts
@@ -16,28 +19,30 @@ from tokenflow.vocabulary import BYTES, Vocabulary
 ENCODER = "viterbi"
 
 LONGEST = 32  # bytes in a token, by default
-CANDIDATES_PER_TOKEN = 12
-KEPT = 0.8  # of the tokens, in each round
+CANDIDATES_PER_TOKEN = 16
+KEPT = 0.85  # of the tokens, in each round
+BLOCKS = 8  # of chunks, for threads to share
 LEAST_USES = 0.01  # so that every score is finite
 
 # Likelihood alone would often spell a word in two common tokens rather than one rare one. So EM
-# flattens the log probabilities, and charges for each token. That saves 1.5% of the tokens.
+# flattens the log probabilities, and charges for each token. That saves about 1.5% of the tokens.
 FLATTENING, CHARGE = 0.2, 3.0
 
 
 def train(
     counts: ChunkCounts, size: int, settings: TrainSettings, advance: Callable[[int], None]
 ) -> Vocabulary:
-    # Sums of floats depend on their order.
-    counts = counts.take(counts.by_frequency())
+    # Sums of floats depend on their order, so neither the workers nor the counting may set it.
+    rows = counts.by_frequency()
+    blocks = [counts.take(rows[first::BLOCKS]) for first in range(BLOCKS)]
     tokens, uses = _candidates(counts, size, settings.max_token_length or LONGEST)
     sizes = [len(tokens)]
     while sizes[-1] > size:
         sizes.append(max(size, int(KEPT * sizes[-1])))
     shares = np.diff(np.linspace(256, sizes[-1], len(sizes) + 1).astype(int)).tolist()
     for keep, share in zip([*sizes[1:], size], shares, strict=True):
-        lattice = Lattice(Trie(tokens), counts.chunks)
-        uses, losses = lattice.expect(FLATTENING * _scores(uses) - CHARGE, counts.counts)
+        flattened = FLATTENING * _scores(uses) - CHARGE
+        uses, losses = _expect(tokens, flattened, blocks, settings.workers)
         if settings.verbose:
             log.info(f"{len(tokens):,} tokens spell the text in {uses.sum():,.0f}.")
         kept = np.sort(_best_first(rounded(losses))[:keep])
@@ -51,10 +56,19 @@ def train(
 def _candidates(counts: ChunkCounts, size: int, longest: int) -> tuple[Ragged, Array]:
     """The bytes and the frequent substrings, with the text that each covers."""
     found = frequent_substrings(counts, longest, CANDIDATES_PER_TOKEN * size)
-    chunks = counts.chunks
-    covered = np.bincount(chunks.flat, np.repeat(counts.counts, chunks.lengths), 256)
     tokens = Ragged.concatenate([Ragged.from_bytes(BYTES), found.chunks])
-    return tokens, np.concatenate([covered, found.counts])
+    return tokens, np.concatenate([token_counts(counts.chunks, counts.counts, 256), found.counts])
+
+
+def _expect(tokens: Ragged, scores: Array, blocks: list[ChunkCounts], threads: int | None) -> Array:
+    """EM's expectation step: each token's uses, and the loss without it."""
+    trie = Trie(tokens)
+
+    def expect(block: ChunkCounts) -> Array:
+        return Lattice(trie, block.chunks).expect(scores, block.counts)
+
+    with ThreadPoolExecutor(threads or machine.cores()) as pool:
+        return sum(pool.map(expect, blocks), np.zeros((2, len(tokens))))
 
 
 def _scores(uses: Array) -> Array:

@@ -11,7 +11,7 @@ from tokenflow.kernels.jit import Array, kernel
 
 Tokens = tuple[Array, Array, Array]  # each one's length, next shorter suffix, and score
 
-_DISCOUNT = 1.5  # off the count of a chunk that is one token: rare words recur less in other text
+_DISCOUNT = 1.8  # off the count of a chunk that is one token: rare words recur less in other text
 _LEAST_SHARE = 1e-10  # below this, rounding errors would decide
 
 
@@ -95,8 +95,16 @@ def add_expected(
                 cuts[start] += share
                 uses[token] += counts[chunk] * share
                 weight = max(counts[chunk] - _DISCOUNT * (end - start == len(row)), 0.0)
-                losses[token] -= weight * np.log(max(1 - share, _LEAST_SHARE))
+                losses[token] += weight * _loss(share)
                 token = shorter[token]
+
+
+@kernel
+def _loss(share: float) -> float:
+    """-log(1 - share). Most shares are small, and for those its series is as exact and faster."""
+    if share < 0.005:
+        return share * (1 + share * (1 / 2 + share * (1 / 3 + share * (1 / 4 + share / 5))))
+    return -np.log(max(1 - share, _LEAST_SHARE))
 
 
 @kernel

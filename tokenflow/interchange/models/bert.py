@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import string
 import threading
 from functools import cached_property
 
@@ -18,6 +19,8 @@ from tokenflow.ragged import Ragged, offsets_of
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 
+_PUNCTUATION = np.isin(np.arange(256), list(string.punctuation.encode()))
+
 
 class Bert(ThroughTokenizers):
     @classmethod
@@ -25,7 +28,7 @@ class Bert(ThroughTokenizers):
         import tokenizers
 
         model, normalizer = document["model"], document.get("normalizer") or {}
-        # This one never looks across a space, so a word can be normalized once and remembered.
+        # This one never looks across words, so each can be normalized once and remembered.
         if normalizer.get("type") != "BertNormalizer":
             raise Lacking("its normalizer")
         if any(token.normalized for token in added):
@@ -58,6 +61,7 @@ class _Words:
         library, model = tokenizers.Tokenizer.from_str(source), json.loads(source)["model"]
         self._normalize = library.normalizer.normalize_str
         self._cut = library.pre_tokenizer.pre_tokenize_str
+        self._isolates_chinese = library.normalizer.handle_chinese_chars
         self._longest = model["max_input_chars_per_word"]
         # No word starts with ##, since the pre-tokenizer cuts at each #.
         marked = {id: text[2:] for text, id in model["vocab"].items() if text[:2] == "##" != text}
@@ -72,12 +76,23 @@ class _Words:
             self._threads.cache = ChunkCache(self._encode_new, self._pieces)
         blocks = [Ragged.from_lists([])]
         for batch in texts.batches(1 << 20):
-            starts = np.append((batch.flat == ord(" ")) | (batch.flat == ord("\n")), True)
-            starts[batch.offsets - batch.offsets[0]] = True
-            chunks = Ragged(batch.values, batch.offsets[0] + np.flatnonzero(starts))
-            ids, ends = self._threads.cache.encode(chunks, np.empty(len(starts), np.uint32), 0)
+            chunks = self._split(batch)
+            ids, ends = self._threads.cache.encode(chunks, np.empty(len(batch.flat), np.uint32), 0)
             blocks.append(Ragged(ids, ends).grouped(chunks, batch))
         return Ragged.concatenate(blocks)
+
+    def _split(self, texts: Ragged) -> Ragged:
+        """Some of the cuts that BERT is sure to make. The more there are, the more chunks recur."""
+        text = texts.flat
+        cuts = np.zeros(len(text) + 1, bool)
+        cuts[texts.offsets - texts.offsets[0]] = True
+        marks = _PUNCTUATION[text]
+        cuts[:-1] |= marks | (text == ord(" ")) | (text == ord("\n"))
+        cuts[1:] |= marks
+        if self._isolates_chinese:
+            starts = np.flatnonzero((text >= 0xE5) & (text <= 0xE9))  # of U+5000 to U+9FFF
+            cuts[starts] = cuts[starts + 3] = True
+        return Ragged(texts.values, texts.offsets[0] + np.flatnonzero(cuts))
 
     def _encode_new(self, chunks: Ragged) -> Ragged:
         cut = [self._cut(self._normalize(chunk.decode())) for chunk in chunks.to_bytes()]
