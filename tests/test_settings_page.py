@@ -26,7 +26,9 @@ def tables():
         for group in parser._action_groups:
             for action in (action for action in group._group_actions if action.option_strings):
                 value = (
-                    "" if action.nargs == 0 else action.metavar or "|".join(action.choices or "N")
+                    ""
+                    if action.nargs == 0
+                    else action.metavar or "|".join(action.choices or [action.dest.upper()])
                 )
                 flag = f"`{', '.join(action.option_strings)} {value}`".replace(" `", "`")
                 key = flag, (action.help or "").replace("%%", "%").replace("<", "&lt;")
