@@ -91,7 +91,7 @@ def _report(
     from tokenflow.report.page import Report
 
     splittings = (tokenizer.splitting for tokenizer in tokenizers.values())
-    splitting = next((one for one in splittings if one.pattern != "none"), Splitting())
+    splitting = next((one for one in splittings if one.pattern != "none"), Splitting.parse({}))
     counted = total(runner, [corpus], CountSettings.parse(splitting.model_dump()))
     usages = [survey.usages[number] for number in range(len(tokenizers))]
     Report(figures, tokenizers, usages, survey.excerpts(), counted.spectrum).save(page)
