@@ -35,8 +35,10 @@ class TextEncoder:
         self._threads = _ForEachThread(self._encoder, vocabulary)
         # Whole documents seldom repeat, so they skip the cache, unless its whole tokens matter.
         self._repeats = splitting.pattern != "none" or bool(vocabulary.whole + vocabulary.stop_list)
-        only_split = len(splitting.to_saved()) == 1 and all(t.special for t in vocabulary.added)
-        self._style = STYLES.get(splitting.pattern) if only_split and not self._lossy else None
+        steps = splitting.to_saved().keys() - {"pattern"}
+        plain = all(token.special for token in vocabulary.added) and not self._lossy
+        self._style = STYLES.get(splitting.pattern) if plain and not steps else None
+        self._unsplit = plain and not self._repeats and steps <= {"capcode"}
         early = [token for token in vocabulary.added if not token.normalized]
         late = [token for token in vocabulary.added if token.normalized]
         needles = normalize(Ragged.from_bytes(token.text.encode() for token in late), splitting)
@@ -59,6 +61,9 @@ class TextEncoder:
 
         Making arrays would take longer than the work, so each thread has a set at hand.
         """
+        if self._unsplit:
+            whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
+            return self._encoder(fold_case(whole, self._splitting)).flat.tolist()
         if self._style is None or len(text) > _SHORT:
             return None
         own = self._threads

@@ -21,6 +21,7 @@ from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings.encoding import Sampling
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT
+from tokenflow.shrinking import shrunk
 from tokenflow.transcoding import Restorer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 
@@ -151,6 +152,10 @@ class Tokenizer:
         if self.encoder not in encoders.NAMES:
             raise UsageError(f"This tokenizer runs through `{self.encoder}`, by its own rule only.")
         return replace(self, encoder=encoder or self.encoder, sampling=Sampling.parse(sampling))
+
+    def shrunk(self, vocab_size: int) -> Tokenizer:
+        """A tokenizer without the least useful tokens. Special and added ones move down."""
+        return replace(self, vocabulary=shrunk(self.vocabulary, self.algorithm, vocab_size))
 
     def encode(
         self,

@@ -21,6 +21,7 @@ COMMANDS = {
     "encode": "encode a corpus into token shards",
     "verify": "check shards against their manifest",
     "decode": "print shards as text",
+    "edit": "shrink a tokenizer, or give it tokens by name",
     "export": "write a tokenizer in another tool's format",
     "show": "print one text's tokens",
     "compare": "measure tokenizers on a corpus",
