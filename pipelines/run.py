@@ -27,8 +27,9 @@ def run(
     with workspace.workspace(storage.join(folder, workspace.NAME)) as scratch:
         spectrum = None if plan.tokenizer else _train(plan, home, scratch, folder)
         manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
-        _report(storage.join(folder, "report.html"), shards, spectrum)
-    results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
+        if manifest.documents:
+            _report(storage.join(folder, "report.html"), shards, spectrum)
+            results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
     return manifest
 
 

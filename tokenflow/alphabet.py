@@ -12,7 +12,7 @@ _BYTES = codecs.charmap_build(_CHARACTERS)
 
 
 def spell(token: bytes) -> str:
-    return codecs.charmap_decode(token, "strict", _CHARACTERS)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(token, "strict", _CHARACTERS)[0]
 
 
 def unspell(text: str) -> bytes:

@@ -58,7 +58,7 @@ class ChunkCounts:
         keys = (chunk.decode(errors="surrogateescape") for chunk in self.chunks.to_bytes())
         return dict(zip(keys, self.counts.tolist(), strict=True))
 
-    def take(self, rows: Array) -> ChunkCounts:
+    def take(self, rows: Array | range) -> ChunkCounts:
         return replace(self, chunks=self.chunks.take(rows), counts=self.counts[rows])
 
     def cut(self, cutoff: int) -> ChunkCounts:

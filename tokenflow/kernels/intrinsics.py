@@ -39,7 +39,7 @@ def load_word(typing: Any, array: Any, index: Any) -> Any:
     """The eight bytes at `array[index]`, aligned or not."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _load(builder, _address(context, builder, array, *args, 8), _I64)
+        return _load(builder, _address(context, builder, array, args[0], args[1], 8), _I64)
 
     return types.uint64(array, types.int64), generate
 
@@ -50,8 +50,8 @@ def copy_32_bytes(typing: Any, target: Any, to: Any, source: Any, start: Any) ->
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(_I8, 32)
-        value = _load(builder, _address(context, builder, source, *args[2:], 32), vector)
-        address = _address(context, builder, target, *args[:2], 32)
+        value = _load(builder, _address(context, builder, source, args[2], args[3], 32), vector)
+        address = _address(context, builder, target, args[0], args[1], 32)
         builder.store(value, builder.bitcast(address, vector.as_pointer()), align=1)
 
     return types.void(target, types.int64, source, types.int64), generate
@@ -68,8 +68,8 @@ def copy_items(typing: Any, target: Any, to: Any, source: Any, start: Any, count
                     last = builder.add(first, builder.sub(args[4], _I64(1)))
                     for index in (first, last):
                         _address(context, builder, kind, array, index, 1)
-        destination = _address(context, builder, target, *args[:2], 0)
-        origin = _address(context, builder, source, *args[2:4], 0)
+        destination = _address(context, builder, target, args[0], args[1], 0)
+        origin = _address(context, builder, source, args[2], args[3], 0)
         cgutils.raw_memmove(builder, destination, origin, args[4], target.dtype.bitwidth // 8)
 
     return types.void(target, types.int64, source, types.int64, types.int64), generate
@@ -80,7 +80,7 @@ def bytes_between(typing: Any, text: Any, start: Any, low: Any, high: Any) -> An
     """A mask whose bit `i` says that `low <= text[start + i] <= high`, for 64 bytes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, text, *args[:2], 64)
+        address = _address(context, builder, text, args[0], args[1], 64)
         block = _load(builder, address, ir.VectorType(_I8, 64))
         above_low = builder.sub(block, _splat(builder, args[2]))
         span = _splat(builder, builder.sub(args[3], args[2]))
@@ -94,7 +94,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching the item's cache line. Harmless at any index."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, array, *args, 0)
+        address = _address(context, builder, array, args[0], args[1], 0)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, _I32(0), _I32(3), _I32(1)])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -53,7 +53,7 @@ class Settings(BaseModel):
     def only(self, group: type[S]) -> S:
         """These settings, narrowed to one group; its defaults fill what they lack."""
         shared = self.model_fields_set & set(group.model_fields)
-        return group.model_construct(**{name: getattr(self, name) for name in shared})
+        return cast(S, group.model_construct(**{name: getattr(self, name) for name in shared}))
 
 
 _NUMBER = re.compile(r"(\d{1,3}(?:[, ]\d{3})+|\d[\d_]*(?:\.\d+)?(?:e\d\d?)?) *([a-z]*)")

@@ -8,7 +8,7 @@ from tokenflow.errors import UsageError, suggest
 from tokenflow.settings import EncodeSettings, TrainSettings, yaml_file
 
 
-class RunSettings(TrainSettings, EncodeSettings):
+class RunSettings(TrainSettings, EncodeSettings):  # type: ignore[misc]
     """Every flag of `run`."""
 
 
