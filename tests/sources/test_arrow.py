@@ -111,12 +111,26 @@ def test_a_data_frame(read):
 
     frame = pd.DataFrame({"Text": ["a", "b"], "mixed": [1, "x"]})
     assert read(frame).strings == read(frame["Text"]).strings == ["a", "b"]
+    with pytest.raises(DataError, match="it has 'Text', 'mixed'"):
+        read(frame, text_column="body")
 
 
 def test_staged_files_are_named_by_their_content(read):
     first, again, other = (read(sources.Text(text)).corpus.files for text in "aab")
     assert first == again
     assert first[0].stamp != other[0].stamp
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.string_view(), pa.dictionary(pa.int32(), pa.string())], ids=str
+)
+def test_staging_writes_shared_buffers_once(read, monkeypatch, kind):
+    monkeypatch.setattr("tokenflow.sources.columns.BATCH_BYTES", 5000)
+    monkeypatch.setattr("tokenflow.sources.memory._FILE_BYTES", 20_000)
+    texts = [f"{i:1000}" for i in range(200)]
+    result = read(pa.array(texts, kind))
+    assert result.strings == texts
+    assert len(result.corpus.files) > 1 and result.corpus.size < 2 * result.ledger.text_bytes
 
 
 def test_what_is_not_text_is_refused(read):

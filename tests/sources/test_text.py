@@ -66,6 +66,12 @@ def test_likely_mistakes_are_pointed_out(read, save, caplog, data, warning):
     assert warning in caplog.text
 
 
+@pytest.mark.parametrize("start", [b"\xff\xfe", b"\xef\xbb\xbf", b"\x1f\x8b\x08", b"PK\x03\x04"])
+def test_binary_files_are_taken_as_stored(read, save, start):
+    result = read(save("a.dat", start + b"\0\xff"), encoding="binary")
+    assert (result.texts, result.ledger.noted) == ([start + b"\0\xff"], {})
+
+
 def test_archives_are_not_taken_for_text(read, save):
     with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
         archive.writestr("a.txt", "text")

@@ -16,6 +16,8 @@ def _unescaped(separator: str) -> str:
 
 
 def _codec(name: str) -> str:
+    if name == "binary":
+        return name
     try:
         "a".encode(name)
     except (LookupError, ValueError):
@@ -50,7 +52,7 @@ class Reading(Settings):
         None, description="what stands between documents in a text file; without it a file is one"
     )
     encoding: Annotated[Codec | None, Flag("NAME")] = Field(
-        None, description="the encoding of files without a byte-order mark, if not UTF-8"
+        None, description="the encoding of files without a byte-order mark, if not UTF-8; or binary"
     )
     id_column: Annotated[NonEmpty | None, Flag("NAME")] = Field(
         None, description="the column or key that names each document"

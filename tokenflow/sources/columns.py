@@ -52,20 +52,22 @@ class Columns:
     def records(
         self, batch: pa.RecordBatch, file: File, span: tuple[int, int]
     ) -> Iterator[Records]:
-        """A batch of any size, which fills `span` of its file, in pieces of a few megabytes."""
-        texts = _leaf(batch, self.text)
-        labels = {label: _leaf(batch, path) for label, path in self.labels.items()}
-        for start, stop in _pieces(texts):
-            piece = texts[start:stop]
-            rows = _rows(piece)
+        """The records of a batch that fills `span` of its file."""
+        done = 0
+        for rows, nulls, labels in self.pieces(batch):
             if rows.lengths.max() > self._reading.max_record_size:
                 raise too_large(file, self._reading.max_record_size)
-            yield Records(
-                rows,
-                span[0] + (span[1] - span[0]) * stop // len(texts),
-                {label: _labels(column[start:stop]) for label, column in labels.items()},
-                nulls=int(_nulls(piece).sum()),
-            )
+            done += len(rows)
+            reached = span[0] + (span[1] - span[0]) * done // len(batch)
+            yield Records(rows, reached, labels, nulls=int(nulls.sum()))
+
+    def pieces(self, batch: pa.RecordBatch) -> Iterator[tuple[Ragged, Array, dict[str, pa.Array]]]:
+        """A few megabytes at a time: the texts, which of them are null, and the labels."""
+        texts = _leaf(batch, self.text)
+        columns = {label: _leaf(batch, path) for label, path in self.labels.items()}
+        for start, stop in _spans(texts):
+            labels = {label: _labels(column[start:stop]) for label, column in columns.items()}
+            yield _rows(texts[start:stop]), _nulls(texts[start:stop]), labels
 
     def _find(self, schema: pa.Schema, wanted: str, name: str) -> tuple[Path, pa.DataType]:
         for path, kind in _matches(list(schema), wanted):
@@ -127,7 +129,7 @@ def _leaf(batch: pa.RecordBatch, path: Path) -> pa.Array:
     return column
 
 
-def _pieces(texts: pa.Array) -> Iterator[tuple[int, int]]:
+def _spans(texts: pa.Array) -> Iterator[tuple[int, int]]:
     if pa.types.is_dictionary(texts.type):  # one long text may stand for thousands
         lengths = np.append(_rows(texts.dictionary).lengths, 0)
         lengths = lengths[np.where(_nulls(texts.indices), -1, _numbers(texts.indices))]

@@ -49,13 +49,8 @@ def batches_of(source: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
     import pyarrow as pa
 
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
-        if type(source).__module__.startswith(
-            "pandas"
-        ):  # columns that are not used may not convert
-            wanted = filter(None, (reading.text_column, reading.id_column))
-            labels = [label for label in source.columns if isinstance(label, str)]
-            used = [name for path in wanted for name, _ in names.steps(path, labels)]
-            source = source[list(dict.fromkeys(used))] if used else source.head(0)
+        if type(source).__module__.startswith("pandas"):
+            source = _used_columns(source, reading)
         return iter(pa.RecordBatchReader.from_stream(source))
     if isinstance(source, pa.RecordBatchReader):
         return iter(source)
@@ -79,14 +74,12 @@ def stage(batches: Iterator[pa.RecordBatch], reading: Reading, scratch: str) -> 
     """Write the columns that the job uses as Arrow files, small enough to share out."""
     import pyarrow as pa
 
-    files, pieces = [], _pieces(batches, reading)
-    piece = next(pieces, None)
-    while piece is not None:
-        schema, sink = piece.schema, pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, schema) as writer:
-            while piece is not None and piece.schema == schema and sink.tell() < _FILE_BYTES:
+    files, pieces = [], _flattened(batches, reading)
+    for first in pieces:
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), first.schema) as writer:
+            writer.write(first)
+            while sink.tell() < _FILE_BYTES and (piece := next(pieces, None)) is not None:
                 writer.write(piece)
-                piece = next(pieces, None)
         path, size, stamp = keep([sink.getvalue()], scratch)
         files.append(File(path, f"<memory {stamp[:8]}>", "arrow", size, stamp))
     return files
@@ -105,15 +98,28 @@ def keep(pieces: Iterable[Any], scratch: str, suffix: str = "") -> tuple[str, in
     return path, size, digest.hexdigest()
 
 
-def _pieces(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[pa.RecordBatch]:
-    from tokenflow.sources.columns import Columns
+def _used_columns(frame: Any, reading: Reading) -> Any:
+    """A data frame's other columns might not convert to Arrow."""
+    wanted = filter(None, (reading.text_column, reading.id_column))
+    present = [name for name in frame.columns if isinstance(name, str)]
+    used = dict.fromkeys(name for path in wanted for name, _ in names.steps(path, present))
+    return frame[list(used)] if used else frame.head(1).astype(str)
 
-    labels = [reading.id_column] if reading.id_column else []
+
+def _flattened(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[pa.RecordBatch]:
+    """Plain bytes, since Arrow would write a whole dictionary or view buffer with each slice."""
+    import pyarrow as pa
+
+    from tokenflow.sources.columns import Columns
+    from tokenflow.sources.unicode import binaries
+
+    wanted = [reading.id_column] if reading.id_column else []
     for batch in batches:
-        used = batch.select(Columns(batch.schema, "The input in memory", reading, labels).roots)
-        used = used.replace_schema_metadata(None)
-        rows = max(1, len(used) * BATCH_BYTES // max(1, used.nbytes))
-        yield from (used.slice(start, rows) for start in range(0, len(used), rows))
+        columns = Columns(batch.schema, "The input in memory", reading, wanted)
+        for rows, nulls, labels in columns.pieces(batch):
+            texts = binaries(Ragged(rows.flat, rows.offsets - rows.offsets[0]), nulls)
+            arrays = labels | {reading.text_column: texts}
+            yield pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
 
 
 def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
@@ -127,9 +133,8 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
     for number, text in enumerate(documents, 1):
         label = None
         if isinstance(text, Mapping):
-            label = (
-                next(names.values_at(text, reading.id_column), None) if reading.id_column else None
-            )
+            if reading.id_column:
+                label = next(names.values_at(text, reading.id_column), None)
             text = next(names.values_at(text, reading.text_column), text)
         if isinstance(text, str):
             text = utf8(text, noted)
@@ -159,10 +164,8 @@ def _batch(
 
     columns = {reading.id_column: labels} if reading.id_column else {}
     columns[reading.text_column] = texts
-    arrays = [
-        binaries(
-            Ragged.from_bytes(v or b"" for v in values), np.array([v is None for v in values], bool)
-        )
-        for values in columns.values()
-    ]
+    arrays = []
+    for values in columns.values():
+        nulls = np.array([value is None for value in values], bool)
+        arrays.append(binaries(Ragged.from_bytes(value or b"" for value in values), nulls))
     return pa.RecordBatch.from_arrays(arrays, list(columns))

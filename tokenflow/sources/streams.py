@@ -45,15 +45,19 @@ class Stream:
 
 @contextmanager
 def open_text(file: File, encoding: str | None) -> Iterator[Stream]:
-    """A byte-order mark is dropped, and overrules `encoding`."""
+    """A byte-order mark is dropped, and overrules any `encoding` but binary."""
     with Stored(file) as stored:
-        stream = _unpacked(stored)
+        binary = encoding == "binary"
+        stream = _unpacked(stored, sniff=file.compressed or not binary)
         if file.compressed and stream.plain and file.size:
             raise DataError(
                 f"{file.name} is not compressed as its name says. Rename it, unless it is damaged."
             )
         if file.compressed and not file.size:
             raise DataError(f"{file.name} is cut short: it is empty.")
+        if binary:
+            yield stream
+            return
         mark = next((mark for mark in _MARKS if stream.head.startswith(mark)), b"")
         if stream.plain:
             stored.hide(len(mark))
@@ -81,10 +85,10 @@ def open_seekable(file: File) -> Iterator[Any]:
             yield copy
 
 
-def _unpacked(stored: Stored) -> Stream:
+def _unpacked(stored: Stored, sniff: bool = True) -> Stream:
     stream = Stream(stored, stored, stored.read(_HEAD_BYTES))
     stored.seek(0)
-    codec = codec_of(stream.head)
+    codec = codec_of(stream.head) if sniff else None
     return stream.replaced_by(decompress(stored, codec)) if codec else stream
 
 

@@ -24,15 +24,17 @@ _LIKE_UTF16 = re.compile(rb"(?:[\t-~]\0){4}|(?:\0[\t-~]){4}")
 
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
     with open_text(part.file, reading.encoding) as stream:
+        is_text = reading.encoding != "binary"
         for format, magic in _TABLES.items():
-            if re.match(magic, stream.head, re.S):
+            if is_text and re.match(magic, stream.head, re.S):
                 yield from formats.reader(format)(part, reading, columns)
                 return
-        if _ARCHIVES.match(stream.head):
+        if is_text and _ARCHIVES.match(stream.head):
             raise DataError(f"{part.file.name} is an archive, and not text. Unpack it first.")
-        noted = Counter() if part.start else _doubts(stream.head, reading)
+        noted = _doubts(stream.head, reading) if is_text and not part.start else Counter()
         for texts in _texts(stream, part, reading, noted):
-            noted["invalid_utf8"] = int(invalid_utf8(texts.values, texts.offsets).sum())
+            if is_text:
+                noted["invalid_utf8"] = int(invalid_utf8(texts.values, texts.offsets).sum())
             labels = {name: null_strings(len(texts)) for name in columns}
             yield Records(texts, stream.stored.tell(), labels, noted=noted.copy())
             noted.clear()
