@@ -199,15 +199,15 @@ class EncodeJob:
     ) -> dict[Group, list[Span]]:
         streams: dict[Group, list[Span]] = defaultdict(list)
         weighted = []
-        for source, split, piece in sorted(pieces, key=lambda entry: entry[1]):
+        for source, split, piece in pieces:
             if source.weight and split == "train":
                 weighted.append((source, piece))
             else:
                 streams[None if source.weight else source.name, split].append(piece.whole())
         if any(source.weight for source in totals):
-            mixed = repack.mix(self.steps, weighted, totals, self.sharding.token_budget)
-            return {(None, "train"): mixed} | streams
-        return streams
+            budget = self.sharding.token_budget
+            streams[None, "train"] = repack.mix(self.steps, weighted, totals, budget)
+        return dict(sorted(streams.items(), key=lambda entry: entry[0][1]))
 
 
 def plan(files: Files) -> list[tuple[Source, Task]]:

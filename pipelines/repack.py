@@ -28,7 +28,7 @@ def into_shards(
     sharding = assembler.sharding
     if seed is not None:
         streams = _shuffled(steps, streams, seed)
-    if sharding.packing == "best-fit":
+    if sharding.sequence_length and sharding.packing == "best-fit":
         blocks = {group: divide(stream, packing.BLOCK_TOKENS) for group, stream in streams.items()}
         pack = partial(packing.pack, steps.store, sharding.sequence_length)
         packed = _for_blocks(steps, "Packing", pack, Piece, blocks, sharding.sequence_length)

@@ -43,7 +43,10 @@ def edit_manifest(out, change):
     (out / "manifest.json").write_text(json.dumps(content | {"checksum": _checksum(content)}))
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "format",
+    ["native", *(pytest.param(name, marks=pytest.mark.slow) for name in list(FORMATS)[1:])],
+)
 def test_verify_names_any_damaged_file_and_the_reader_never_crashes(encode, corpus, out, format):
     manifest = encode(corpus / "a.jsonl", format=format)
     right = documents(out)

@@ -3,6 +3,7 @@
 import json
 import pickle
 from itertools import chain, pairwise
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -137,8 +138,7 @@ def test_documents_are_traced_to_file_row_and_id(encode, out, texts, settings):
     shards = tokenflow.open_shards(out)
     for number, ids in enumerate(shards):
         origin = shards.origin(number)
-        with open(origin.file) as file:  # noqa: PTH123
-            record = json.loads(file.readlines()[origin.row])
+        record = json.loads(Path(origin.file).read_text().splitlines()[origin.row])
         assert (record["text"], record["id"]) == (shards.decode(ids).decode(), origin.id)
     assert len(shards) == len(texts)
 

@@ -12,7 +12,7 @@ import tokenizers
 
 import tokenflow
 from tests.shards.corpus import EOS, TOKENIZER, documents, ids_of
-from tokenflow import Text, UsageError
+from tokenflow import DataError, Text, UsageError
 from tokenflow.interchange.exporting import write_beside
 from tokenflow.pipelines.verify import verify
 from tokenflow.settings.sharding import Layout
@@ -116,6 +116,8 @@ def test_megatron(encode, out):
 def test_megatron_offsets_go_beyond_32_bits():
     index = megatron_index(np.full(5, 2**30, np.int32), 4)
     assert struct.unpack_from("<5i5q", index, 34) == (*[2**30] * 5, *range(0, 5 * 2**32, 2**32))
+    with pytest.raises(DataError, match="too long"):
+        megatron_index(np.array([2**31]), 2)
 
 
 def test_datatrove(encode, out):

@@ -5,6 +5,7 @@ import itertools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
@@ -36,19 +37,26 @@ def stop_at(patch, step, error):
 
 
 @pytest.fixture
-def encoded_tasks(monkeypatch):
-    """The stem of every Task that is really encoded."""
-    stems, batches = [], Encoder.batches
+def encoded_parts(monkeypatch):
+    """Every Part that is really encoded."""
+    parts, batches = [], Encoder.batches
 
     def spy(encoder, part, *arguments):
-        stems.append(part)
+        parts.append(part)
         return batches(encoder, part, *arguments)
 
     monkeypatch.setattr(Encoder, "batches", spy)
-    return stems
+    return parts
 
 
-@pytest.mark.parametrize("how", ["fresh", "overwrite", "append"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        pytest.param("fresh", marks=pytest.mark.slow),
+        "append",
+        pytest.param("overwrite", marks=pytest.mark.slow),
+    ],
+)
 def test_a_stop_at_any_write_leaves_nothing_half_done_and_resumes(
     encode, corpus, tmp_path, monkeypatch, how
 ):
@@ -88,24 +96,24 @@ def test_a_stop_at_any_write_leaves_nothing_half_done_and_resumes(
 
 def stop_before_publishing(encode, monkeypatch, **settings):
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr("tokenflow.pipelines.repack.into_shards", lambda *_: open("/"))  # noqa: PTH123, SIM115
+        patch.setattr("tokenflow.pipelines.repack.into_shards", Mock(side_effect=DISK_FULL))
         encode(**settings)
 
 
 def test_resuming_repeats_only_what_changed_or_is_damaged(
-    encode, corpus, out, texts, monkeypatch, encoded_tasks
+    encode, corpus, out, texts, monkeypatch, encoded_parts
 ):
     stop_before_publishing(encode, monkeypatch)
-    parts = len(encoded_tasks)
-    write_jsonl(corpus / "a.jsonl", [text.upper() for text in texts[:10]][:9] + texts[9:10])
+    parts = len(encoded_parts)
+    write_jsonl(corpus / "a.jsonl", [texts[0].replace("0", "9"), *texts[1:10]])  # the same size
     os.utime(corpus / "a.jsonl", (1, 1))
     markers = sorted(out.glob(".tokenflow-work/pieces/*.json"))
     markers[0].write_text("{")
     sorted(out.glob(".tokenflow-work/pieces/*.tokens"))[1].write_bytes(b"")
-    encoded_tasks.clear()
+    encoded_parts.clear()
     encode()
-    assert 0 < len(encoded_tasks) < parts
-    assert documents(out)[0] == ids_of(texts[0].upper())
+    assert 0 < len(encoded_parts) < parts
+    assert documents(out)[0] == ids_of(texts[0].replace("0", "9"))
     verify(out, corpus)
 
 
@@ -131,11 +139,11 @@ def test_other_settings_reuse_no_work_and_leave_a_finished_output_alone(
     assert contents(out) == contents(tmp_path / "clean")
 
 
-def test_the_same_command_again_does_nothing(encode, out, encoded_tasks):
+def test_the_same_command_again_does_nothing(encode, out, encoded_parts):
     manifest = encode()
-    encoded_tasks.clear()
+    encoded_parts.clear()
     assert encode() == manifest
-    assert not encoded_tasks
+    assert not encoded_parts
     (out / manifest.shards[0].data.path).unlink()
     with pytest.raises(DataError, match="is missing"):
         encode()
@@ -248,7 +256,8 @@ def test_every_task_may_run_twice_at_once(encode, out, tmp_path, monkeypatch):
 
     def twice(runner, function, tasks, *progress):
         with ThreadPoolExecutor(2) as pool:
-            return [list(pool.map(function, [task] * 2, [runner.job] * 2))[0] for task in tasks]  # noqa: RUF015
+            both = [list(pool.map(function, [task] * 2, [runner.job] * 2)) for task in tasks]
+        return [second for _, second in both]
 
     monkeypatch.setattr(Runner, "map", twice)
     encode(**settings)

@@ -15,7 +15,13 @@ from tests.shards.corpus import documents
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("dtype", ["uint16", "uint32"])]
 
-PACKAGES = "megatron-core==0.16.1 datatrove==0.10.1 ai2-olmo-core==3.0.0 loguru humanize".split()  # noqa: SIM905
+PACKAGES = [
+    "megatron-core==0.16.1",
+    "datatrove==0.10.1",
+    "ai2-olmo-core==3.0.0",
+    "loguru",
+    "humanize",
+]
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from tokenflow.errors import DataError
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.manifest import Tokens
 
@@ -91,6 +92,10 @@ def _llmc_header(ids: Tokens, count: int, row_length: int | None) -> bytes:
 
 def megatron_index(lengths: Array, width: int) -> bytes:
     count = len(lengths)
+    if lengths.max(initial=0) >= 2**31:
+        raise DataError(
+            f"A document of {lengths.max():,} tokens is too long for Megatron. Split it."
+        )
     return b"".join(
         [
             b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8 if width == 2 else 4, count, count + 1),

@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -153,7 +152,6 @@ class Store:
         self, stem: str, format: Format = NATIVE, row_length: int | None = None
     ) -> Iterator[Writer]:
         """Write a piece. Its files appear whole, so two workers may write the same one at once."""
-        header = partial(format.header, self.ids, row_length=row_length)
         with (
             self.creating(f"{stem}.tokens") as data,
             self.creating(f"{stem}.arrow") as index,
@@ -162,10 +160,10 @@ class Store:
                 file = files.enter_context(data.path.open("wb"))
                 table = pa.ipc.new_file(files.enter_context(index.path.open("wb")), INDEX)
                 writer = Writer(file, files.enter_context(table))
-                file.write(header(0))
+                file.write(format.header(self.ids, 0, row_length))
                 yield writer
                 file.seek(0)
-                file.write(header(writer.tokens))
+                file.write(format.header(self.ids, writer.tokens, row_length))
             padding = writer.tokens - writer.filled
             writer.piece = Piece(
                 data.stored(), index.stored(), writer.documents, writer.tokens, padding

@@ -139,7 +139,8 @@ class Shards(Sequence[Array]):
             return [self[number] for number in range(len(self))[document]]
         shard, row = self._find(document)
         index = self._index(shard)
-        return self._document(shard, int(index.starts[row]), int(index.lengths[row]))
+        start = int(self.first_tokens[shard] + index.starts[row])
+        return self.read(start, start + int(index.lengths[row]))
 
     def __iter__(self) -> Iterator[Array]:
         for shard in range(len(self.shards)):
@@ -210,10 +211,6 @@ class Shards(Sequence[Array]):
         number = _position(document, len(self), "document")
         shard = int(self.first_documents.searchsorted(number, "right")) - 1
         return shard, number - int(self.first_documents[shard])
-
-    def _document(self, shard: int, start: int, length: int) -> Array:
-        start += int(self.first_tokens[shard])
-        return self.read(start, start + length)
 
     def _open_data(self, number: int) -> Array | _RemoteTokens:
         shard, ids, settings = self.shards[number], self.manifest.ids, self.manifest.settings
