@@ -64,7 +64,8 @@ def test_unigram_draws_spellings_by_their_probability(alpha):
 
 
 def test_no_dropout_and_all():
-    assert rows(plain("bpe").with_encoder(dropout=0)) == rows(plain("bpe"))
+    for tokenizer in plain("bpe"), plain("bpe", stop_list_size=30, stop_list_shared_ids=True):
+        assert rows(tokenizer.with_encoder(dropout=0)) == rows(tokenizer)
     assert rows(plain("bpe").with_encoder(dropout=1)) == [list(text.encode()) for text in TEXTS]
 
 
@@ -80,6 +81,15 @@ def test_ids_depend_on_the_seed_and_the_document_alone(algorithm):
     assert tokenizer.decode_bytes(ids[-1]) == texts[-1]
     assert rows(tokenizer, []) == []
     assert rows(tokenizer.with_encoder()) == rows(plain(algorithm))
+
+
+@both_ways
+def test_with_capcode_and_another_charset(algorithm):
+    for options in {"capcode": True}, {"charset": "utf-16"}:
+        texts = tokenflow.Text("".join(TEXTS))
+        tokenizer = tokenflow.train(texts, algorithm=algorithm, vocab_size=400, **options)
+        sampled = rows(tokenizer.with_encoder(**WAYS[algorithm]))
+        assert list(map(tokenizer.decode, sampled)) == TEXTS
 
 
 @both_ways
