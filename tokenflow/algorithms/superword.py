@@ -1,13 +1,15 @@
 """BPE whose later merges cross the chunks that its earlier ones kept to, as in SuperBPE."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from tokenflow import encoders
 from tokenflow.algorithms import bpe, distilled
 from tokenflow.algorithms.merging import Merging
-from tokenflow.counts import Tally
+from tokenflow.counts import ChunkCounts, Tally
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Splitting, TrainSettings
 from tokenflow.split import split
@@ -15,6 +17,7 @@ from tokenflow.transcoding import in_charset
 from tokenflow.vocabulary import Vocabulary
 
 ENCODER = "merges"
+_WORD = re.compile(rb" ?[A-Za-z\x80-\xff]+")
 
 train = distilled.refuse_counts
 
@@ -22,12 +25,10 @@ train = distilled.refuse_counts
 def train_on_passages(
     passages: Ragged, size: int, settings: TrainSettings, advance: Callable[[int], None]
 ) -> Vocabulary:
-    splitting, tally = settings.only(Splitting), Tally()
-    for chunks in split(passages, splitting):
-        tally.add(in_charset(chunks, splitting))
+    splitting = settings.only(Splitting)
     # Switching later gains no compression.
     switch = settings.subword_size or 256 + max(size // 4, min((size - 256) // 2, 4096))
-    subwords = bpe.train(tally.to_counts(splitting), min(switch, size), settings, advance)
+    subwords = bpe.train(_words(passages, splitting), min(switch, size), settings, advance)
 
     # The finished tokenizer will apply the first merges without the pattern, and so must we.
     encode = encoders.build(ENCODER, subwords)
@@ -47,3 +48,17 @@ def train_on_passages(
         tokens += [tokens[left] + tokens[right] for left, right, _ in merges[-1].tolist()]
         advance(len(pairs))
     return Vocabulary(tuple(tokens), np.concatenate(merges))
+
+
+def _words(passages: Ragged, splitting: Splitting) -> ChunkCounts:
+    """The chunks that are words. Merges of other ones would, without the pattern, steal from them.
+
+    Two spaces, say, would take the space that opens a word. That costs 1% of the compression.
+    """
+    tally = Tally()
+    for chunks in split(passages, splitting):
+        tally.add(chunks)
+    counts = tally.to_counts(splitting)
+    is_word = [bool(_WORD.fullmatch(chunk)) for chunk in counts.chunks.to_bytes()]
+    words = counts.take(np.flatnonzero(is_word))
+    return replace(words, chunks=in_charset(words.chunks, splitting))

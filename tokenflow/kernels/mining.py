@@ -124,6 +124,9 @@ def _words(text: Array, start: int, stop: int, mode: int, capcode: bool, classes
     at, words, last, before_last, plain = start, 0, 0, 0, True
     while at < stop:
         kind, size = _class(text, at, stop, capcode, classes)
+        is_cut_short = text[at] >= 0xC2 and character(text, at, len(text), classes)[1] > size
+        if is_cut_short and mode != UNFILTERED and at > start + (text[start] == 0x20):
+            return -1  # no token starts inside a character, so only bytes could follow it
         if text[at] == 0x27 and last & LETTER and at + 1 < stop and _is_small(text[at + 1]):
             kind = LETTER
         if kind & (LETTER | NUMBER):
