@@ -19,7 +19,7 @@ from tokenflow.vocabulary import Vocabulary
 from tokenflow.workspace import fingerprint
 
 _SHARE_BYTES, _PIECE_BYTES = 16_000_000, 24_000_000
-# Scoring for the fewest tokens serves three branches best too.
+# Three branches come so near the fewest tokens that they are scored as that.
 _BRANCHES = {"longest": 1, "ungreedy2": 2}
 
 
@@ -41,7 +41,7 @@ def distill(
     if first < len(steps):
         count = runner.workers * ceil(bounds[-1] / runner.workers / _PIECE_BYTES)
         cuts = np.unique(bounds.searchsorted(np.linspace(0, bounds[-1], count + 1)))
-        pieces = [Piece(*rows) for rows in pairwise(cuts.tolist())]
+        pieces = [Piece(a, b, int(bounds[b] - bounds[a])) for a, b in pairwise(cuts.tolist())]
         graph = Distill(samples, shelf, splitting, steps, first, runner.job)
         total = (len(steps) - first) * int(bounds[-1])
         runner.run(lambda all: all | graph, pieces, "Distilling", total)

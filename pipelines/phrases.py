@@ -1,8 +1,9 @@
 """Documents in, tokenizer out: for tokens that span words, which counts of chunks cannot show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from tokenflow import __version__, sources, storage
 from tokenflow.algorithms import distilled, superword
@@ -36,9 +37,10 @@ def train_on_sample(
         splitting = splitting.model_copy(update={"pattern": "none"})
     corpora = _sampled(corpora)
     inputs = [(corpus.files, corpus.reading.model_dump()) for corpus in corpora]
-    name = fingerprint(__version__, inputs, splitting.model_dump())
+    name = fingerprint(__version__, inputs, splitting.model_dump(), settings.all_special_tokens)
     samples = Shelf(storage.join(runner.job.scratch, "samples", name))
-    bounds, ledger = samples.once("outline", lambda: _read(runner, corpora, splitting, samples))
+    read = partial(_read_once, splitting, settings.all_special_tokens, samples)
+    bounds, ledger = samples.once("outline", lambda: _read(runner, corpora, read, samples))
     sources.account(ledger, max((c.reading for c in corpora), key=lambda r: r.max_bad_records))
     _report(ledger, runner, settings)
     if settings.algorithm == "distilled":
@@ -71,11 +73,10 @@ def _sampled(corpora: Sequence[sources.Corpus]) -> Sequence[sources.Corpus]:
 
 
 def _read(
-    runner: Runner, corpora: Sequence[sources.Corpus], splitting: Splitting, samples: Shelf
+    runner: Runner, corpora: Sequence[sources.Corpus], read: Callable[..., Any], samples: Shelf
 ) -> tuple[Array, Ledger]:
     """Shelve the sample. Returns its offsets, and what became of the records."""
     tasks = [(task, c.reading) for c in corpora for task in sources.plan(c.files, _TASK_BYTES)]
-    read = partial(_read_once, splitting, samples)
     results = runner.map(read, tasks, "Reading", sum(corpus.size for corpus in corpora))
     sample = Ragged.concatenate([Ragged.from_bytes([]), *(passages for passages, _ in results)])
     samples.put("sample", sample)
@@ -83,10 +84,14 @@ def _read(
 
 
 def _read_once(
-    splitting: Splitting, samples: Shelf, task: tuple[Task, Reading], job: Job
+    splitting: Splitting,
+    special: Sequence[str],
+    samples: Shelf,
+    task: tuple[Task, Reading],
+    job: Job,
 ) -> tuple[Ragged, Ledger]:
     name = f"read-{fingerprint(task[0], task[1].model_dump())}"
-    return samples.once(name, lambda: read_passages(*task, splitting, job))
+    return samples.once(name, lambda: read_passages(*task, splitting, special, job))
 
 
 def _report(ledger: Ledger, runner: Runner, settings: TrainSettings) -> None:

@@ -65,9 +65,8 @@ class Restorer:
         for spelled, as_written in self._runs(ids):
             coded, span = spelled.flat, np.stack([spelled.offsets[:-1], spelled.offsets[1:]])
             if not as_written and self._splitting.charset == "utf-16":
-                span = offsets_of(_utf8_sizes(coded.view("<u2")))[
-                    (span + np.array([[0], [1]])) // 2
-                ]
+                units = np.stack([span[0] // 2, (span[1] + 1) // 2])  # half of one spans it all
+                span = offsets_of(_utf8_sizes(coded.view("<u2")))[units]
                 coded = np.frombuffer(self._narrow(coded.tobytes(), True), np.uint8)
             if not as_written and self._splitting.capcode:
                 span = offsets_of(~_inserted(coded))[span]
@@ -79,8 +78,9 @@ class Restorer:
     def _runs(self, ids: Array) -> Iterator[tuple[Ragged, bool]]:
         """Stretches of tokens, and whether each is spelled as written, as added tokens are."""
         added = np.isin(ids, [token.id for token in self._vocabulary.added]) | self.is_idle
-        for start, stop in pairwise([*np.flatnonzero(np.diff(added, prepend=~added[:1])), None]):
-            yield self._vocabulary.spellings.take(ids[start:stop]), added[start]
+        starts = np.flatnonzero(np.diff(added, prepend=~added[:1])).tolist()
+        for start, stop in pairwise([*starts, len(ids)]):
+            yield self._vocabulary.spellings.take(ids[start:stop]), bool(added[start])
 
     def _restore(self, data: bytes, final: bool = False) -> bytes:
         if self._splitting.charset == "utf-16":

@@ -1,7 +1,8 @@
 """The workers' part in learning tokens that span words. Every step keeps its result for a rerun."""
 
 import pickle
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -49,22 +50,26 @@ class Shelf:
 
 
 def read_passages(
-    task: Task, reading: Reading, splitting: Splitting, job: Job
+    task: Task, reading: Reading, splitting: Splitting, special: Sequence[str], job: Job
 ) -> tuple[Ragged, Ledger]:
     """The stretches of text that tokens may span, still in UTF-8."""
     ledger, passages = Ledger(), [Ragged.from_bytes([])]
     narrow = splitting.model_copy(update={"charset": "utf-8"})
     for part in task:
         for documents in read_part(part, reading, ledger, job):
-            passages += map(_cut, chunks_to_count(documents.texts, narrow))
+            passages += (_cut(rows, special) for rows in chunks_to_count(documents.texts, narrow))
     return Ragged.concatenate(passages), ledger
 
 
-def _cut(chunks: Ragged) -> Ragged:
-    offsets = chunks.offsets
+def _cut(chunks: Ragged, special: Sequence[str]) -> Ragged:
+    """Cut long chunks, and spellings of special tokens: an export cannot hold a token twice."""
+    text, offsets = chunks.flat, chunks.offsets - chunks.offsets[0]
     long = np.flatnonzero(chunks.lengths > _PASSAGE)
     cuts = [np.arange(offsets[row], offsets[row + 1], _PASSAGE) for row in long]
-    return Ragged(chunks.values, np.unique(np.concatenate([offsets, *cuts]))) if cuts else chunks
+    if special:
+        spellings = b"|".join(re.escape(token.encode()) for token in special)
+        cuts.append(np.fromiter((m.start() + 1 for m in re.finditer(spellings, text.data)), int))
+    return Ragged(text, np.unique(np.concatenate([offsets, *cuts])))
 
 
 def mine(samples: Shelf, miner: Miner, share: Share, job: Job) -> Found:
@@ -79,6 +84,7 @@ class Piece:
 
     start: int
     stop: int
+    size: int  # in bytes
 
     def __str__(self) -> str:
         return f"index-{self.start}-{self.stop}"
@@ -129,7 +135,7 @@ def _index(piece: Piece, job: Job, samples: Shelf, shelf: Shelf, splitting: Spli
 def _score(piece: Piece, job: Job, shelf: Shelf, step: passes.Pass, number: int) -> Array:
     selection, index = shelf.get(f"selection-{number}"), shelf.get(str(piece))
     scores = passes.score(step, selection, shelf.get("table"), index)
-    job.advance(len(index.flat))
+    job.advance(piece.size)
     return scores
 
 

@@ -26,7 +26,7 @@ def documents(seed, number=40):
 
     def sentence():
         text = " ".join(rng.choices(sayings, k=4))
-        return text[0].upper() + text[1:] + rng.choice([". ", ".\n", "? ("])
+        return text[0].upper() + text[1:] + rng.choice([". ", ".\n", "? (", "<|endoftext|>"])
 
     return ["".join(sentence() for _ in range(10)) for _ in range(number)]
 
@@ -78,9 +78,9 @@ def test_phrases_need_fewer_tokens_than_bpe(tokenizer, trained):
     assert tokens(tokenizer) < 0.8 * tokens(trained["bpe"])
 
 
-def test_superword_is_bpe_until_the_switch_and_then_merges_the_commonest_pair(corpus, trained):
-    superword = train(corpus, "superword", subword_size=290)
-    assert superword.merges[:34] == trained["bpe"].merges[:34]
+def test_superword_keeps_to_words_and_then_merges_the_commonest_pair(corpus):
+    superword = train(corpus, "superword", subword_size=290, special_tokens="[END]")
+    assert not any(b" " in token[1:] for token in superword.vocabulary.tokens[:290])
     for size in (290, 291, 350):
         rows = superword.shrunk(size + 1).encode_batch(documents(0))
         pairs = Counter(pair for row in rows for pair in pairwise(row.tolist()))
