@@ -46,6 +46,9 @@ class Tokenizer:
 
     def __post_init__(self) -> None:
         encoders.check_runs(self.encoder, self.vocabulary, self.sampling)
+        for token in self.vocabulary.added if self._is_transcoded else ():
+            if any(self.vocabulary.tokens[token.id : token.id + 1]):
+                raise UsageError(f"Under capcode or UTF-16, {token.text!r} needs an id of its own.")
 
     @staticmethod
     def load(
@@ -143,6 +146,7 @@ class Tokenizer:
                 raise UsageError(f"The token {text!r} is empty or is there already.")
             # As in Hugging Face, a token that its files would spell the same keeps its id.
             known = spell(data := text.encode()) == text and data in vocabulary.tokens
+            known = known and not self._is_transcoded
             id = vocabulary.tokens.index(data) if known else vocabulary.size
             vocabulary = vocabulary.with_added([AddedToken(text, id, special=False)])
         return self if vocabulary is self.vocabulary else replace(self, vocabulary=vocabulary)
@@ -235,6 +239,10 @@ class Tokenizer:
 
     def _decode(self, ids: Array) -> bytes:
         return Restorer(self.vocabulary, self.splitting).feed(ids, final=True)
+
+    @property
+    def _is_transcoded(self) -> bool:
+        return not Restorer(self.vocabulary, self.splitting).is_idle
 
     @cached_property
     def _text_encoder(self) -> TextEncoder:

@@ -103,6 +103,13 @@ def test_a_span_ends_where_the_decoded_text_has_got_to(chosen, text):
     assert done == len(text)
 
 
+def test_an_added_token_never_shares_an_id_with_rewritten_text():
+    tok = tokenizer(True, "utf-8")
+    assert tok.with_tokens(["a"]).decode(tok.with_tokens(["a"]).encode("NASA a")) == "NASA a"
+    with pytest.raises(UsageError, match="an id of its own"):
+        tok.with_special_tokens({"a": ord("a")})
+
+
 def test_binary_is_neither_split_nor_changed():
     assert Splitting.parse({"charset": "binary"}).pattern == "none"
     with pytest.raises(UsageError, match="capcode is for text"):
