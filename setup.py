@@ -52,6 +52,7 @@ setup(
         "test": [
             "build",
             "hypothesis",
+            "pip",
             "playwright",
             "pytest",
             "pytest-xdist",
