@@ -141,7 +141,7 @@ def _count(share: Share, job: Job, splitting: Splitting, buckets: int) -> Counte
     blocks = (
         (chunks, None)
         for part in source.task
-        for documents in read_part(part, source.reading, ledger, job)
+        for documents in read_part(part, source.reading, ledger, job, passages=True)
         for chunks in chunks_to_count(documents.texts, splitting)
     )
     counted = ledger, _spill(blocks, share.weight, buckets, job)

@@ -56,7 +56,7 @@ def read_passages(
     ledger, passages = Ledger(), [Ragged.from_bytes([])]
     narrow = splitting.model_copy(update={"charset": "utf-8"})
     for part in task:
-        for documents in read_part(part, reading, ledger, job):
+        for documents in read_part(part, reading, ledger, job, passages=True):
             passages += (_cut(rows, special) for rows in chunks_to_count(documents.texts, narrow))
     return Ragged.concatenate(passages), ledger
 

@@ -9,11 +9,16 @@ from tokenflow.transforms.job import Job, tally
 
 
 def read_part(
-    part: Part, reading: Reading, ledger: Ledger, job: Job, columns: Sequence[str] = ()
+    part: Part,
+    reading: Reading,
+    ledger: Ledger,
+    job: Job,
+    columns: Sequence[str] = (),
+    passages: bool = False,
 ) -> Iterator[Documents]:
     """A Part's documents, moving the job's progress by the Part's size in all."""
     documents, text_bytes, skipped = ledger.documents, ledger.text_bytes, ledger.skipped.total()
-    yield from sources.read(part, reading, ledger, columns, on_progress=job.advance)
+    yield from sources.read(part, reading, ledger, columns, job.advance, passages)
     tally(
         documents=ledger.documents - documents,
         text_bytes=ledger.text_bytes - text_bytes,

@@ -121,7 +121,7 @@ def test_counting_resumes_and_notices_a_changed_file(tmp_path, small_tasks, monk
     assert cli(*command).returncode == 1 and not (tmp_path / "c.parquet").exists()
     last.write_bytes(sound)
     monkeypatch.setattr(
-        transform, "read_part", lambda p, *a: read.add(p.file.path) or read_part(p, *a)
+        transform, "read_part", lambda p, *a, **k: read.add(p.file.path) or read_part(p, *a, **k)
     )
     assert f"{len(TEXTS)} documents" in cli(*command).stdout
     assert str(last) in read and str(first) not in read
@@ -158,3 +158,12 @@ def test_running_out_of_pairs_is_explained(caplog):
 
 def test_a_long_document_counts_in_full():
     assert tokenflow.count(Text(*["x y"] * 9, "quartz " * 5000)).to_dict()[" quartz"] == 4999
+
+
+def test_a_sample_thins_long_documents_to_count_but_never_to_encode(tmp_path):
+    books = [f"book {number}\n" * 150_000 for number in range(8)]
+    counted = tokenflow.count(Text(*books), sample=0.5).to_dict()
+    assert [counted[str(n)] for n in range(8)] == pytest.approx([75_000] * 8, rel=0.02)
+    tokenflow.encode(Text(*books), "byte", tmp_path, sample=0.5)
+    shards = tokenflow.open_shards(tmp_path)
+    assert set() < {shards.decode(ids).decode() for ids in shards} < set(books)

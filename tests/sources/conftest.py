@@ -33,7 +33,7 @@ def read(tmp_path_factory):
         columns = [settings["id_column"]] if "id_column" in settings else []
         for part in (part for task in sources.plan(corpus.files, task_bytes) for part in task):
             ledger, before = Ledger(), before if part.start else 0
-            for batch in sources.read(part, corpus.reading, ledger, columns, progress.append):
+            for batch in sources.read(part, corpus.reading, ledger, columns, progress.append, True):
                 result.texts += batch.texts.to_bytes()
                 result.rows += (batch.rows + before).tolist()
                 result.labels += [v for name in columns for v in batch.columns[name].to_pylist()]

@@ -28,11 +28,15 @@ def read(
     ledger: Ledger,
     columns: Sequence[str] = (),
     on_progress: Callable[[int], object] = lambda size: None,
+    passages: bool = False,
 ) -> Iterator[Documents]:
-    """A Part's documents, in batches. Every record is entered in `ledger`."""
+    """A Part's documents, in batches. Every record is entered in `ledger`.
+
+    With `passages`, a sample may take parts of long documents: fit to learn from, not to encode.
+    """
     first_row, position = 0, part.start
     for records in formats.reader(part.file.format)(part, reading, columns):
-        documents = _sift(records, first_row, reading, ledger)
+        documents = _sift(records, first_row, reading, ledger, passages)
         _check_bad_records(ledger, reading)
         if len(documents.texts):
             yield documents
@@ -67,7 +71,9 @@ def _check_bad_records(ledger: Ledger, reading: Reading) -> None:
         raise DataError(f"{ledger.bad_records[allowed]}\n{remedy}")
 
 
-def _sift(records: Records, first_row: int, reading: Reading, ledger: Ledger) -> Documents:
+def _sift(
+    records: Records, first_row: int, reading: Reading, ledger: Ledger, passages: bool
+) -> Documents:
     texts, columns = records.texts, records.columns
     rows = texts.lengths.nonzero()[0]
     skipped = Counter(null=records.nulls, bad=len(records.bad))
@@ -75,7 +81,7 @@ def _sift(records: Records, first_row: int, reading: Reading, ledger: Ledger) ->
     if len(rows) < len(texts):
         texts = without_empty_rows(texts, rows)
     if reading.sample and reading.sample < 1:
-        chosen, texts, records.noted["thinned"] = sample(texts, reading.sample)
+        chosen, texts, records.noted["thinned"] = sample(texts, reading.sample, passages)
         rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)
     if columns and len(rows) < len(records.texts):
         from tokenflow.sources.columns import indices

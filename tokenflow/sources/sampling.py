@@ -15,12 +15,12 @@ _PASSAGE_ENDS = [re.compile(end) for end in (rb"\n", rb"(?= )", rb"(?=[^\x80-\xb
 _SEED = 0x5A3B1E  # so that the choice is independent of any other made by hashing
 
 
-def sample(texts: Ragged, fraction: float) -> tuple[Array, Ragged, int]:
-    """Which rows are chosen, their text, and how many of them were thinned."""
+def sample(texts: Ragged, fraction: float, passages: bool) -> tuple[Array, Ragged, int]:
+    """Which rows are chosen, their text, and how many of them were thinned to `passages`."""
     data, bounds = texts.values.data, pairwise(texts.offsets.tolist())
     hashes = (xxhash.xxh3_64_intdigest(data[start:stop], _SEED) for start, stop in bounds)
     draws = np.fromiter(hashes, np.uint64, len(texts)) / 2.0**64
-    long = texts.lengths > LONGEST_WHOLE
+    long = passages & (texts.lengths > LONGEST_WHOLE)
     if not long.any():
         chosen = np.flatnonzero(draws < fraction)
         return chosen, texts.take(chosen), 0
