@@ -55,7 +55,8 @@ class Estimate:
         cutoff = settings.freq_cutoff
         kept = growth.left_by(cutoff) if sample.scale != 1 else len(whole.cut(cutoff))
         length = len(whole.chunks.flat) / max(1, len(whole))
-        chunks, size = map(sum, zip((kept, kept * length), *known, strict=True))
+        chunks = kept + sum(number for number, _ in known)
+        size = kept * length + sum(size for _, size in known)
         if settings.max_chunks and chunks > settings.max_chunks:
             chunks, size = settings.max_chunks, size * settings.max_chunks / chunks
         self.rows.append(("Distinct chunks", f"{_about(chunks)} after the cutoff"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -47,10 +48,13 @@ def process(flink, name):
     return psutil.Process(int((flink.home / f"{name}.pid").read_text()))
 
 
+def rest_port(flink):
+    return yaml.safe_load((flink.home / "config.yaml").read_text())["rest.port"]
+
+
 def cancel_all(flink):
     """Through Flink itself: Beam's `cancel` would leave a job running."""
-    port = yaml.safe_load((flink.home / "config.yaml").read_text())["rest.port"]
-    with closing(HTTPConnection("127.0.0.1", port)) as rest:
+    with closing(HTTPConnection("127.0.0.1", rest_port(flink))) as rest:
         rest.request("GET", "/jobs")
         for job in json.load(rest.getresponse())["jobs"]:
             rest.request("PATCH", f"/jobs/{job['id']}?mode=cancel")
@@ -76,6 +80,28 @@ def test_workers_run_the_wheel_under_both_task_managers_and_all_ports_are_on_loo
     assert set(parents) == set(jvms[:2])
     assert all(Path(file).is_relative_to(flink.home) for file in files)
     assert set.union(*hosts) == {"127.0.0.1"}
+
+
+def test_a_job_server_that_beam_starts_serves_all_pipelines_of_a_job(flink, tmp_path):
+    # Beam runs `java -jar JAR ARGUMENTS`. This `java` runs the cluster's jars in its place.
+    java = process(flink, "jobserver").cmdline()
+    java = shlex.join(java[: java.index("--flink-master")])
+    launcher = tmp_path / "java"
+    launcher.write_text(f'#!/bin/sh\necho started >> "$0.log"\nshift 2\nexec {java} "$@"\n')
+    launcher.chmod(0o755)
+    flags = [
+        *(flag for flag in flink.flags[1:] if "job_endpoint" not in flag),
+        f"--flink_master=127.0.0.1:{rest_port(flink)}",
+        f"--flink_job_server_jar={launcher}",
+        f"--job_server_java_launcher={launcher}",
+    ]
+    with running_job(Running(runner="FlinkRunner", beam_options=flags), None) as runner:
+        try:
+            for number in range(2):
+                assert runner.map(lambda task, job: -task, [number], "Negating") == [-number]
+        finally:
+            runner.cluster.runner.default_job_server(None).stop()
+    assert (tmp_path / "java.log").read_text() == "started\n"
 
 
 def test_count_train_and_encode_give_the_bytes_of_a_local_run(
