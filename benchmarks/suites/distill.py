@@ -1,5 +1,7 @@
 """Distilled and superword vocabularies: compression, and the speed of training and encoding."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import peers
@@ -38,14 +40,15 @@ def _prose(bench: Bench, train: Path, heldout: Path) -> None:
 
 
 def _corpus(bench: Bench) -> None:
-    import json
-
     files, folder = bench.corpus.files(), bench.scratch / "corpus"
     algorithms = ("bpe", "superword", "distilled")
     trainings = [_training(files, folder / name, name, SIZE) for name in algorithms]
     bench.race("Text → a vocabulary of 32,768", *trainings, rounds=1, warm_up=False)
-    lines = (bench.corpus.folder / "heldout.jsonl").read_bytes().splitlines()
-    texts = [json.loads(line)["text"] for line in lines]
+    unseen = bench.corpus.folder / "heldout.jsonl"
+    if not unseen.exists():
+        print(f"\nCompression and encoding are measured on held-out text, which goes in {unseen}.")
+        return
+    texts = [json.loads(line)["text"] for line in unseen.read_bytes().splitlines()]
     _compression("the corpus", [folder / name for name in algorithms], texts)
     heldout, distilled = bench.scratch / "heldout.txt", folder / "distilled"
     heldout.write_bytes(SEPARATOR.join(texts).encode())
@@ -73,8 +76,6 @@ def _training(files: list[Path], out: Path, algorithm: str, size: object, *more:
 
 def _compression(title: str, folders: list[Path], texts: list[str]) -> None:
     """Each vocabulary beside the first. A distilled one is tried with three branches as well."""
-    from dataclasses import replace
-
     from tokenflow import Tokenizer
 
     print(f"\n### Compression of held-out text, trained on {title}\n")
