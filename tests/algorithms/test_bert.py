@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.algorithms.material import documents
-from tokenflow import Tokenizer
+from tokenflow import DataError, Tokenizer
 from tokenflow.interchange.models.bert import Bert
 
 _PARTS = [*"aeo #\n\t\0\u0301\u00a0\ufffdÉİΣ語🙂.'", "the", "##", "[SEP]", "[UNK]", "a" * 99]
@@ -27,6 +27,7 @@ def path(request, tmp_path_factory):
     theirs.train_from_iterator(documents(0), vocab_size=400, show_progress=False)
     path = str(tmp_path_factory.mktemp("bert") / "tokenizer.json")
     theirs.save(path)
+    theirs.save_model(str(Path(path).parent))
     return path
 
 
@@ -53,6 +54,27 @@ def test_copies_stay_on_the_kernel_and_say_what_is_borrowed(path, tmp_path, capl
         assert_same_ids(copy, tokenizers.Tokenizer.from_file(path), documents(1, 5))
 
 
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_a_list_of_pieces(path, line_end, tmp_path):
+    theirs = tokenizers.Tokenizer.from_file(path)
+    listed = Path(path).with_name("vocab.txt").read_bytes()
+    (tmp_path / "vocab.txt").write_bytes(listed.replace(b"\n", line_end))
+    if not theirs.normalizer.handle_chinese_chars:
+        (tmp_path / "tokenizer_config.json").write_text('{"tokenize_chinese_chars": false}')
+    ours = Tokenizer.load(tmp_path)
+    assert_same_ids(ours, theirs, [*documents(1, 5), "a [MASK]"])
+    assert (ours.bos_token, ours.eos_token) == ("[CLS]", "[SEP]")
+
+
+def test_a_list_that_is_not_berts_is_refused(tmp_path):
+    (tmp_path / "vocab.txt").write_text("just\nwords\n")
+    with pytest.raises(DataError, match=r"lacks '\[CLS"):
+        Tokenizer.load(tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "BertJapaneseTokenizer"}')
+    with pytest.raises(DataError, match="BertJapaneseTokenizer"):
+        Tokenizer.load(tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["bert-base-uncased", "bert-base-multilingual-cased"])
 def test_published_vocabularies(network, name):
@@ -63,4 +85,5 @@ def test_published_vocabularies(network, name):
     points = [chr(point) for point in range(0x20000) if not 0xD800 <= point < 0xE000]
     texts = [*documents(1), *(file.read_text("utf-8") for file in sources)]
     texts += [" a".join(points), "b ".join(points)]
-    assert_same_ids(Tokenizer.load(path), tokenizers.Tokenizer.from_file(path), texts)
+    for file in path, hf_hub_download(f"google-bert/{name}", "vocab.txt"):
+        assert_same_ids(Tokenizer.load(file), tokenizers.Tokenizer.from_file(path), texts)

@@ -8,7 +8,7 @@ from functools import partial
 from tokenflow import storage, tokenizer_file
 from tokenflow.console import log, readable_size
 from tokenflow.errors import DataError, UsageError
-from tokenflow.interchange import batchbpe, gpt2, hub, pieces, ranks, tokenizer_json
+from tokenflow.interchange import batchbpe, bert_list, gpt2, hub, pieces, ranks, tokenizer_json
 from tokenflow.interchange.common import Finder, parse_json, reading
 from tokenflow.interchange.delegated import Delegated
 from tokenflow.settings.splitting import Splitting
@@ -19,7 +19,7 @@ SpecialTokens = Mapping[str, int | None] | Iterable[str]
 MOST_BYTES = 500_000_000  # fifteen times the largest files in use
 
 _OWN = (tokenizer_file.NAME, f"tokenizer/{tokenizer_file.NAME}")
-_FOREIGN = (tokenizer_json.NAME, *pieces.NAMES, gpt2.MERGES, ranks.NAME)
+_FOREIGN = (tokenizer_json.NAME, *pieces.NAMES, gpt2.MERGES, ranks.NAME, bert_list.NAME)
 _SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".bpe")
 
 
@@ -111,6 +111,8 @@ def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
     elif name.endswith(gpt2.MERGES):
         if vocab := beside(name.replace(gpt2.MERGES, gpt2.VOCAB)):
             return gpt2.load(vocab, path, beside, splitting)
+    elif name.endswith(bert_list.NAME):
+        return bert_list.load(data, path, beside)
     elif data.startswith((b"minbpe ", b"BatchBPE ")):
         return batchbpe.load(data, path)
     elif ranks.LINE.match(data):
@@ -120,7 +122,8 @@ def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
             return pieces.ThroughSentencePiece.of(data)
     raise DataError(
         f"{path} is not a tokenizer that tokenflow reads: tokenflow.json, tokenizer.json, "
-        "vocab.json with merges.txt, a rank file, or a minbpe, BatchBPE or SentencePiece .model."
+        "vocab.json with merges.txt, BERT's vocab.txt, a rank file, or a minbpe, BatchBPE or "
+        "SentencePiece .model."
     )
 
 

@@ -1,0 +1,53 @@
+"""BERT's own vocab.txt: a piece on each line."""
+
+import string
+
+from tokenflow.errors import DataError
+from tokenflow.interchange import tokenizer_json
+from tokenflow.interchange.common import Finder, read_json, reading
+from tokenflow.tokenizer import Tokenizer
+
+NAME = "vocab.txt"
+
+_SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_PLAIN_CLASSES = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer")
+
+
+def load(data: bytes, place: str, beside: Finder) -> Tokenizer:
+    """The config beside it says how to normalize."""
+    config = read_json(beside(tokenizer_json.CONFIG))
+    kind = str(config.get("tokenizer_class") or _PLAIN_CLASSES[0])
+    if kind.removesuffix("Fast") not in _PLAIN_CLASSES:
+        raise DataError(f"{place} is for {kind}. Give its tokenizer.json.")
+    with reading(place):
+        lines = data.decode().replace("\r\n", "\n").removesuffix("\n").split("\n")
+        vocab = {piece: id for id, piece in enumerate(lines)}
+        flags = dict.fromkeys(tokenizer_json.FLAGS, False) | {"special": True}
+        added = [{"content": t, "id": vocab[t], **flags} for t in _SPECIAL if t in vocab]
+        first, last, _ = ([text, vocab[text]] for text in ("[CLS]", "[SEP]", "[UNK]"))
+    # Without a config, capitals among the pieces show that the text keeps its case.
+    lowercase = config.get("do_lower_case")
+    if lowercase is None:
+        lowercase = vocab.keys().isdisjoint(string.ascii_uppercase)
+    document = {
+        "version": "1.0",
+        "added_tokens": added,
+        "normalizer": {
+            "type": "BertNormalizer",
+            "clean_text": True,
+            "handle_chinese_chars": config.get("tokenize_chinese_chars", True),
+            "strip_accents": config.get("strip_accents"),
+            "lowercase": lowercase,
+        },
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "sep": last, "cls": first},
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": vocab,
+        },
+    }
+    return tokenizer_json.load(document, place, beside)
