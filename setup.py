@@ -19,7 +19,7 @@ setup(
     ],
     package_dir=BEAM_PACKAGES,
     package_data={"": ["py.typed", "*.txt", "*.html", "*.css", "*.js"]},
-    entry_points={"console_scripts": ["tokenflow = tokenflow.cli.main:main"]},
+    entry_points={"console_scripts": ["tokenflow = tokenflow.cli.main:program"]},
     install_requires=[
         "apache-beam>=2.76",
         "backports.zstd>=1; python_version<'3.14'",

@@ -1,3 +1,3 @@
-from tokenflow.cli.main import main
+from tokenflow.cli.main import program
 
-raise SystemExit(main())
+program()

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import io
 import logging
 import os
@@ -27,6 +28,18 @@ COMMANDS = {
     "compare": "measure tokenizers on a corpus",
     "playground": "serve a page that cuts text as you type",
 }
+
+
+def program() -> NoReturn:
+    """`main` as a whole process, which can do without most garbage collection.
+
+    Importing Beam and Numba makes half a million objects that live to the end. Looking through
+    them as they come, and taking them apart at exit, would cost most of a second.
+    """
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
