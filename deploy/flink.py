@@ -61,6 +61,8 @@ SETTINGS = {
     "taskmanager.memory.jvm-metaspace.size": "256m",
     "taskmanager.memory.jvm-overhead.min": "192m",
     "taskmanager.memory.jvm-overhead.max": "192m",
+    # At Flink's 512 for each exchange, a graph of many stages runs out of network buffers.
+    "taskmanager.network.sort-shuffle.min-buffers": 32,
     # Beam is on the class path: loading it again for each job would take seconds.
     "classloader.resolve-order": "parent-first",
     # Flink's default is to give up on a batch job when it loses a TaskManager.
