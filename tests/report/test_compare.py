@@ -159,7 +159,7 @@ def test_the_table_shows_the_figures_and_no_control_characters(cli, corpus, peer
     line = next(line for line in table.splitlines() if line.startswith("Bytes per token "))
     assert line.split()[3:] == [f"{own['bytes_per_token']:.3f}" for own in figures["tokenizers"]]
     assert table.replace("\n", "").isprintable()
-    assert r"\x1b[2J" in table
+    assert r"\x9b31m" in table
 
 
 def test_inputs_may_follow_the_tokenizers_and_names_may_repeat(cli, corpus):
@@ -219,3 +219,18 @@ def test_only_a_change_that_cannot_be_undone_fails_the_round_trip(corpus, rows, 
     changed = sum(not unicodedata.is_normalized("NFKC", row["text"]) for row in rows)
     assert own["round_trip_failures"] == (changed if "normalize" in settings else 0)
     assert changed
+
+
+def test_a_long_group_name_does_not_stretch_the_table(cli, tmp_path):
+    path = tmp_path / "long.jsonl"
+    path.write_text("".join(json.dumps({"text": "x" * 900 + end}) + "\n" for end in "ab"))
+    table = cli("compare", path, "-t", "byte", "--source-column", "text").stdout
+    assert max(map(len, table.splitlines())) < 150
+    assert "xa (" in table
+    assert "xb (" in table
+
+
+def test_a_tokenizer_is_not_taken_for_text_in_silence(cli, corpus, tmp_path):
+    (tmp_path / "ranks.txt").write_text("YQ== 0")
+    done = cli("compare", "-t", "byte", tmp_path / "ranks.txt", corpus)
+    assert "ranks.txt is read as text" in done.stderr

@@ -1,3 +1,4 @@
+import ast
 import io
 import re
 
@@ -72,3 +73,19 @@ def test_tokens_in_utf_16_are_shown_as_text(cli, tmp_path):
         encoder="longest",
     ).save(tmp_path)
     assert cli("show", "-t", tmp_path, "ab火c").stdout == "ab│火│\\x63│\\x00\n"
+
+
+def test_utf_16_that_starts_in_mid_character_is_shown_as_bytes(cli, tmp_path):
+    astride = "Р ".encode("utf-16-le")[1:3]
+    vocabulary = Vocabulary((*BYTES, astride))
+    Tokenizer(vocabulary, Splitting(charset="utf-16", pattern="none"), encoder="longest").save(
+        tmp_path
+    )
+    assert cli("show", "-t", tmp_path, "Р ").stdout == "\\x20│\\x04\\x20│\\x00\n"
+
+
+def test_a_quoted_token_reads_back_as_itself(cli, tmp_path):
+    texts = ["\n\n", r"\n", '"a', "\\\\"]
+    Tokenizer.load("byte").with_tokens(texts).save(tmp_path)
+    lines = cli("show", "-t", tmp_path, "--ids", "".join(texts)).stdout.splitlines()
+    assert [ast.literal_eval(line.split("\t")[1]) for line in lines] == texts

@@ -3,6 +3,7 @@ import json
 
 from tokenflow.cli.flags import add_settings, given_settings
 from tokenflow.cli.inspecting import add_tokenizers, named_tokenizers
+from tokenflow.console import log
 from tokenflow.errors import UsageError
 from tokenflow.settings.comparing import CompareSettings
 
@@ -18,6 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not args.inputs:  # they follow the last -t, which took them
         args.tokenizers[-1], args.inputs = args.tokenizers[-1][:1], args.tokenizers[-1][1:]
+        if args.inputs[1:]:
+            log.warning(
+                f"Only the first word after the last -t is a tokenizer, so {args.inputs[0]} is "
+                "read as text. Put the inputs first to leave no doubt."
+            )
     if not args.inputs:
         raise UsageError("Name the text to compare on: tokenflow compare INPUT... -t TOKENIZER...")
     settings = given_settings(args)

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
             print(f"{terminal.visible(name)}:")
         if args.ids:
             for id, token in zip(result.ids, result.tokens, strict=True):
-                print(f'{id}\t"{terminal.visible(token)}"')
+                print(f"{id}\t{terminal.quoted(token)}")
         else:
             shown = terminal.flowing(result.tokens, terminal.wants_colour(args.color))
             print(shown.removesuffix("\n"))

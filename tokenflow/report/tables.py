@@ -6,11 +6,12 @@ from typing import Any
 
 from tokenflow.console import plural, readable_size
 from tokenflow.report.figures import RARE, Figures
-from tokenflow.report.terminal import BAR, aligned, visible
+from tokenflow.report.terminal import BAR, aligned, quoted, visible
 from tokenflow.report.tokens import spellings
 from tokenflow.tokenizer import Tokenizer
 
 MAX_ROWS = 12  # groups in one table; --json has them all
+MAX_LABEL = 60  # characters of a group's name
 
 Best = Callable[[list[float]], float] | None
 
@@ -57,7 +58,7 @@ def by_group(figures: Figures) -> dict[str, list[Row]]:
             some = f" (the largest {MAX_ROWS} of {len(groups):,})" * (len(groups) > MAX_ROWS)
             tables[f"{label}, by {kind}{some}"] = [
                 _row(
-                    visible(group),
+                    _label(group),
                     [own[f"by_{kind}"][group][key] for own in figures["tokenizers"]],
                     spec,
                     best,
@@ -119,10 +120,16 @@ def as_text(figures: Figures, tokenizers: Mapping[str, Tokenizer]) -> str:
     return "\n\n".join(sections)
 
 
+def _label(group: str) -> str:
+    """Without its middle if it is long, since paths differ at their ends."""
+    half = MAX_LABEL // 2
+    return visible(group if len(group) <= MAX_LABEL else f"{group[:half]}…{group[-half:]}")
+
+
 def _examples(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
     """The earliest ones that are more than a byte: those that training ranked highest."""
     chosen = [id for id in ids[:1000] if 1 < len(tokenizer.token_bytes(id)) <= 24][:5]
-    return "  ".join(f'"{visible(spellings(tokenizer)[id])}"' for id in chosen)
+    return "  ".join(quoted(spellings(tokenizer)[id]) for id in chosen)
 
 
 def _row(label: str, values: list[Any], spec: str, best: Best, note: str = "") -> Row:

@@ -24,6 +24,11 @@ def visible(spelling: str) -> str:
     return printable(spelling.translate(_ESCAPES))
 
 
+def quoted(spelling: str) -> str:
+    r"""As in source code, so that a newline and the two characters `\n` look different."""
+    return '"' + visible(spelling.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
 def flowing(tokens: Sequence[str], colour: bool) -> str:
     """In the lines of the text, told apart by colour or else by bars."""
     shown = []

@@ -53,7 +53,7 @@ def spell(data: bytes, charset: str = "utf-8") -> str:
     try:
         return data.decode("utf-16-le")
     except UnicodeDecodeError:
-        return "".join(chr(0xDC00 + byte) for byte in data)
+        return _as_bytes(data)
 
 
 @functools.lru_cache(maxsize=32)
@@ -78,4 +78,21 @@ class Cut:
 def cut(tokenizer: Tokenizer, text: bytes, allow_special: bool = False) -> Cut:
     ids = tokenizer.encode_batch([text], "all" if allow_special else "none", noted=Counter())[0]
     tokens = list(map(spellings(tokenizer).__getitem__, ids.tolist()))
+    if tokenizer.splitting.charset == "utf-16":
+        _realign(tokens, ids.tolist(), tokenizer)
     return Cut(ids.tolist(), tokens, tokenizer.decode_bytes(ids) == text)
+
+
+def _realign(tokens: list[str], ids: list[int], tokenizer: Tokenizer) -> None:
+    """A token that starts in the middle of a UTF-16 unit would read as other characters."""
+    added, size = {token.id for token in tokenizer.vocabulary.added}, 0
+    for place, id in enumerate(ids):
+        if id not in added:
+            data = tokenizer.vocabulary.tokens[id]
+            if size % 2:
+                tokens[place] = _as_bytes(data)
+            size += len(data)
+
+
+def _as_bytes(data: bytes) -> str:
+    return "".join(chr(0xDC00 + byte) for byte in data)
