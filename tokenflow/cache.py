@@ -8,8 +8,8 @@ from tokenflow.ragged import Array, Ragged, read_only, with_room
 from tokenflow.table import BLOCK, ChunkTable
 from tokenflow.vocabulary import Vocabulary
 
-# Beyond either, the cache starts afresh; so it never takes much more than 100 MB.
-_MOST_CHUNKS = (1 << 20) - 2 * BLOCK
+# Beyond either, the cache starts afresh; so it never takes much more than 150 MB.
+_MOST_CHUNKS = (3 << 19) - 2 * BLOCK
 _MOST_IDS = 1 << 23
 
 
@@ -65,4 +65,4 @@ class ChunkCache:
         self._ids[used : used + len(ids)] = ids
         self._ends[self._size : size + 1] = new.offsets + (used - new.offsets.item(0))
         self._size = size
-        self._is_full = size - len(self._whole_ids) > _MOST_CHUNKS or used > _MOST_IDS
+        self._is_full = size > max(_MOST_CHUNKS, 2 * len(self._whole_ids)) or used > _MOST_IDS

@@ -6,6 +6,7 @@ from tokenflow.kernels import table
 from tokenflow.ragged import Array, Ragged, read_only, with_room
 
 BLOCK = 1 << 15  # chunks handled at once: their bounds and numbers stay in the CPU's cache
+_FULLEST = 3 / 4  # of the slots
 
 
 class ChunkTable:
@@ -15,7 +16,7 @@ class ChunkTable:
     """
 
     def __init__(self) -> None:
-        self._size = 0
+        self._size = self._room = 0
         self._slots = _empty_slots(1)
         self._text = np.zeros(0, np.uint8)
         self._offsets = np.zeros(1, np.int64)
@@ -46,7 +47,7 @@ class ChunkTable:
     def number_block(self, text: Array, bounds: Array, numbers: Array) -> None:
         size, used = self._size + len(bounds), self._offsets.item(self._size)
         needed = used + bounds.item(-1) - bounds.item(0)
-        if needed > len(self._text) or size > len(self._offsets) or 8 * size > len(self._slots):
+        if needed > len(self._text) or size > len(self._offsets) or size > self._room:
             self._grow(size, needed, used)
         self._size = table.number_chunks(
             text, bounds, numbers, self._slots, self._text, self._offsets, self._size, self._keys
@@ -55,9 +56,21 @@ class ChunkTable:
     def _grow(self, size: int, text: int, used: int) -> None:
         self._text = with_room(self._text, text, used)
         self._offsets = with_room(self._offsets, size, self._size + 1)
-        if 8 * size > len(self._slots):  # four words to a slot, and at most half of them full
-            old, self._slots = self._slots, _empty_slots(1 << (2 * size).bit_length())
-            table.rehash(old, self._slots)
+        if size > self._room:
+            count = 1 << int(size / _FULLEST).bit_length()
+            self._slots, self._room = _empty_slots(count), int(count * _FULLEST)
+            # In their first order, so that the commonest chunks get the slots that they hash to.
+            known, numbers = self.chunks, np.empty(self._size, np.int64)
+            table.number_chunks(
+                known.values,
+                known.offsets,
+                numbers,
+                self._slots,
+                self._text,
+                self._offsets,
+                0,
+                self._keys,
+            )
 
 
 def hashes(chunks: Ragged) -> Array:

@@ -7,14 +7,16 @@ from tokenflow.kernels.jit import Array, Word, kernel
 from tokenflow.kernels.pairmap import ABSENT, pair_key, slot_of
 
 _NEVER = 1 << 62
+_SHORT = 32  # up to here, looking at every pair beats keeping a tree
 
 
 @kernel
 def index_merges(merges: Array, table: Array) -> None:
+    """Enter each pair's rank and merged id, in one number that sorts by rank."""
     for rank in range(len(merges)):
         key = pair_key(merges[rank, 0], merges[rank, 1])
         slot = slot_of(table, key)
-        table[slot, 0], table[slot, 1] = key, rank
+        table[slot, 0], table[slot, 1] = key, rank << 32 | merges[rank, 2]
 
 
 @kernel
@@ -42,10 +44,40 @@ def encode(
         for byte in text[bounds[chunk] : bounds[chunk + 1]]:
             tokens[size] = byte_ids[byte]
             size += byte_ids[byte] >= 0
-        if size > 1:
+        if 1 < size <= _SHORT and not dropout:
+            size = _merge_short(tokens, size, table, tree)
+        elif size > 1:
             seed = seeds[chunk] if dropout else np.uint64(0)
             size = _merge(tokens, size, merges, table, links, tree, (dropout, seed, skipped))
         ends[chunk + 1] = ends[chunk] + size
+
+
+@kernel
+def _merge_short(tokens: Array, size: int, table: Array, found: Array) -> int:
+    """Merge in place, closing each gap. Returns the number of tokens left."""
+    for at in range(size - 1):
+        found[at] = _merge_of(tokens[at], tokens[at + 1], table)
+    while size > 1:
+        best = _NEVER
+        for at in range(size - 1):
+            best = min(best, found[at] >> 32 << 32 | at)
+        if best == _NEVER:
+            break
+        at, size = best & _SHORT - 1, size - 1
+        tokens[at] = found[at] & 0xFFFFFFFF
+        for later in range(at + 1, size):
+            tokens[later], found[later] = tokens[later + 1], found[later + 1]
+        if at:
+            found[at - 1] = _merge_of(tokens[at - 1], tokens[at], table)
+        if at + 1 < size:
+            found[at] = _merge_of(tokens[at], tokens[at + 1], table)
+    return size
+
+
+@kernel
+def _merge_of(left: int, right: int, table: Array) -> int:
+    merge = table[slot_of(table, pair_key(left, right)), 1]
+    return _NEVER if merge == ABSENT else merge
 
 
 @kernel
@@ -101,8 +133,8 @@ def _merge(
 def _priority(tokens: Array, left: int, right: int, size: int, table: Array) -> int:
     if right >= size:
         return _NEVER
-    rank = table[slot_of(table, pair_key(tokens[left], tokens[right])), 1]
-    return _NEVER if rank == ABSENT else rank << 32 | left
+    merge = _merge_of(tokens[left], tokens[right], table)
+    return _NEVER if merge == _NEVER else merge >> 32 << 32 | left
 
 
 @kernel

@@ -19,8 +19,12 @@ def find_separators(
     A line feed in the separator also matches CRLF. Returns how many rows were filled.
     """
     count, first = 0, separator[0]
+    # A second byte rules out most false starts, such as every < in source code.
+    is_fixed = len(separator) > 1 and first != _LF and separator[1] != _LF
+    low, high = (separator[1], separator[1]) if is_fixed else (np.uint8(0), np.uint8(255))
     while at < stop and count < len(found):
-        skip = lowest_bit(bytes_between(data, at, first, first))
+        starts = bytes_between(data, at, first, first) & bytes_between(data, at + 1, low, high)
+        skip = lowest_bit(starts) if starts else 64
         at += skip
         if skip == 64 or at >= stop:
             continue

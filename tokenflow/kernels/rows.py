@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from tokenflow.kernels.intrinsics import copy_32_bytes, copy_items
+from tokenflow.kernels.intrinsics import copy_32_bytes, copy_items, prefetch
 from tokenflow.kernels.jit import Array, kernel
+
+_AHEAD = 24  # rows fetched before they are needed
 
 
 @kernel
@@ -13,8 +15,10 @@ def gather(values: Array, offsets: Array, rows: Array, target: Array, ends: Arra
     Rows for which there is no room are left out, so the last end tells the room needed.
     """
     vector = 32 // values.itemsize
-    to = ends[0]
+    to, last = ends[0], len(rows) - 1
     for i in range(len(rows)):
+        prefetch(offsets, rows[np.uint64(min(i + 2 * _AHEAD, last))])
+        prefetch(values, offsets[np.uint64(rows[np.uint64(min(i + _AHEAD, last))])])
         row = np.uint64(rows[i])
         start = offsets[row]
         size = offsets[row + np.uint64(1)] - start

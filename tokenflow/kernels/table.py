@@ -91,17 +91,6 @@ def _probe(
 
 
 @kernel
-def rehash(old: Array, slots: Array) -> None:
-    last_slot = np.uint64(len(slots) // 4 - 1)
-    for at in range(0, len(old), 4):
-        if old[at + 2]:
-            slot = _hash(old[at], old[at + 1], old[at + 2]) & last_slot
-            while slots[np.int64(slot << 2) + 2]:
-                slot = (slot + np.uint64(1)) & last_slot
-            copy_items(slots, slot << 2, old, at, 4)
-
-
-@kernel
 def hash_chunks(text: Array, bounds: Array, hashes: Array) -> None:
     """Hashes that are the same in every process, and unrelated to a chunk's slot."""
     for i in range(len(hashes)):

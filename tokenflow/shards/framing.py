@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from tokenflow.arrow_numbers import to_arrow
 from tokenflow.kernels import markers
 from tokenflow.ragged import Array, Ragged, offsets_of, read_only
 from tokenflow.shards.manifest import Split, Tokens
@@ -50,7 +51,9 @@ def frame(encoded: Ragged, rows: Array, ids: Tokens) -> Ragged:
 def index_of(framed: Ragged, file: int, rows: Array, names: pa.Array | None) -> pa.Table:
     names = pa.nulls(len(rows)) if names is None else names
     columns = [framed.offsets[:-1], framed.lengths, np.full(len(rows), file), rows]
-    return pa.table([*columns, names.cast(pa.large_string())], schema=INDEX)
+    return pa.Table.from_arrays(
+        [*map(to_arrow, columns), names.cast(pa.large_string())], schema=INDEX
+    )
 
 
 def hashes(rows: Ragged) -> Array:

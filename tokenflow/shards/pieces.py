@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenflow import storage
+from tokenflow.arrow_numbers import to_arrow, to_numpy
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.shards.formats import NATIVE, Format
 from tokenflow.shards.manifest import Stored, Tokens
@@ -86,7 +87,7 @@ def divide(stream: Stream, size: int, least: int = 1) -> list[list[Span]]:
 
 
 def with_column(index: pa.Table, name: str, values: Array) -> pa.Table:
-    return index.set_column(index.schema.get_field_index(name), name, pa.array(values))
+    return index.set_column(index.schema.get_field_index(name), name, to_arrow(values))
 
 
 def mapped(location: str) -> pa.Buffer:
@@ -118,14 +119,14 @@ class Store:
     def index(self, span: Span, cut: bool = False) -> pa.Table:
         """The documents that end in a span; or with `cut`, all that have a token in it."""
         index = read_index(self.locate(span.piece.index.path))
-        starts = index["start"].to_numpy()
-        ends = starts + index["length"].to_numpy()
+        starts = to_numpy(index["start"])
+        ends = starts + to_numpy(index["length"])
         first = np.searchsorted(ends, span.start, "right")
         last = np.searchsorted(starts, span.stop) if cut else ends.searchsorted(span.stop, "right")
         index = index.slice(first, last - first)
         if span.piece.origins:
-            files, first_rows = np.array(span.piece.origins)[index["file"].to_numpy()].T
-            index = with_column(index, "row", index["row"].to_numpy() + first_rows)
+            files, first_rows = np.array(span.piece.origins)[to_numpy(index["file"])].T
+            index = with_column(index, "row", to_numpy(index["row"]) + first_rows)
             index = with_column(index, "file", files)
         return index
 
@@ -139,7 +140,7 @@ class Store:
         """The documents that end in these spans, in memory, and their index."""
         indexes = [self.index(span) for span in stream]
         index = pa.concat_tables(indexes).combine_chunks()
-        offsets = offsets_of(index["length"].to_numpy())
+        offsets = offsets_of(to_numpy(index["length"]))
         values, at = np.empty(offsets[-1], self.ids.dtype), 0
         for span, own in zip(stream, indexes, strict=True):
             for block in self.blocks(covering(span, own)):
@@ -211,8 +212,8 @@ class Writer:
             self._file.write(block.data)
             self.tokens += len(block)
         if index is not None and len(index):
-            starts = index["start"].to_numpy() + base
-            ends = starts + index["length"].to_numpy()
+            starts = to_numpy(index["start"]) + base
+            ends = starts + to_numpy(index["length"])
             self._index.write_table(_compact(with_column(index, "start", starts)))
             self.documents += int((starts >= 0).sum())
             self.filled += int((ends.clip(max=self.tokens) - starts.clip(0)).sum())
@@ -222,7 +223,9 @@ class Writer:
         blocks = offsets_of(documents.lengths[order])[:-1] // _BLOCK
         for rows in np.split(order, np.flatnonzero(np.diff(blocks)) + 1):
             chosen = documents.take(rows)
-            self.add([chosen.flat], with_column(index.take(rows), "start", chosen.offsets[:-1]))
+            self.add(
+                [chosen.flat], with_column(index.take(to_arrow(rows)), "start", chosen.offsets[:-1])
+            )
 
 
 def covering(span: Span, index: pa.Table) -> Span:
@@ -235,4 +238,4 @@ def covering(span: Span, index: pa.Table) -> Span:
 
 def _compact(index: pa.Table) -> pa.Table:
     """One batch in buffers of its own. A slice would be written with bytes from beyond its end."""
-    return index.select(INDEX.names).take(np.arange(len(index))).combine_chunks()
+    return index.select(INDEX.names).take(to_arrow(np.arange(len(index)))).combine_chunks()
