@@ -83,6 +83,9 @@ def test_the_vocabulary_is_searched_filtered_and_sorted(visit, report, rows, tra
     assert listed_ids(page) == [id for id in ids if b"wrap" in tokenizer.token_bytes(id).lower()]
     page.fill("#query", "#300")
     assert listed_ids(page) == [300]
+    for shown, token in {"·the": b" the", "↵": b"\n", r"\xd0": b"\xd0"}.items():
+        page.fill("#query", shown)
+        assert listed_ids(page)[0] == tokenizer.token_id(token)
     page.fill("#query", "")
     page.select_option("#kind", "never")
     page.click("#more")

@@ -80,13 +80,25 @@ function choose() {
   search();
 }
 
+// A token can be sought as it is shown, which is the only way to type a newline or half a character.
+function unescaped(query) {
+  for (const [character, sign] of Object.entries(SIGNS)) query = query.replaceAll(sign, character);
+  return query.replace(/\\x([0-9a-f]{2})/g, (_, hex) => {
+    const byte = parseInt(hex, 16);
+    return String.fromCharCode(byte < 0x80 ? byte : 0xdc00 + byte);
+  });
+}
+
 function search() {
-  const query = $("#query").value, text = query.toLowerCase();
+  const query = $("#query").value, readings = [query, unescaped(query)];
+  const [typed, meant] = readings.map((text) => text.toLowerCase());
   const named = /^#\d+$/.test(query) ? Number(query.slice(1)) : -1;
   const { tokens, folded } = vocabulary, exact = [], partial = [];
   for (const id of candidates) {
     if (id === named) exact.push(id);
-    else if (folded[id].includes(text)) (tokens[id] === query ? exact : partial).push(id);
+    else if (folded[id].includes(typed) || folded[id].includes(meant)) {
+      (readings.includes(tokens[id]) ? exact : partial).push(id);
+    }
   }
   found = exact.concat(partial);
   $("#found").textContent = plural(found.length, "token");
