@@ -3,11 +3,13 @@
 The driver plans each stage from the pieces' token counts, and workers move the tokens.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tokenflow.console import log, plural
 from tokenflow.errors import UsageError
 from tokenflow.pipelines.steps import R, Step, Steps
 from tokenflow.shards import assemble, mixing, packing, shuffle
@@ -51,14 +53,22 @@ def mix(
     heads = [Span(piece, 0, head) for (_, piece), (_, head) in zip(pieces, shares, strict=True)]
     trimmed = steps.runner.map(partial(_trim, steps.store), heads, "Mixing")
     stream = []
+    taken: Counter[Source] = Counter()
     for (source, piece), (copies, _), (head, documents) in zip(
         pieces, shares, trimmed, strict=True
     ):
         stream += [piece.whole()] * copies + [head] * bool(documents)
+        taken[source] += copies * piece.tokens + head.tokens
         more = copies - 1
         totals[source].adjust(more * piece.documents + documents, more * piece.tokens + head.tokens)
     if not stream:
         raise UsageError(f"No whole document fits in a token_budget of {budget:,}. Raise it.")
+    for source, own in totals.items():
+        if taken[source] < 0.9 * (due := own.passes * tokens[source]):
+            log.warning(
+                f"Source {source.name} has {plural(taken[source], 'token')} in the mix, not "
+                f"{due:,.0f}: only whole documents are taken, and they are long for its share."
+            )
     return stream
 
 

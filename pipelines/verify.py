@@ -61,6 +61,7 @@ def _check(splits: list[Shards], summing: bool, task: tuple[int, int], job: Job)
 def _match(manifest: Manifest, inputs: Any, runner: Runner, folder: str) -> list[File]:
     """A file for each of the manifest's inputs: by path, or if they have moved, by position."""
     reading = Reading.parse(manifest.sources[0].reading)
+    inputs = [source.inputs for source in mixing.named_in(inputs, Reading())]
     given = sources.find(inputs, reading, runner.job.scratch, folder).files
     runner.check_reach(given)
     by_place = {history.as_input(file, None).identity[1]: file for file in given}

@@ -29,12 +29,13 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".incomplete", "._cop
 
 
 def watch(job: EncodeJob, named: Sequence[Source]) -> Manifest:
-    """Run until Ctrl-C, then mark the output complete."""
+    """Run until Ctrl-C, then mark the output complete. After an error it is not."""
     base = None if job.settings.overwrite else job.old
     if base:
         job.check_settings(base, named)
         publish.mark(job.output, base, complete=False)
     log.info("Watching for new files. Press Ctrl-C to finish.")
+    new: Files = {}
     seen: set[File] = set()
     warned: set[str] = set()
     try:
@@ -57,9 +58,13 @@ def watch(job: EncodeJob, named: Sequence[Source]) -> Manifest:
             raise
     finally:
         publish.finish(job.store.folder, job.output)
-        if last := publish.published(job.output):
-            publish.mark(job.output, last, complete=True)
-    return Manifest.load(job.output)
+    last = Manifest.load(job.output)
+    if waiting := [file.name for files in job.news(new, last)[0].values() for file in files]:
+        log.warning(
+            f"Left {plural(len(waiting), 'file')} not yet encoded, such as {waiting[0]}. "
+            "Run again with --append or --watch to add what is left."
+        )
+    return publish.mark(job.output, last, complete=True)
 
 
 def _finished(new: Files, seen: set[File]) -> Files:

@@ -113,11 +113,14 @@ class WriteShards(beam.PTransform):
                 "WriteShards finishes each window once. Use windows that do not merge, "
                 "with the default trigger and no allowed lateness."
             )
+        batches = documents | Batches(_PIECE_SIZE)
         if windowing.is_default():
             writer.is_written(writer.output)  # so as to refuse another job's output at once
+            # Without any element, nothing would be published, and old shards would pass for new.
+            nothing = documents.pipeline | beam.Impulse() | beam.Map(_empty_batch)
+            batches = (batches, nothing) | beam.Flatten()
         return (
-            documents
-            | Batches(_PIECE_SIZE)
+            batches
             | "Write pieces" >> beam.Map(writer.write_piece, self.tokenizer)
             | "Gather pieces" >> beam.GroupByKey()
             | "Plan" >> beam.FlatMapTuple(writer.plan)
@@ -126,6 +129,10 @@ class WriteShards(beam.PTransform):
             | "Gather shards" >> beam.GroupByKey()
             | "Publish" >> beam.Map(writer.publish, self.tokenizer)
         )
+
+
+def _empty_batch(_: bytes) -> Ragged:
+    return Ragged.from_bytes([])
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ import pytest
 import tokenizers
 
 import tokenflow
-from tests.shards.corpus import EOS, TOKENIZER, documents, ids_of
+from tests.shards.corpus import EOS, TOKENIZER, documents, ids_of, write_jsonl
 from tokenflow import DataError, Text, UsageError
 from tokenflow.interchange.exporting import write_beside
 from tokenflow.pipelines.verify import verify
 from tokenflow.settings.sharding import Layout
 from tokenflow.shards.formats import FORMATS, megatron_index
+from tokenflow.shards.layout import name_for_readers
 
 EXAMPLE = Text("\x01\x02", "\x03")
 
@@ -157,3 +158,28 @@ def test_shards_are_within_a_document_of_the_size_asked_for(encode, out, texts):
     longest = max(len(ids_of(text)) for text in texts)
     assert all(abs(shard.tokens - 1500) < longest for shard in manifest.shards[:-1])
     assert documents(out) == list(map(ids_of, texts))
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("gpt2", "gpt2"),
+        ("hf://owner/name", "owner/name"),
+        ("owner/name@v2", None),
+        ("byte", None),
+        ("a|b", None),
+    ],
+)
+def test_datatrove_names_only_what_transformers_can_load(given, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TOKENIZER.export("a|b")
+    assert name_for_readers(given) == name
+
+
+def test_decoding_part_of_a_document_loses_no_token(encode, out, tmp_path):
+    encode(write_jsonl(tmp_path / "one.jsonl", ["abc"]), bos_token="<s>")
+    shards = tokenflow.open_shards(out)
+    pieces = [shards.decode(shards.read(*bounds)) for bounds in [(0, 5), (1, 4), (0, 2), (3, 3)]]
+    assert pieces == [b"abc", b"abc", b"a", b""]
+    with pytest.raises(DataError, match="is a file"):
+        tokenflow.open_shards(out / "manifest.json")

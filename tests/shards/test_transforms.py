@@ -86,3 +86,11 @@ def test_batches_take_every_kind_of_document_and_nothing_else(out):
     with pytest.raises(DataError, match="its tokenizer lacks"):
         ids = Ragged.from_lists([[70_000]])
         transform.writer.write_piece(ids, transform.tokenizer, window.GlobalWindow())
+
+
+def test_no_documents_still_replace_the_old_shards(out, encode):
+    encode()
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        _ = pipeline | beam.Create([]) | WriteShards(out, TOKENIZER, overwrite=True)
+    assert verify(out).records == 0
+    assert documents(out) == []

@@ -80,8 +80,20 @@ def test_a_restart_goes_on_where_it_stopped(watch, inbox, out):
 
     with pytest.raises(DataError, match=r"2\.jsonl"):
         watch(events())
-    assert Manifest.load(out).complete
+    assert not Manifest.load(out).complete
     (inbox / "1.jsonl").unlink()  # a file that has been taken may go
     manifest = watch(iter([None] * 3), max_bad_records=1)
     assert documents(out) == [ids_of("one"), ids_of("two")]
     assert (manifest.records, manifest.skipped) == (3, 1)
+
+
+def test_files_that_are_still_waiting_at_the_end_are_named(watch, inbox, caplog):
+    write_jsonl(inbox / "early.jsonl", ["one"])
+
+    def events():
+        yield
+        write_jsonl(inbox / "late.jsonl", ["two"])
+        yield
+
+    assert watch(events()).documents == 1
+    assert f"Left 1 file not yet encoded, such as {inbox}/late.jsonl" in caplog.text

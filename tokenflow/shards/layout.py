@@ -4,6 +4,7 @@ from typing import Any
 
 from tokenflow import storage
 from tokenflow.errors import UsageError
+from tokenflow.interchange import hub
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import Tokens
@@ -34,10 +35,12 @@ def name_for_readers(tokenizer: Tokenizer | storage.Location) -> str | None:
     """What `AutoTokenizer.from_pretrained` would take for it: a model's name, or a folder."""
     if isinstance(tokenizer, Tokenizer):
         return None
-    location = storage.absolute(tokenizer).removesuffix("/tokenizer.json")
-    if not storage.exists(location):
-        return str(tokenizer)
-    return location if storage.exists(storage.join(location, "tokenizer.json")) else None
+    name = str(tokenizer).removeprefix("hf://")
+    if name == str(tokenizer) and storage.exists(location := storage.absolute(tokenizer)):
+        folder = location.removesuffix("/tokenizer.json")
+        is_whole = storage.exists(storage.join(folder, "tokenizer.json"))
+        return folder if is_whole and "|" not in folder else None  # a bar ends datatrove's field
+    return name if hub.is_name(name) and name != "byte" and "@" not in name else None
 
 
 def _marker(tokenizer: Tokenizer, name: str | None, own: int | None, kind: str, remedy: str) -> int:

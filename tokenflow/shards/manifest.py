@@ -167,8 +167,10 @@ class Manifest(Record):
         folder = storage.absolute(folder)
         location = storage.join(folder, NAME)
         if not storage.exists(location):
-            if not storage.is_folder(folder):
+            if not storage.exists(folder) and not storage.is_folder(folder):
                 raise DataError(f"{folder}: no such folder.")
+            if not storage.is_folder(folder):
+                raise DataError(f"{folder} is a file. Name the folder that holds {NAME}.")
             raise DataError(
                 f"{folder} has no {NAME}, so it holds no finished shards. "
                 "If `tokenflow encode` was stopped, run it again to resume."

@@ -29,13 +29,15 @@ class _Described(Reading):
     weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
 
-def parse_sources(inputs: Any, settings: EncodeSettings) -> list[Source]:
+def named_in(inputs: Any, reading: Reading) -> list[Source]:
     """A plain dict names its sources. Each is inputs, or a dict of them and their own settings."""
-    reading = settings.only(Reading)
     if type(inputs) is dict and not any(isinstance(value, Number) for value in inputs.values()):
-        sources = [_parse_source(name, value, reading) for name, value in inputs.items()]
-    else:
-        sources = [Source(None, inputs, reading)]
+        return [_parse_source(name, value, reading) for name, value in inputs.items()]
+    return [Source(None, inputs, reading)]
+
+
+def parse_sources(inputs: Any, settings: EncodeSettings) -> list[Source]:
+    sources = named_in(inputs, settings.only(Reading))
     if not sources:
         raise UsageError("There are no sources to encode.")
     unweighted = [source.name for source in sources if source.weight is None]

@@ -35,12 +35,17 @@ def open_shards(
     """
     folder = storage.absolute(folder)
     manifest = Manifest.load(folder)
+    if source and any(account.weight for account in manifest.sources):
+        raise UsageError(
+            f"{folder} is a mix, so its sources have no shards of their own. "
+            "Each document's origin names its source."
+        )
     for kind, wanted, known in (
         ("split", split, {"train"} | {shard.split for shard in manifest.shards}),
-        ("source", source, {None} | {shard.source for shard in manifest.shards}),
+        ("source", source, {None} | {account.name for account in manifest.sources}),
     ):
         if wanted not in known:
-            names = ", ".join(sorted(filter(None, known))) or "none with shards of its own"
+            names = ", ".join(sorted(filter(None, known))) or "no named sources"
             raise UsageError(f"{folder} has no {kind} {wanted!r}. It has {names}.")
     if tokenizer is not None and as_tokenizer(tokenizer).fingerprint != manifest.tokenizer:
         raise DataError(f"Another tokenizer wrote {folder}. It is in {folder}/{TOKENIZER}.")
@@ -184,10 +189,12 @@ class Shards(Sequence[Array]):
         return Origin(file.name, entry["row"], entry["id"], file.source)
 
     def decode(self, ids: Array) -> bytes:
-        """A document's text, without its markers."""
-        markers = self.manifest.ids
-        body = ids[int(markers.before is not None) : len(ids) - (markers.after is not None)]
-        return self.tokenizer.decode_bytes(body)
+        """The text of a document or of any run of ids, without a marker at either end."""
+        if len(ids) and ids[0] == self.manifest.ids.before:
+            ids = ids[1:]
+        if len(ids) and ids[-1] == self.manifest.ids.after:
+            ids = ids[:-1]
+        return self.tokenizer.decode_bytes(ids)
 
     def windows(self, length: int, stride: int | None = None) -> Windows:
         """Training windows of `length` tokens, one every `stride` (by default, end to end)."""

@@ -1,0 +1,30 @@
+"""Named sources and mixes, as they are read back and verified."""
+
+import pytest
+
+import tokenflow
+from tests.shards.corpus import documents, write_jsonl
+from tokenflow import DataError, UsageError
+
+
+def test_verify_takes_the_sources_as_encode_did(encode, corpus, out, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("one\ntwo")
+    sources = {"web": corpus, "notes": {"inputs": notes, "separator": "\n"}}
+    assert encode(sources) == tokenflow.verify(out, sources)
+    notes.write_text("one\nTWO")
+    with pytest.raises(DataError, match=r"notes\.txt again"):
+        tokenflow.verify(out, sources)
+
+
+def test_a_source_without_documents_opens_as_empty(encode, corpus, out, tmp_path):
+    encode({"web": corpus, "blank": write_jsonl(tmp_path / "blank.jsonl", [""])})
+    assert documents(out, source="blank") == []
+
+
+def test_a_source_that_misses_its_share_of_a_mix_is_named(encode, corpus, out, tmp_path, caplog):
+    books = write_jsonl(tmp_path / "books.jsonl", ["long " * 1000])
+    encode({"web": {"inputs": corpus, "weight": 9}, "books": {"inputs": books, "weight": 1}})
+    assert "Source books has 0 tokens in the mix" in caplog.text
+    assert "Source web" not in caplog.text
+    with pytest.raises(UsageError, match="is a mix"):
+        tokenflow.open_shards(out, source="web")
