@@ -69,6 +69,8 @@ def count_to_file(inputs: Any, output: storage.Location, settings: CountSettings
     counts_file.check_target(path, settings.only(Splitting))
     if storage.is_folder(path):
         raise UsageError(f"{output} is a folder. Name a .parquet or .csv file.")
+    if storage.exists(path) and not counts_file.holds_counts(path):
+        raise UsageError(f"{output} exists, and holds no counts. Remove it, or name another file.")
     guarded = storage.exists(path) and not settings.overwrite
     if guarded:
         log.info(f"{output} exists. Unless the counts come out the same, it takes --overwrite.")
@@ -89,7 +91,7 @@ def find(
     """A corpus for each named source, or for each input that has a weight; else just one."""
     named = [(s.inputs, s.reading) for s in parse_sources(inputs, settings.only(EncodeSettings))]
     if settings.weights and isinstance(inputs, list | tuple):
-        named = [(item, settings) for item in inputs]
+        named = [([item], settings) for item in inputs]
     if settings.weights and len(settings.weights) != len(named):
         raise UsageError(
             f"Give one weight for each input: {len(named)}, not {len(settings.weights)}."
@@ -106,6 +108,8 @@ def total(runner: Runner, corpora: Sequence[sources.Corpus], settings: CountSett
     weighed = list(zip(corpora, weights, strict=True))
     shares, splitting, inherited = _shares_of_counts(weighed, settings)
     shares += _shares_of_text(weighed)
+    if any(corpus.counts and corpus.reading.sample for corpus in corpora):
+        log.warning("--sample applies to text only: counts are taken whole. See --weights.")
     size = sum(share.size for share in shares)
     buckets = min(2 + size // _BYTES_PER_BUCKET, _MOST_BUCKETS)
     counting = CountShares(splitting, buckets, scale, runner.job)

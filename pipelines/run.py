@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tokenflow import storage, workspace
+from tokenflow import storage, tokenizer_file, workspace
 from tokenflow.console import results
+from tokenflow.errors import UsageError
 from tokenflow.pipelines.count import find
 from tokenflow.pipelines.encode import encode
 from tokenflow.pipelines.train import run_training
 from tokenflow.settings import EncodeSettings, Running, TrainSettings
 from tokenflow.settings.config import Config
 from tokenflow.shards.manifest import Manifest
+from tokenflow.sources import web
 from tokenflow.spectrum import Spectrum
 from tokenflow.tokenizer import Tokenizer
 
@@ -23,12 +25,14 @@ def run(
     """Write tokenizer/, shards/ and report.html in the output folder. Settings beat the file's."""
     plan = Config.load(os.fspath(config), settings | {"output": output and os.fspath(output)})
     folder = storage.absolute(plan.output)
-    home, shards = storage.join(folder, "tokenizer"), storage.join(folder, "shards")
+    if storage.exists(folder) and not storage.is_folder(folder):
+        raise UsageError(f"{plan.output} is a file. The output is a folder.")
+    home, shards = storage.join(plan.output, "tokenizer"), storage.join(plan.output, "shards")
     with workspace.workspace(storage.join(folder, workspace.NAME)) as scratch:
         spectrum = None if plan.tokenizer else _train(plan, home, scratch, folder)
         manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
         if manifest.documents:
-            _report(storage.join(folder, "report.html"), shards, spectrum)
+            _report(storage.join(folder, "report.html"), storage.absolute(shards), spectrum)
             results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
     return manifest
 
@@ -36,15 +40,25 @@ def run(
 def _train(plan: Config, home: str, scratch: str, folder: str) -> Spectrum | None:
     """Train, unless an interrupted run did."""
     settings = TrainSettings.parse(plan.train)
-    if EncodeSettings.parse(plan.encode).append and storage.exists(home):
+    saved = storage.join(storage.absolute(home), tokenizer_file.NAME)
+    if EncodeSettings.parse(plan.encode).append and storage.exists(saved):
         return None  # new files must get the ids of the old
     corpora = find(plan.train_inputs, settings, scratch, folder)
+    for file in (file for corpus in corpora for file in corpus.files):
+        is_pipe = file.path.startswith(scratch) and not web.is_url(file.name)
+        if is_pipe and plan.train_inputs == plan.encode_inputs:
+            raise UsageError(f"`run` reads its inputs twice, and {file.name} is a pipe. Save it.")
     recipe = settings.model_dump(exclude={"overwrite", *Running.model_fields})
-    marker = storage.join(scratch, workspace.fingerprint(corpora, recipe))
-    if not (storage.exists(marker) and storage.exists(home)):
-        totals = run_training(plan.train_inputs, home, settings).totals
-        storage.write(marker, totals.spectrum.rows.tobytes() if totals else b"")
-    rows = np.frombuffer(storage.read(marker), np.int64).reshape(-1, 3)
+
+    def marker() -> str:
+        """It names the tokenizer too, which a run with other settings may have replaced."""
+        result = storage.exists(saved) and storage.checksum(saved)
+        return storage.join(scratch, workspace.fingerprint(corpora, recipe, result))
+
+    if not storage.exists(marker()):
+        totals = run_training(plan.train_inputs, home, settings, corpora).totals
+        storage.write(marker(), totals.spectrum.rows.tobytes() if totals else b"")
+    rows = np.frombuffer(storage.read(marker()), np.int64).reshape(-1, 3)
     return Spectrum(rows) if len(rows) else None
 
 

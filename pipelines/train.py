@@ -15,6 +15,7 @@ from tokenflow.pipelines.count import Totals, find, total
 from tokenflow.pipelines.phrases import train_on_sample
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.settings import TrainSettings
+from tokenflow.sources import Corpus
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY, Job
@@ -39,7 +40,15 @@ def train(inputs: Any = (), output: storage.Location | None = None, **settings: 
     return tokenizers if several else tokenizers[0]
 
 
-def run_training(inputs: Any, output: storage.Location | None, settings: TrainSettings) -> Trained:
+def run_training(
+    inputs: Any,
+    output: storage.Location | None,
+    settings: TrainSettings,
+    found: list[Corpus] | None = None,
+) -> Trained:
+    """A caller that has `found` the inputs already passes them on: a pipe can be read only once."""
+    if output == "":
+        raise UsageError("The output's name is empty. For the working directory, write a dot.")
     started, folder = time.monotonic(), None if output is None else storage.absolute(output)
     settings = extending.prepared(settings)
     homes = _homes(folder, settings.vocab_size) if folder else []
@@ -47,7 +56,7 @@ def run_training(inputs: Any, output: storage.Location | None, settings: TrainSe
     if guarded:
         log.info(f"{output} holds a tokenizer. Unless this one is the same, it takes --overwrite.")
     with running_job(settings, folder and storage.join(folder, workspace.NAME)) as runner:
-        trained = _train(runner, inputs, settings, folder)
+        trained = _train(runner, inputs, found, settings, folder)
         housed = list(zip(trained.tokenizers, homes, strict=False))
         for tokenizer, home in housed:
             if home in guarded and not _holds(home, tokenizer):
@@ -69,7 +78,13 @@ def run_training(inputs: Any, output: storage.Location | None, settings: TrainSe
     return trained
 
 
-def _train(runner: Runner, inputs: Any, settings: TrainSettings, folder: str | None) -> Trained:
+def _train(
+    runner: Runner,
+    inputs: Any,
+    found: list[Corpus] | None,
+    settings: TrainSettings,
+    folder: str | None,
+) -> Trained:
     given = not (isinstance(inputs, list | tuple) and not inputs)
     if settings.algorithm == "byte":
         if given:
@@ -77,7 +92,7 @@ def _train(runner: Runner, inputs: Any, settings: TrainSettings, folder: str | N
         return Trained([byte.from_settings(settings)])
     if not given:
         raise UsageError("Name the text or the counts to train on.")
-    corpora = find(inputs, settings, runner.job.scratch, folder)
+    corpora = found or find(inputs, settings, runner.job.scratch, folder)
     if settings.algorithm in FROM_DOCUMENTS:
         return Trained(train_on_sample(runner, corpora, settings))
     totals = total(runner, corpora, settings)

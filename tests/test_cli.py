@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -32,6 +33,7 @@ def corpus(tmp_path, monkeypatch):
         (f"{TRAIN} --freq-cutof 2", 2, "Did you mean --freq-cutoff?"),
         (f"{TRAIN} --freq-cutoff 9999", 1, "Lower --freq-cutoff"),
         (f"{TRAIN} --pattern gtp2", 2, "Did you mean gpt2?"),
+        (f"{TRAIN} --weights 0.0000006", 2, "0.000001 or more"),
         (f"{TRAIN} --pattern (", 2, "not a valid regex"),
         (f"{TRAIN} --special-token a --no-special-tokens", 2, "not allowed"),
         ("count in -o counts.json", 2, ".parquet or .csv"),
@@ -43,6 +45,7 @@ def test_a_mistake_gets_a_short_error(cli, line, status, words):
     done = cli(*line.split())
     assert (done.returncode, done.stdout) == (status, "")
     assert words in done.stderr.splitlines()[-1] and "Traceback" not in done.stderr
+    assert "?." not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -95,3 +98,67 @@ sys.exit(str({{"apache_beam", "datasets", "numba", "pyarrow"}} & set(sys.modules
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stderr == "set()\n" and done.stdout.count("usage:") == len(COMMANDS) + 1
+
+
+@pytest.mark.parametrize("name", ["in/part-0.parquet", "table.csv"])
+def test_overwrite_replaces_counts_and_nothing_else(cli, tmp_path, name):
+    (tmp_path / "table.csv").write_text("text\nmine\n")
+    before = (tmp_path / name).read_bytes()
+    done = cli("count", name, "-o", name, "--overwrite")
+    assert done.returncode == 2 and (tmp_path / name).read_bytes() == before
+    counts = tmp_path / f"counts.{name.rpartition('.')[2]}"
+    tokenflow.ChunkCounts.from_dict({"old": 1}).save(counts)
+    assert cli("count", "table.csv", "-o", str(counts), "--overwrite").returncode == 0
+    assert tokenflow.ChunkCounts.load(counts).to_dict() == {"mine": 1}
+
+
+def test_an_empty_output_is_not_the_working_directory(cli, tmp_path):
+    assert cli("train", "in", "-o", "", "--vocab-size", "300").returncode == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_counts_among_text_and_in_a_sample_are_remarked_on(cli):
+    tokenflow.ChunkCounts.from_dict({"old": 1}).save("in/counts.parquet")
+    done = cli("count", "in", "-o", "all.parquet", "--sample", "0.5")
+    assert "Counts lie among the text" in done.stderr and "taken whole" in done.stderr
+
+
+def test_run_in_the_folder_of_its_text_never_reads_its_report(cli, tmp_path):
+    (tmp_path / "books").mkdir()
+    (tmp_path / "books" / "a.txt").write_text(" ".join(TEXTS))
+    (tmp_path / "job.yaml").write_text("inputs: books\noutput: books\nvocab_size: 270")
+    assert cli("run", "job.yaml").returncode == 0
+    again = cli("run", "job.yaml")
+    assert again.returncode == 0 and "up to date" in again.stderr
+    assert again.stderr.count("Passed over") == 2  # once for each job
+
+
+def test_run_resumes_only_with_the_tokenizer_that_it_trained(cli, tmp_path):
+    config = "inputs: later\noutput: out\noverwrite: true\ntrain: {inputs: in}"
+    (tmp_path / "job.yaml").write_text(config)
+    for size in ("270", "280"):
+        assert cli("run", "job.yaml", "--vocab-size", size).returncode == 1
+    corpora.write(tmp_path / "later", TEXTS, "parquet")
+    assert cli("run", "job.yaml", "--vocab-size", "270").returncode == 0
+    assert tokenflow.Tokenizer.load("out/shards").vocab_size == 270
+
+
+@pytest.mark.parametrize("section", ["", "encode: {inputs: in}"])
+def test_run_reads_a_pipe_once_or_refuses_it(cli, tmp_path, section):
+    reader, writer = os.pipe()
+    os.write(writer, b"abab abab")
+    os.close(writer)
+    config = f"inputs: /dev/fd/{reader}\noutput: out\nvocab_size: 258\n{section}"
+    (tmp_path / "job.yaml").write_text(config)
+    done = cli("run", "job.yaml")
+    os.close(reader)
+    if section:
+        assert tokenflow.Tokenizer.load("out/tokenizer").merges == [(b"a", b"b")]
+    else:
+        assert done.returncode == 2 and "is a pipe" in done.stderr
+
+
+@pytest.mark.parametrize(("output", "words"), [("2025", "quotes"), ("job.yaml", "is a file")])
+def test_run_explains_a_wrong_output(cli, tmp_path, output, words):
+    (tmp_path / "job.yaml").write_text(f"inputs: in\noutput: {output}\nvocab_size: 270")
+    assert words in cli("run", "job.yaml").stderr

@@ -15,13 +15,18 @@ def row(*cells):
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
 
 
+def argument(action):
+    shape = {"*": "[{}...]", "+": "{}...", "?": "[{}]"}.get(action.nargs, "{}")
+    return shape.format(action.metavar or action.dest)
+
+
 def tables():
     usage = MARK + "\n| Command | Does |\n|---|---|\n"
     takers, sections = defaultdict(list), defaultdict(list)
     for name, summary in COMMANDS.items():
         parser = argparse.ArgumentParser(add_help=False)
         import_module(f"tokenflow.cli.{name}").add_arguments(parser)
-        arguments = [action.metavar or action.dest for action in parser._get_positional_actions()]
+        arguments = map(argument, parser._get_positional_actions())
         usage += row(f"`tokenflow {' '.join([name, *arguments])}`", summary)
         for group in parser._action_groups:
             for action in (action for action in group._group_actions if action.option_strings):

@@ -147,8 +147,8 @@ def check_alike(splittings: Mapping[str, Splitting]) -> None:
         for name, value in expected:
             if value != getattr(found, name):
                 raise UsageError(
-                    f"The {name} is {value!r} in {first} but {getattr(found, name)!r} in {other}. "
-                    "Count everything with the same settings."
+                    f"The setting {name} is {value!r} in {first} but {getattr(found, name)!r} "
+                    f"in {other}. Count everything with the same settings."
                 )
 
 

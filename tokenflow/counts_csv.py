@@ -80,8 +80,8 @@ def write(path: storage.Location, pieces: Iterable[tuple[Ragged, Array]], patter
                 data.decode()
             except UnicodeDecodeError:
                 raise UsageError(
-                    f"{path} cannot hold these counts, since some chunks are not UTF-8. "
-                    "Save them as .parquet."
+                    "A CSV file cannot hold these counts, since some chunks are not UTF-8. "
+                    "Save them as .parquet, or name the text's --encoding."
                 ) from None
             file.write(data)
         file.write(_quoted(regex.encode()) + b",0\r\n")

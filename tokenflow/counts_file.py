@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tokenflow import counts_csv, patterns, storage
+from tokenflow import counts_csv, storage
+from tokenflow.arrow_numbers import to_arrow
 from tokenflow.console import log
 from tokenflow.counts import ChunkCounts, Tally
 from tokenflow.errors import DataError, UsageError
@@ -69,8 +70,16 @@ def is_parquet(path: str) -> bool:
         return file.read(4) == b"PAR1"
 
 
+def holds_counts(path: str) -> bool:
+    """Whether a file is sound enough to be known as counts."""
+    try:
+        return bool(survey(path)) if is_parquet(path) else counts_csv.is_counts_csv(path)
+    except DataError:
+        return False
+
+
 def load(path: str) -> ChunkCounts:
-    if not storage.exists(path):
+    if not storage.exists(path) or storage.is_folder(path):
         raise DataError(f"There is no counts file at {path}.")
     if is_parquet(path):
         groups, splitting, cutoff = survey(path)
@@ -97,12 +106,12 @@ def save(path: str, pieces: Iterable[ChunkCounts], splitting: Splitting, cutoff:
     """Pieces are ranges of hashes, the lowest first. How they are cut leaves no trace."""
     check_target(path, splitting)
     groups = _in_groups(map(_in_order, pieces))
-    with storage.creating(path) as draft:
-        if path.lower().endswith(".csv"):
-            if cutoff > 1:
-                log.warning("A CSV file cannot record its cutoff: add it to no other counts.")
-            counts_csv.write(draft, groups, patterns.as_regex(splitting.pattern))
-        else:
+    if path.lower().endswith(".csv"):
+        if cutoff > 1:
+            log.warning("A CSV file cannot record its cutoff: add it to no other counts.")
+        counts_csv.write(path, groups, splitting.pattern)
+    else:
+        with storage.creating(path) as draft:
             _write_parquet(draft, groups, splitting, cutoff)
 
 
@@ -115,11 +124,11 @@ def _write_parquet(
         path, schema, compression="zstd", use_dictionary=["count"], write_page_checksum=True
     ) as writer:
         for chunks, counts in groups:
-            writer.write_batch(pa.record_batch([chunks.to_arrow(), _to_arrow(counts)], schema))
+            writer.write_batch(pa.record_batch([chunks.to_arrow(), to_arrow(counts)], schema))
 
 
 def _in_order(piece: ChunkCounts) -> ChunkCounts:
-    keys = pa.record_batch([_to_arrow(hashes(piece.chunks)), piece.chunks.to_arrow()], ["a", "b"])
+    keys = pa.record_batch([to_arrow(hashes(piece.chunks)), piece.chunks.to_arrow()], ["a", "b"])
     return piece.take(
         np.from_dlpack(pc.sort_indices(keys, [("a", "ascending"), ("b", "ascending")]))
     )
@@ -134,12 +143,6 @@ def _in_groups(pieces: Iterable[ChunkCounts]) -> Iterator[tuple[Ragged, Array]]:
             chunks, counts = chunks[ROWS_PER_GROUP:], counts[ROWS_PER_GROUP:]
     if len(counts):
         yield chunks, counts
-
-
-def _to_arrow(numbers: Array) -> pa.Array:
-    """pa.array would import pandas."""
-    kind = pa.from_numpy_dtype(numbers.dtype)
-    return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
 
 
 @contextmanager

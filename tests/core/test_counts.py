@@ -90,3 +90,10 @@ def test_the_fineweb_counts_load(shared):
     counts = ChunkCounts.load(shared / "data" / "fineweb-edu-1gb-counts.csv")
     assert counts.splitting.pattern == "gpt4" and counts.counts.min() == 10
     assert counts.to_dict()["The"] == 441_409
+
+
+def test_errors_name_no_temporary_file_and_are_our_own(tmp_path):
+    with pytest.raises(UsageError, match=r"^A CSV file cannot hold"):
+        ChunkCounts.from_dict({b"\xff": 1}).save(tmp_path / "counts.csv")
+    with pytest.raises(DataError, match="no counts file"):
+        ChunkCounts.load(tmp_path)

@@ -48,7 +48,8 @@ class Settings(BaseModel):
             return f"Unknown setting {key!r}.{suggest(key, cls.model_fields)}"
         if problem["type"] == "missing":
             return f"The setting {'.'.join(map(str, problem['loc']))} is required."
-        return f"{name} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}."
+        stop = "" if reason.endswith("?") else "."
+        return f"{name} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}{stop}"
 
     def only(self, group: type[S]) -> S:
         """These settings, narrowed to one group; its defaults fill what they lack."""

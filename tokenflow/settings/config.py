@@ -33,8 +33,10 @@ class Config:
         train = _for_job(top, "train", overrides, TrainSettings.model_fields, path)
         encode = _for_job(top, "encode", overrides, EncodeSettings.model_fields, path)
         output, tokenizer = overrides.get("output") or top.get("output"), top.get("tokenizer")
-        if not isinstance(output, str):
+        if output in (None, ""):
             raise UsageError(f"{path} names no output folder. Add `output:`, or pass -o.")
+        if not isinstance(output, str):
+            raise UsageError(f"{path}: `output` must be one folder's name. Put it in quotes.")
         if not encode.get("inputs"):
             raise UsageError(f"{path} names no inputs. Add `inputs:` with a file, folder or glob.")
         train_inputs, encode_inputs = train.pop("inputs", encode["inputs"]), encode.pop("inputs")

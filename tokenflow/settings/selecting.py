@@ -9,12 +9,12 @@ from tokenflow.settings.base import Flag, Positive, Settings, as_list
 def _as_fractions(weights: Any) -> Any:
     items = weights.split(",") if isinstance(weights, str) else as_list(weights)
     try:
-        fractions = [Fraction(str(item)).limit_denominator(10**6) for item in items]
+        fractions = [Fraction(str(item)) for item in items]
     except (ValueError, ZeroDivisionError):
         fractions = [Fraction(0)]
-    if any(fraction <= 0 for fraction in fractions):
-        raise ValueError("write a positive number for each input, such as 1,0.5,3")
-    return fractions
+    if any(fraction < Fraction(1, 10**6) for fraction in fractions):
+        raise ValueError("write a number of 0.000001 or more for each input, such as 1,0.5,3")
+    return [fraction.limit_denominator(10**6) for fraction in fractions]
 
 
 class Selecting(Settings):

@@ -70,6 +70,8 @@ def _written_by_tokenflow(tree: Tree) -> tuple[str, ...]:
             starts += [name, "vocabulary.txt", "tokenizer.json", "tokenizer_config.json"]
         elif name.endswith("/tokenflow.json"):
             starts.append(name.removesuffix("tokenflow.json"))
+            if f"/{name}".endswith("/tokenizer/tokenflow.json"):  # as `run` lays out its folder
+                starts.append(name.removesuffix("tokenizer/tokenflow.json") + "report.html")
         elif mark and folder:
             starts.append(folder)
         elif file and name.endswith("/manifest.json"):

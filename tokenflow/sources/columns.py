@@ -95,11 +95,6 @@ def parsing(file: File, format: str) -> Iterator[None]:
         raise DataError(f"{file.name} is cut short, damaged or not {format}: {reason}.") from None
 
 
-def indices(rows: Array) -> pa.Array:
-    """Made by hand, since `pa.array` imports pandas."""
-    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
-
-
 def _fields(kind: pa.DataType) -> list[pa.Field]:
     return list(kind) if pa.types.is_struct(kind) else []
 

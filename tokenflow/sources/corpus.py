@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,14 @@ def _as_list(inputs: Any) -> Sequence[Any]:
         return [inputs]
     if not inputs:
         raise UsageError("There are no inputs. Give a file, folder, glob, URL or Text(...).")
-    return [iter(inputs)] if all(isinstance(item, bytes) for item in inputs) else inputs
+    return [iter(inputs)] if all(map(_is_document, inputs)) else inputs
+
+
+def _is_document(item: Any) -> bool:
+    """A str would be a location, and a mapping to numbers would be counts."""
+    if isinstance(item, Mapping) and not _is_dataset(item):
+        return not all(isinstance(value, Number) for value in item.values())
+    return isinstance(item, bytes)
 
 
 def _contents(
@@ -81,7 +89,11 @@ def _contents(
             yield from _files_at(os.fspath(item), corpus.passed_over, scratch, output)
     elif isinstance(item, str | os.PathLike):
         files = _files_at(os.fspath(item), corpus.passed_over, scratch, output)
-        yield from _text_or_counts(files, corpus.reading)
+        found = list(_text_or_counts(files, corpus.reading))
+        counts = [path for path in found if isinstance(path, str)]
+        if 0 < len(counts) < len(found):
+            log.warning(f"Counts lie among the text in {item}, and add to it: {_some(counts)}.")
+        yield from found
     elif _is_dataset(item):
         from tokenflow.sources import huggingface
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenflow.console import plural
 from tokenflow.errors import DataError
 from tokenflow.kernels import delimited as kernel
 from tokenflow.kernels.records import PADDING
@@ -68,7 +69,7 @@ class Rows:
         spare = ends - self.fields.offsets[self.firsts + np.minimum(self.widths, width)]
         return {
             row: _FAULTS.get(self.faults[row])
-            or f"the header has {width} fields, and this row has {self.widths[row]}."
+            or f"the header has {plural(width, 'field')}, and this row has {self.widths[row]}."
             for row in np.flatnonzero(self.faults | spare | (self.widths < named)).tolist()
         }
 

@@ -84,9 +84,9 @@ def _sift(
         chosen, texts, records.noted["thinned"] = sample(texts, reading.sample, passages)
         rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)
     if columns and len(rows) < len(records.texts):
-        from tokenflow.sources.columns import indices
+        from tokenflow.arrow_numbers import to_arrow
 
-        columns = {name: column.take(indices(rows)) for name, column in columns.items()}
+        columns = {name: column.take(to_arrow(rows)) for name, column in columns.items()}
     ledger.records += len(records.texts)
     ledger.documents += len(texts)
     ledger.text_bytes += len(texts.flat)

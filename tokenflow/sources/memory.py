@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -62,6 +63,8 @@ def batches_of(source: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
         if pa.types.is_struct(source.type):
             return map(pa.RecordBatch.from_struct_array, source.chunks)
         return (pa.record_batch([chunk], [reading.text_column]) for chunk in source.chunks)
+    if isinstance(source, set | frozenset):
+        raise UsageError("A set has no order. Give a list of locations, or Text(*sorted(texts)).")
     if isinstance(source, bytes | bytearray) or not isinstance(source, Iterable):
         raise UsageError(
             f"An input cannot be of type {type(source).__name__}. Give a location, Text(...), "
@@ -132,6 +135,11 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
     size = 0
     for number, text in enumerate(documents, 1):
         label = None
+        if number == 1 and (isinstance(text, os.PathLike) or _names_a_file(text)):
+            log.warning(
+                f"The first document in memory is the name of a file, {text}. "
+                "An iterable holds documents: to read files, make it a list."
+            )
         if isinstance(text, Mapping):
             if reading.id_column:
                 label = next(names.values_at(text, reading.id_column), None)
@@ -153,6 +161,10 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
     if noted:
         halves = plural(noted.total(), "document")
         log.warning(f"With half of a surrogate pair, which became U+FFFD: {halves}.")
+
+
+def _names_a_file(text: Any) -> bool:
+    return isinstance(text, str) and os.path.isfile(text)  # noqa: PTH113 (it never raises)
 
 
 def _batch(
