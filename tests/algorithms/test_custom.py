@@ -60,6 +60,8 @@ def test_a_wrong_result_is_explained(result, message):
         ("math:x", "imported"),
         ("math:pi", "function"),
         (3, "func"),
+        (lambda counts: [], r"train\(counts, size\)"),
+        (type("Tuned", (), {"__init__": lambda self, rate: None, "train": None}), "an instance"),
     ],
 )
 def test_what_is_no_algorithm_is_refused(choice, message):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -29,9 +30,12 @@ class Custom:
     def __init__(self, choice: Any) -> None:
         self._name = name_of(choice)
         found = _imported(choice) if isinstance(choice, str) else choice
-        found = found() if isinstance(found, type) and hasattr(found, "train") else found
+        if isinstance(found, type) and hasattr(found, "train"):
+            if not _takes(found, 0):
+                raise ValueError("that class needs arguments, so give an instance of it")
+            found = found()
         self._train = getattr(found, "train", found)
-        if not callable(self._train):
+        if not _takes(self._train, 2):
             raise ValueError("give a function train(counts, size), or an object that has one")
 
     def train(
@@ -52,6 +56,16 @@ class Custom:
             raise TokenflowError(f"The algorithm {self._name} returned {error}.") from None
         advance(vocabulary.size - 256)
         return vocabulary
+
+
+def _takes(function: Any, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:  # as for what cannot be called at all
+        return False
+    except ValueError:  # compiled code need not tell
+        pass
+    return True
 
 
 def _imported(name: str) -> Any:
