@@ -59,7 +59,8 @@ def watch(job: EncodeJob, named: Sequence[Source]) -> Manifest:
     finally:
         publish.finish(job.store.folder, job.output)
     last = Manifest.load(job.output)
-    if waiting := [file.name for files in job.news(new, last)[0].values() for file in files]:
+    left, _ = job.news(new, last)
+    if waiting := [file.name for files in left.values() for file in files if file.size]:
         log.warning(
             f"Left {plural(len(waiting), 'file')} not yet encoded, such as {waiting[0]}. "
             "Run again with --append or --watch to add what is left."

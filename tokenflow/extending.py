@@ -12,6 +12,7 @@ from tokenflow.algorithms.merging import Merging
 from tokenflow.alphabet import spell
 from tokenflow.counts import ChunkCounts, check_alike
 from tokenflow.errors import UsageError
+from tokenflow.interchange.ranks import NoPattern
 from tokenflow.settings import TrainSettings
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
@@ -23,7 +24,7 @@ def prepared(settings: TrainSettings) -> TrainSettings:
     if (base := settings.extend) is None:
         return settings
     if isinstance(base, str | os.PathLike):
-        base = Tokenizer.load(base)
+        base = _load(base)
     if not isinstance(base, Tokenizer) or base.encoder != "merges":
         raise UsageError(f"Only byte-level BPE can be extended, and {settings.extend} is not.")
     splitting = base.splitting.model_dump()
@@ -59,6 +60,17 @@ def extend(
         tokenizer = replace(base, vocabulary=vocabulary, encoder=settings.encoder or base.encoder)
         tokenizers.append(replace(tokenizer.with_special_tokens(special), **markers))
     return tokenizers
+
+
+def _load(location: str | os.PathLike[str]) -> Tokenizer:
+    try:
+        return Tokenizer.load(location)
+    except NoPattern:
+        # Here --special-token means a new token, so it cannot also describe the old ones.
+        raise UsageError(
+            f"{location} is a rank file, which names no split pattern or special tokens. Extend "
+            "what `tokenflow export --to hf` makes of it with --pattern and --special-token."
+        ) from None
 
 
 def _new_special(settings: TrainSettings) -> list[str]:

@@ -243,3 +243,13 @@ def test_the_command(cli, tmp_path):
     assert cli("export", out, "--to", "hf", "-o", tmp_path / "t.json", *options).returncode == 0
     expected = trained().with_special_tokens({"<a=b>": 600}).with_tokens(["<c>"])
     assert json.loads((tmp_path / "t.json").read_bytes()) == document_of(expected, tmp_path)
+
+
+def test_an_export_never_contradicts_the_tokenizer_saved_beside_it(tmp_path):
+    trained().save(tmp_path)
+    trained().export(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for place in (tmp_path, tmp_path / "tokenizer.json", tmp_path / "tokenflow.json"):
+        with pytest.raises(TokenflowError, match="at odds with"):
+            trained().with_tokens(["CRISPR"]).export(place)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -93,3 +93,10 @@ def test_what_cannot_be_extended(settings, message):
     settings = {"vocab_size": 600} | settings | {"extend": settings.get("extend", trained)()}
     with pytest.raises(UsageError, match=message):
         train(counts_of(NEW_TEXT), **settings)
+
+
+def test_a_bare_rank_file_is_refused_with_a_remedy_that_works(tmp_path):
+    trained().export(tmp_path / "old.tiktoken", "tiktoken")
+    (tmp_path / "old.tiktoken.json").unlink()
+    with pytest.raises(UsageError, match="export --to hf"):
+        train(counts_of(NEW_TEXT), extend=tmp_path / "old.tiktoken", vocab_size=540, pattern="gpt4")

@@ -1,4 +1,4 @@
-"""Named sources and mixes, as they are read back and verified."""
+"""Named sources, mixes and moved files, as they are read back, verified and estimated."""
 
 import pytest
 
@@ -28,3 +28,18 @@ def test_a_source_that_misses_its_share_of_a_mix_is_named(encode, corpus, out, t
     assert "Source web" not in caplog.text
     with pytest.raises(UsageError, match="is a mix"):
         tokenflow.open_shards(out, source="web")
+
+
+def test_appending_a_file_that_was_renamed_warns(encode, corpus, caplog):
+    encode()
+    write_jsonl(corpus / "d.jsonl", ["new"])
+    encode(append=True)
+    assert "twice" not in caplog.text
+    (corpus / "a.jsonl").rename(corpus / "z.jsonl")
+    encode(append=True)
+    assert f"z.jsonl has the size and time of {corpus}/a.jsonl" in caplog.text
+
+
+def test_an_estimate_takes_the_options_that_describe_a_tokenizer(cli, corpus, out, saved):
+    flags = ["--special-token", "<far>=70000", "--estimate"]
+    assert "as uint32" in cli("encode", corpus, "-t", saved, "-o", out, *flags).stdout

@@ -93,6 +93,7 @@ def test_files_that_are_still_waiting_at_the_end_are_named(watch, inbox, caplog)
     def events():
         yield
         write_jsonl(inbox / "late.jsonl", ["two"])
+        (inbox / "blank.jsonl").touch()
         yield
 
     assert watch(events()).documents == 1

@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.estimate:
-        return estimate.of_encoding(args)
     # Where it can, the name goes on: datatrove's shards record it.
     described = args.rank_pattern or args.rank_special_tokens
     tokenizer = load_tokenizer(args.tokenizer, args) if described else args.tokenizer
+    if args.estimate:
+        return estimate.of_encoding(args, tokenizer)
     tokenflow.encode(args.inputs, tokenizer, args.output, **given_settings(args))

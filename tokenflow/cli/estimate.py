@@ -1,9 +1,15 @@
 """The flag --estimate, which count, train, encode and run share."""
 
+from __future__ import annotations
+
 import argparse
+from typing import TYPE_CHECKING
 
 from tokenflow.cli.flags import given_settings
 from tokenflow.settings import CountSettings, EncodeSettings, TrainSettings
+
+if TYPE_CHECKING:
+    from tokenflow.tokenizer import Tokenizer
 
 
 def add_flag(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +31,12 @@ def of_counting(args: argparse.Namespace, settings: CountSettings) -> None:
     print(estimate)
 
 
-def of_encoding(args: argparse.Namespace) -> None:
+def of_encoding(args: argparse.Namespace, tokenizer: Tokenizer | str) -> None:
     settings = EncodeSettings.parse(given_settings(args))
     from tokenflow.pipelines.estimate import Estimate
 
     estimate = Estimate(args.output)
-    estimate.encode(args.inputs, args.tokenizer, settings)
+    estimate.encode(args.inputs, tokenizer, settings)
     print(estimate)
 
 

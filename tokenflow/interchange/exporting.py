@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import PurePosixPath
 
-from tokenflow import storage
+from tokenflow import storage, tokenizer_file
 from tokenflow.console import log
 from tokenflow.errors import TokenflowError, UsageError, suggest
 from tokenflow.interchange import FORMATS, tokenizer_json
@@ -28,8 +28,20 @@ def export(tokenizer: Tokenizer, place: str, to: str, force: bool = False) -> No
         paths = {name: place + name[len(main) :] for name in files if name.startswith(main)}
     else:
         paths = {name: storage.join(place, name) for name in files}
+    folder, _, name = paths[main].rpartition("/")
+    if name in (main, tokenizer_file.NAME):
+        _check_alike(tokenizer, folder, name)
     for name, path in paths.items():
         storage.write(path, files[name])
+
+
+def _check_alike(tokenizer: Tokenizer, folder: str, name: str) -> None:
+    """`-t FOLDER` reads tokenflow.json and other tools read the export, so the two must agree."""
+    if not storage.exists(own := storage.join(folder, tokenizer_file.NAME)):
+        return
+    saved = tokenizer_file.loads(storage.read(own), own)
+    if name == tokenizer_file.NAME or saved.fingerprint != tokenizer.fingerprint:
+        raise UsageError(f"The export would be at odds with {own}. Choose another folder.")
 
 
 def write_beside(tokenizer: Tokenizer, folder: str) -> bool:

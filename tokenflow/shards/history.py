@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenflow import storage
+from tokenflow.console import log
 from tokenflow.errors import UsageError
 from tokenflow.settings import Reading
 from tokenflow.settings.sharding import Sharding
@@ -61,6 +62,19 @@ def other_inputs(old: Manifest, inputs: Sequence[Input]) -> Iterator[str]:
     yield from (f"with {file.name} too" for key, file in then.items() if key not in now)
     if [file.identity for file in old.inputs] != [file.identity for file in inputs]:
         yield "from these inputs in another order"
+
+
+def warn_of_renamed(earlier: Sequence[Input], added: Sequence[Input]) -> None:
+    """Files are known by their paths. Size and stamp may be alike by chance, so this only warns."""
+    alike = {(file.source, file.size, file.stamp): file for file in earlier}
+    for file in added:
+        twin = alike.get((file.source, file.size, file.stamp))
+        if twin and twin.path and not storage.exists(twin.path):
+            log.warning(
+                f"{file.name} has the size and time of {twin.name}, which was encoded and is gone. "
+                "If files were moved or renamed, their documents are now in the shards twice."
+            )
+            return
 
 
 def check_appendable(sharding: Sharding, sources: Sequence[Source], flag: str) -> None:

@@ -18,6 +18,7 @@ from tokenflow.console import log
 from tokenflow.errors import DataError, TokenflowError
 from tokenflow.interchange import tokenizer_json
 from tokenflow.interchange.common import Inexact
+from tokenflow.shards import history
 from tokenflow.shards.assemble import Assembled
 from tokenflow.shards.formats import Format
 from tokenflow.shards.manifest import (
@@ -100,6 +101,8 @@ class Publication:
             extras=tuple(self.extras.values()),
             **fields,
         )
+        if self.base:
+            history.warn_of_renamed(self.base.inputs, manifest.inputs[len(self.base.inputs) :])
         journal = _Journal(
             moves={path: stored.path for path, stored in self._moves.items()},
             removals=sorted(ours - {stored.path for stored in manifest.files()}),
