@@ -22,6 +22,7 @@ from tokenflow.transforms.job import LIBRARY_MEMORY, Job
 
 # The merge loop's peak memory for each distinct chunk, and for each of their bytes.
 MEMORY_PRICES = (40, 44)
+_BESIDE = (tokenizer_file.LISTING, *exporting.HF_FILES)
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,16 @@ def run_training(
     started, folder = time.monotonic(), None if output is None else storage.absolute(output)
     settings = extending.prepared(settings)
     homes = _homes(folder, settings.vocab_size) if folder else []
-    guarded = [home for home in homes if _holds_tokenizer(home) and not settings.overwrite]
-    if guarded:
-        log.info(f"{output} holds a tokenizer. Unless this one is the same, it takes --overwrite.")
     with running_job(settings, folder and storage.join(folder, workspace.NAME)) as runner:
+        guarded = [] if settings.overwrite else list(filter(_holds_tokenizer, homes))
+        if guarded:
+            log.info(f"{output} holds a tokenizer. Unless this is the same, it takes --overwrite.")
         trained = _train(runner, inputs, found, settings, folder)
         housed = list(zip(trained.tokenizers, homes, strict=False))
         for tokenizer, home in housed:
             if home in guarded and not _holds(home, tokenizer):
                 raise UsageError(f"{home} holds another tokenizer. To replace it, add --overwrite.")
-        for tokenizer, home in housed:
-            exporting.write_beside(tokenizer, home)
-            tokenizer.save(home)
+        _save(housed, runner.job)
     for tokenizer, size in zip(trained.tokenizers, settings.vocab_size, strict=False):
         if tokenizer.vocab_size < size:
             log.warning(
@@ -126,6 +125,20 @@ def _check_memory(totals: Totals, runner: Runner, folder: str | None) -> None:
         )
 
 
+def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:
+    """A full disk harms no old tokenizer, and no folder ever holds files of two."""
+    drafts = {home: job.path(f"tokenizer-{n}") for n, (_, home) in enumerate(housed)}
+    for tokenizer, home in housed:
+        exporting.write_beside(tokenizer, drafts[home])
+        tokenizer.save(drafts[home])
+    for home, draft in drafts.items():
+        for name in _BESIDE:
+            storage.remove(storage.join(home, name))
+        for name in (tokenizer_file.NAME, *_BESIDE):
+            if storage.exists(storage.join(draft, name)):
+                storage.move(storage.join(draft, name), storage.join(home, name))
+
+
 def _homes(folder: str, sizes: Sequence[int]) -> list[str]:
     if storage.exists(folder) and not storage.is_folder(folder):
         raise UsageError(f"{folder} is a file. The output is a folder.")
@@ -133,8 +146,13 @@ def _homes(folder: str, sizes: Sequence[int]) -> list[str]:
 
 
 def _holds_tokenizer(folder: str) -> bool:
-    names = (tokenizer_file.NAME, "tokenizer.json")
-    return any(storage.exists(storage.join(folder, name)) for name in names)
+    """Files that only have the names of ours are someone else's, and stop the job at once."""
+    if storage.exists(storage.join(folder, tokenizer_file.NAME)):
+        return True
+    for path in (storage.join(folder, name) for name in _BESIDE):
+        if storage.exists(path):
+            raise UsageError(f"{path} exists. To replace it, add --overwrite.")
+    return False
 
 
 def _holds(folder: str, tokenizer: Tokenizer) -> bool:

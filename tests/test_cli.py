@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -162,3 +163,30 @@ def test_run_reads_a_pipe_once_or_refuses_it(cli, tmp_path, section):
 def test_run_explains_a_wrong_output(cli, tmp_path, output, words):
     (tmp_path / "job.yaml").write_text(f"inputs: in\noutput: {output}\nvocab_size: 270")
     assert words in cli("run", "job.yaml").stderr
+
+
+@pytest.mark.parametrize("name", ["vocabulary.txt", "tokenizer.json", "tokenizer_config.json"])
+def test_train_keeps_files_that_only_have_its_names(cli, tmp_path, name):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("mine")
+    done = cli(*TRAIN.split())
+    assert done.returncode == 2 and name in done.stderr
+    assert (tmp_path / "out" / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_disk_that_fills_while_saving_harms_nothing(cli, tmp_path, monkeypatch, replacing):
+    def files():
+        return {path.name: path.read_bytes() for path in tmp_path.glob("out/[!.]*")}
+
+    def full(*args):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if replacing:
+        cli("train", "in", "-o", "out", "--vocab-size", "260")
+    before, line = files(), TRAIN.split() + ["--overwrite"] * replacing
+    with monkeypatch.context() as patch:
+        patch.setattr(tokenflow.Tokenizer, "save", full)
+        assert cli(*line).returncode == 1 and files() == before
+    assert cli(*line).returncode == 0 and len(files()) == 4
+    assert tokenflow.Tokenizer.load("out").vocab_size == 300

@@ -95,3 +95,9 @@ def test_utf8_is_judged_as_python_judges_it(rng, text):
     data = np.frombuffer(b"".join(rows) + b"\x80" * PADDING, np.uint8)
     invalid = invalid_utf8(data, offsets_of(list(map(len, rows))))
     assert invalid.tolist() == [row.decode(errors="ignore").encode() != row for row in rows]
+
+
+def test_a_forgotten_separator_is_remarked_on(read, save, caplog):
+    path = save("stories.txt", "a<|endoftext|>b<|endoftext|>")
+    assert read(path, separator="<|endoftext|>").strings == ["a", "b"] and not caplog.text
+    assert len(read(path).strings) == 1 and "use --separator" in caplog.text

@@ -10,11 +10,12 @@ from tokenflow.sources import formats
 from tokenflow.sources.part import Documents, Ledger, Part, Records, without_empty_rows
 from tokenflow.sources.sampling import sample
 
-_NOTES_ON_FILES = {"like_utf16", "like_json", "unseparated", "title"}
+_NOTES_ON_FILES = {"like_utf16", "like_json", "like_separated", "unseparated", "title"}
 _WARNINGS = {
     "invalid_utf8": "Not UTF-8, and kept as bytes: {}. To convert them, name their --encoding.",
     "like_utf16": "Like UTF-16, and kept as bytes: {}. To convert them, name their --encoding.",
     "like_json": "Like JSON Lines, but read as plain text: {}. To parse them, name them .jsonl.",
+    "like_separated": "With <|endoftext|> as plain text: {}. To cut there, use --separator.",
     "unseparated": "Without the --separator, and so read as one document: {}.",
     "lone_surrogate": "With half of a surrogate pair, which became U+FFFD: {}.",
     "title": "With lines above the header, which were passed over: {}.",

@@ -55,4 +55,8 @@ def _texts(stream: Stream, part: Part, reading: Reading, noted: Counter[str]) ->
 
 def _doubts(head: bytes, reading: Reading) -> Counter[str]:
     like_json = head.startswith(b'{"') and f'"{reading.text_column}":' in head.decode("latin-1")
-    return Counter(like_utf16=int(bool(_LIKE_UTF16.match(head))), like_json=int(like_json))
+    return Counter(
+        like_utf16=int(bool(_LIKE_UTF16.match(head))),
+        like_json=int(like_json),
+        like_separated=int(not reading.separator and head.count(b"<|endoftext|>") > 1),
+    )
