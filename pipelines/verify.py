@@ -31,6 +31,8 @@ def verify(folder: storage.Location, inputs: Any = None, **settings: Any) -> Man
     """
     running, folder = Running.parse(settings), storage.absolute(folder)
     manifest = Manifest.load(folder)
+    if manifest.job and inputs is not None:
+        raise UsageError(f"WriteShards wrote {folder}, and knew no files. Leave out the inputs.")
     for stored in manifest.extras:
         check_content(folder, stored)
     splits = [Shards(folder, manifest, split, None) for split in ("train", "val")]

@@ -88,9 +88,13 @@ def test_batches_take_every_kind_of_document_and_nothing_else(out):
         transform.writer.write_piece(ids, transform.tokenizer, window.GlobalWindow())
 
 
-def test_no_documents_still_replace_the_old_shards(out, encode):
+def test_no_documents_still_replace_the_old_shards(out, encode, corpus):
     encode()
     with beam.Pipeline(FnApiRunner()) as pipeline:
         _ = pipeline | beam.Create([]) | WriteShards(out, TOKENIZER, overwrite=True)
     assert verify(out).records == 0
     assert documents(out) == []
+    with pytest.raises(UsageError, match="Leave out the inputs"):
+        verify(out, corpus)
+    with pytest.raises(TokenflowError, match="made with WriteShards"):
+        encode(append=True)

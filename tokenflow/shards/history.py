@@ -34,6 +34,8 @@ def other_settings(
     old: Manifest, tokenizer: str, sharding: Sharding, sources: Sequence[Source]
 ) -> Iterator[str]:
     """How `old` was made differently, in words that follow "holds shards made with"."""
+    if old.job:
+        yield "WriteShards"
     if old.tokenizer != tokenizer:
         yield "another tokenizer"
     yield from _differences(old.settings.model_dump(), sharding.model_dump())
