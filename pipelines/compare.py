@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -37,15 +38,24 @@ def compare(
         raise UsageError(f"The report cannot be written to {html}. Name a file that ends in .html.")
     named = load_named(tokenizers)
     with running_job(parsed, None) as runner:
-        corpus = sources.find(inputs, parsed, runner.job.scratch, page)
-        if corpus.counts:
-            raise UsageError("Tokenizers are compared on text, and some inputs are counts.")
+        corpus = _find(inputs, parsed, runner.job.scratch, page)
         survey = _survey(runner, corpus, as_list(inputs), named, parsed.only(Comparing))
         figures = of_survey(survey, named)
         if page:
             _report(runner, corpus, named, survey, figures, page)
             log.info(f"The report is in {html}.")
     return figures
+
+
+def _find(inputs: Any, settings: CompareSettings, scratch: str, page: str | None) -> sources.Corpus:
+    if type(inputs) is dict:
+        raise UsageError("Tokenizers are compared on a list of inputs, not on a dict.")
+    # Data in memory keeps only one column beside its text: the one that would name documents.
+    kept = settings.language_column or settings.source_column
+    corpus = sources.find(inputs, settings.model_copy(update={"id_column": kept}), scratch, page)
+    if corpus.counts:
+        raise UsageError("Tokenizers are compared on text, and some inputs are counts.")
+    return replace(corpus, reading=corpus.reading.model_copy(update={"id_column": None}))
 
 
 def _survey(

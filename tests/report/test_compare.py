@@ -3,6 +3,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 import regex
 from hypothesis import given
@@ -234,3 +235,22 @@ def test_a_tokenizer_is_not_taken_for_text_in_silence(cli, corpus, tmp_path):
     (tmp_path / "ranks.txt").write_text("YQ== 0")
     done = cli("compare", "-t", "byte", tmp_path / "ranks.txt", corpus)
     assert "ranks.txt is read as text" in done.stderr
+
+
+@pytest.mark.parametrize("kind", ["source", "language"])
+@pytest.mark.parametrize("hold", [iter, pa.Table.from_pylist])
+def test_data_in_memory_is_grouped_by_its_column(rows, hold, kind):
+    figures = tokenflow.compare(hold(rows), "byte", quiet=True, **{f"{kind}_column": kind})
+    documents = {name: group["documents"] for name, group in figures[f"by_{kind}"].items()}
+    assert documents == Counter(row.get(kind, "(none)") for row in rows)
+
+
+def test_named_sources_are_not_called_counts(corpus):
+    with pytest.raises(tokenflow.UsageError, match="list of inputs"):
+        tokenflow.compare({"web": corpus}, "byte")
+
+
+def test_dropout_has_no_curve(corpus, trained):
+    noisy = tokenflow.Tokenizer.load(trained).with_encoder(dropout=0.5)
+    [own] = tokenflow.compare(corpus, noisy, quiet=True)["tokenizers"]
+    assert list(own["bytes_per_token_by_size"]) == [str(noisy.vocab_size)]

@@ -79,6 +79,7 @@ def _can_be_undone(tokenizer: Tokenizer) -> bool:
     made_by[merged] = ranks
     return bool(
         tokenizer.encoder == "merges"
+        and not tokenizer.sampling.strength
         and (made_by[list(vocabulary.whole)] < 0).all()
         and (made_by[merged] == ranks).all()
         and (np.maximum(made_by[left], made_by[right]) < ranks).all()
