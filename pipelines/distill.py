@@ -37,7 +37,10 @@ def distill(
     shelved = set(storage.names_in(shelf.folder))
     first = max(number for number in range(len(steps) + 1) if f"selection-{number}" in shelved)
     resuming = f", resuming after {first}" if first else ""
-    log.info(f"Distilling {len(pool) - 256:,} candidates in {len(steps)} passes{resuming}.")
+    passes = f"{len(steps)} pass{'es' * (len(steps) != 1)}"
+    log.info(f"Distilling {len(pool) - 256:,} candidates in {passes}{resuming}.")
+    for number, step in enumerate(steps, 1) if settings.verbose else ():
+        log.info(f"Pass {number} {'revives' if step.revives else 'prunes'} to {step.size:,}.")
     if first < len(steps):
         count = runner.workers * ceil(bounds[-1] / runner.workers / _PIECE_BYTES)
         cuts = np.unique(bounds.searchsorted(np.linspace(0, bounds[-1], count + 1)))

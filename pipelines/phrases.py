@@ -59,6 +59,11 @@ def _check(corpora: Sequence[sources.Corpus], settings: TrainSettings) -> None:
         raise UsageError(f"{name} is for counts, and {settings.algorithm} uses none. Leave it out.")
     if settings.algorithm == "distilled" and (settings.max_token_length or 0) > LONGEST:
         raise UsageError(f"A distilled token has at most {LONGEST} bytes. Lower max_token_length.")
+    if settings.charset == "binary" and settings.mode == "strict":
+        raise UsageError("The strict mode is for text. Leave it out, or change the charset.")
+    largest = max(settings.vocab_size) - settings.reserved
+    if settings.subword_size and not 256 <= settings.subword_size <= largest:
+        raise UsageError(f"subword_size counts the bytes too. Give one from 256 to {largest:,}.")
 
 
 def _sampled(corpora: Sequence[sources.Corpus]) -> Sequence[sources.Corpus]:

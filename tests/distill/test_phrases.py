@@ -142,6 +142,14 @@ def test_every_algorithm_can_change_its_text(algorithm, options, corpus, tmp_pat
     assert not (tmp_path / "tokenizer.json").exists()
 
 
+def test_verbose_reports_all_the_way_to_the_size(corpus, cli, tmp_path):
+    train = "train", corpus, "--vocab-size", 400, "--verbose", "--algorithm"
+    batches = cli(*train, "superword", "-o", tmp_path / "a").stderr
+    assert sum(map(int, re.findall(r"Batch \d+: (\d+) merge", batches))) == 399 - 256
+    passes = cli(*train, "distilled", "-o", tmp_path / "b").stderr
+    assert re.findall(r"Pass \d+ prunes to (\d+)", passes)[-1] == "399"
+
+
 def test_the_sample_is_reported(corpus, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(phrases, "USUAL_SAMPLE", 15_000)
     done = cli("train", corpus, "--algorithm", "superword", "--vocab-size", 300, "-o", tmp_path)
@@ -171,6 +179,9 @@ def test_binary_data_and_a_long_document(tmp_path):
     [
         ({"freq_cutoff": 2}, "freq_cutoff is for counts"),
         ({"max_token_length": 256}, "at most 255"),
+        ({"charset": "binary", "mode": "strict"}, "strict mode is for text"),
+        ({"algorithm": "superword", "subword_size": 10}, "from 256 to 399"),
+        ({"algorithm": "superword", "subword_size": 900}, "from 256 to 399"),
         ({"stop_list_size": 5}, "not of distilled"),
         ({"algorithm": "bpe", "mode": "strict"}, "option of distilled"),
         ({"inputs": {"counted": 3}}, "cannot be learned from counts"),

@@ -23,18 +23,29 @@ def train(
     words = Ragged.from_lengths(numbers[counts.chunks.flat], counts.chunks.lengths)
     merging = Merging(words, counts.counts, np.ones(256), settings.max_token_length)
     del words
+    merges = merge_up_to(size, merging, settings, advance)
+    ids = np.concatenate([BYTES_BY_CHARACTER, np.arange(256, merging.tokens)])
+    return with_merges(Vocabulary(BYTES), ids[merges])
+
+
+def merge_up_to(
+    size: int, merging: Merging, settings: TrainSettings, advance: Callable[[int], None]
+) -> Array:
+    """Rows of left, right and merged ids."""
     batches = [np.empty((0, 3), np.int64)]
     while merging.tokens < size and len(batch := next_batch(merging, size, settings)):
         batches.append(merging.merge(batch))
         advance(len(batch))
         if settings.verbose:
             log.info("Batch %d: %s.", len(batches) - 1, plural(len(batch), "merge"))
-    ids = np.concatenate([BYTES_BY_CHARACTER, np.arange(256, merging.tokens)])
-    merges = ids[np.concatenate(batches)]
-    tokens = list(BYTES)
+    return np.concatenate(batches)
+
+
+def with_merges(base: Vocabulary, merges: Array) -> Vocabulary:
+    tokens = list(base.tokens)
     for left, right in zip(*merges[:, :2].T.tolist(), strict=True):
         tokens.append(tokens[left] + tokens[right])
-    return Vocabulary(tuple(tokens), merges)
+    return Vocabulary(tuple(tokens), np.concatenate([base.merges, merges]))
 
 
 def next_batch(merging: Merging, size: int, settings: TrainSettings) -> Array:

@@ -42,12 +42,7 @@ def train_on_passages(
     lengths = subwords.spellings.lengths
     merging = Merging(words, np.ones(len(words), np.int64), lengths, settings.max_token_length)
     del words
-    tokens, merges = list(subwords.tokens), [subwords.merges]
-    while merging.tokens < size and len(pairs := bpe.next_batch(merging, size, settings)):
-        merges.append(merging.merge(pairs))
-        tokens += [tokens[left] + tokens[right] for left, right, _ in merges[-1].tolist()]
-        advance(len(pairs))
-    return Vocabulary(tuple(tokens), np.concatenate(merges))
+    return bpe.with_merges(subwords, bpe.merge_up_to(size, merging, settings, advance))
 
 
 def _words(passages: Ragged, splitting: Splitting) -> ChunkCounts:
