@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from tokenflow import extending, storage, tokenizer_file, workspace
@@ -48,8 +49,6 @@ def run_training(
     found: list[Corpus] | None = None,
 ) -> Trained:
     """A caller that has `found` the inputs already passes them on: a pipe can be read only once."""
-    if output == "":
-        raise UsageError("The output's name is empty. For the working directory, write a dot.")
     started, folder = time.monotonic(), None if output is None else storage.absolute(output)
     settings = extending.prepared(settings)
     homes = _homes(folder, settings.vocab_size) if folder else []
@@ -98,12 +97,12 @@ def _train(
     _check_memory(totals, runner, folder)
     known = settings.extend.vocab_size if settings.extend else 256 + settings.reserved
     to_learn = sum(size - known for size in settings.vocab_size)
-    [tokenizers] = runner.map(_learn, [(totals, settings)], "Training", to_learn, " tokens")
+    # Unlike a task, a function is pickled in a way that a user's lambda survives.
+    [tokenizers] = runner.map(partial(_learn, settings), [totals], "Training", to_learn, " tokens")
     return Trained(tokenizers, totals)
 
 
-def _learn(task: tuple[Totals, TrainSettings], job: Job) -> list[Tokenizer]:
-    totals, settings = task
+def _learn(settings: TrainSettings, totals: Totals, job: Job) -> list[Tokenizer]:
     return train_tokenizers(totals.gather(), settings, job.advance)
 
 

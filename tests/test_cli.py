@@ -66,6 +66,12 @@ def test_a_config_is_checked_before_any_work(cli, tmp_path, lines, words):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("job", ["count", "train --vocab-size 300", "encode -t byte"])
+def test_an_empty_output_is_not_the_working_directory(cli, job):
+    done = cli(*job.split(), "in", "-o", "")
+    assert done.returncode == 2 and "is empty" in done.stderr
+
+
 def test_run_trains_and_encodes(cli, tmp_path):
     config = "inputs: in\noutput: unused\nvocab_size: 1k\ntrain: {inputs: in/part-0.parquet}"
     (tmp_path / "job.yaml").write_text(config)

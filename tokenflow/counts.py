@@ -78,6 +78,8 @@ class ChunkCounts:
     @staticmethod
     def sum(terms: Sequence[ChunkCounts]) -> ChunkCounts:
         """The same as adding one or more with `+`, in one pass."""
+        if not terms:
+            raise UsageError("There are no counts to add.")
         check_alike({f"counts number {n}": term.splitting for n, term in enumerate(terms, 1)})
         cutoff = warn_of_cutoffs([term.cutoff for term in terms])
         total = Tally.of((term.chunks, term.counts) for term in terms)

@@ -34,6 +34,8 @@ def is_remote(location: str) -> bool:
 def absolute(location: Location) -> str:
     """The spelling that means the same to a worker in another directory."""
     location = os.fspath(location).removeprefix("file://")
+    if not location:  # as from a shell variable that is not set
+        raise UsageError("A location's name is empty. For the working directory, write a dot.")
     return (
         location.rstrip("/") if is_remote(location) else str(Path(location).expanduser().absolute())
     )

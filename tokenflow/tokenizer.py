@@ -71,8 +71,11 @@ class Tokenizer:
     def save(self, folder: storage.Location) -> None:
         """Write tokenflow.json, and vocabulary.txt for people to read."""
         from tokenflow import tokenizer_file
+        from tokenflow.interchange import exporting
 
-        tokenizer_file.save(self, storage.absolute(folder))
+        home = storage.absolute(folder)
+        exporting.refresh_beside(self, home)
+        tokenizer_file.save(self, home)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tokenflow
 from tests.algorithms.material import counted, spelled, tiny_counts, trained
 from tests.reference import merging
 from tokenflow import ChunkCounts, TokenflowError, UsageError
@@ -99,3 +100,9 @@ def test_merging_by_a_score_equals_the_reference(counts, size, least, batch_size
 def test_a_wrong_score_is_explained(score):
     with pytest.raises(UsageError, match="a number for each pair"):
         learn_merges(counted(), 300, score)
+
+
+def test_a_lambda_reaches_the_workers():
+    text, token = tokenflow.Text("abc"), b"bc"
+    tokenizer = tokenflow.train(text, vocab_size=258, algorithm=lambda counts, size: [token])
+    assert tokenizer.encode("abc") == [97, 256]

@@ -86,3 +86,13 @@ def test_threads_may_share_a_tokenizer(tok):
     fresh = pickle.loads(pickle.dumps(tok))
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(fresh.encode, TEXTS)) == list(map(tok.encode, TEXTS))
+
+
+def test_saving_over_a_tokenizer_replaces_its_export_too(tmp_path):
+    import tokenizers
+
+    old = tokenflow.train(tokenflow.Text(*TEXTS[:20]), tmp_path, vocab_size=300)
+    new = old.with_tokens(["CRISPR"])
+    new.save(tmp_path)
+    theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    assert theirs.encode("CRISPR").ids == new.encode("CRISPR") == [300]

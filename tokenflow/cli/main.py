@@ -37,9 +37,20 @@ def program() -> NoReturn:
     them as they come, and taking them apart at exit, would cost most of a second.
     """
     gc.set_threshold(1_000_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its idle threads spin, on our cores
+    sys.meta_path.insert(0, _NoPandasForBeam())
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+class _NoPandasForBeam:
+    """Beam imports pandas if it can, for type hints that no command uses. That takes 0.3 s."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        beam = sys.modules.get("apache_beam")
+        if name == "pandas" and beam and not hasattr(beam, "Pipeline"):  # it is being imported
+            raise ModuleNotFoundError(name)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

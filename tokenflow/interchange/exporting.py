@@ -44,6 +44,14 @@ def _check_alike(tokenizer: Tokenizer, folder: str, name: str) -> None:
         raise UsageError(f"The export would be at odds with {own}. Choose another folder.")
 
 
+def refresh_beside(tokenizer: Tokenizer, folder: str) -> None:
+    """Before saving over another tokenizer, whose export would go on giving the old ids."""
+    own, theirs = (storage.join(folder, name) for name in (tokenizer_file.NAME, HF_FILES[0]))
+    is_pair = storage.exists(own) and storage.exists(theirs)
+    if is_pair and storage.checksum(own) != tokenizer.fingerprint:
+        write_beside(tokenizer, folder)
+
+
 def write_beside(tokenizer: Tokenizer, folder: str) -> bool:
     """Write the files for AutoTokenizer if they are exact. Those of an earlier run never stay."""
     for name in HF_FILES:
@@ -51,7 +59,7 @@ def write_beside(tokenizer: Tokenizer, folder: str) -> bool:
     try:
         files = tokenizer_json.files(tokenizer, force=False)
     except Inexact as reason:
-        log.info("No Hugging Face files were written, as they would give other ids: %s.", reason)
+        log.info("No Hugging Face files were written for this tokenizer: %s.", reason)
         return False
     for name, data in files.items():
         storage.write(storage.join(folder, name), data)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tokenflow import storage
+from tokenflow.arrow_numbers import to_numpy
 from tokenflow.ragged import Array
 from tokenflow.report.excerpts import excerpt
 from tokenflow.report.figures import of_usage
@@ -62,7 +63,7 @@ def _frequencies(shards: Shards, vocab_size: int) -> Array:
 def _lengths(shards: Shards) -> Array:
     numbers = [number for number, shard in enumerate(shards.shards) if shard.documents]
     chosen = [numbers[place] for place in _spread(len(numbers), INDEXES)]
-    return np.concatenate([shards.index_of(number)["length"].to_numpy() for number in chosen])
+    return np.concatenate([to_numpy(shards.index_of(number)["length"]) for number in chosen])
 
 
 def _samples(shards: Shards, tokenizer: Tokenizer) -> Iterator[tuple[str, bytes]]:

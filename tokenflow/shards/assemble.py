@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenflow.arrow_numbers import to_numpy
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS, NATIVE, Contents
 from tokenflow.shards.layout import shard_sizes
@@ -62,7 +63,7 @@ class Assembler:
             for planned in spans:
                 index = self.store.index(planned, cut)
                 span = planned if cut else covering(planned, index)
-                starts = index["start"].to_numpy() - span.start
+                starts = to_numpy(index["start"]) - span.start
                 writer.add(self.store.blocks(span), with_column(index, "start", starts))
             if row_length:
                 ids = self.store.ids

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from tokenflow import storage
+from tokenflow.arrow_numbers import to_numpy
 from tokenflow.ragged import Array
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.reader import Shards, check_content, damaged
@@ -29,10 +30,10 @@ def check_shard(shards: Shards, number: int) -> None:
             raise damaged(location, "has the wrong header")
 
     index, first = shards.index_of(number), int(shards.first_tokens[number])
-    starts = index["start"].to_numpy()
+    starts = to_numpy(index["start"])
     markers = {
         "start": (ids.before, starts),
-        "end": (ids.after, starts + index["length"].to_numpy() - 1),
+        "end": (ids.after, starts + to_numpy(index["length"]) - 1),
     }
     for start in range(0, shard.tokens, _BLOCK):
         block = shards.read(first + start, first + min(start + _BLOCK, shard.tokens))
@@ -49,8 +50,8 @@ def sum_shard(shards: Shards, number: int) -> Array:
     each = (xxhash.xxh3_64_intdigest(ids.data) for ids in shards.documents_in(number))
     hashes = np.fromiter(each, np.uint64, len(index))
     sums = np.zeros(SLOTS, np.uint64)
-    terms = hashes * factors(index["row"].to_numpy(), shards.split)
-    np.add.at(sums, index["file"].to_numpy() % SLOTS, terms)
+    terms = hashes * factors(to_numpy(index["row"]), shards.split)
+    np.add.at(sums, to_numpy(index["file"]) % SLOTS, terms)
     return sums
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from tokenflow.arrow_numbers import to_numpy
 from tokenflow.errors import DataError
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.manifest import Tokens
@@ -30,7 +31,7 @@ class Contents:
     @property
     def bounds(self) -> Array:
         """Where each document, or the rest of one, begins; and where the shard ends."""
-        return np.append(self.index["start"].to_numpy().clip(0), self.tokens).astype("<i8")
+        return np.append(to_numpy(self.index["start"]).clip(0), self.tokens).astype("<i8")
 
 
 def _no_header(ids: Tokens, count: int, row_length: int | None) -> bytes:
@@ -78,7 +79,7 @@ def _native_padding(shard: Contents) -> bytes | None:
     """How many pad tokens end each row."""
     if not shard.row_length:
         return None
-    ends = shard.index["start"].to_numpy() + shard.index["length"].to_numpy()
+    ends = to_numpy(shard.index["start"]) + to_numpy(shard.index["length"])
     gaps = shard.bounds[1:] - ends
     padding = np.zeros(shard.tokens // shard.row_length, "<i8")
     padding[ends[gaps > 0] // shard.row_length] = gaps[gaps > 0]

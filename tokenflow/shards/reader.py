@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenflow import storage
+from tokenflow.arrow_numbers import to_numpy
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
@@ -242,7 +243,7 @@ class Shards(Sequence[Array]):
             if table.schema != INDEX or not 0 <= len(table) - shard.documents <= 1:
                 raise ValueError
             table = table.slice(len(table) - shard.documents)
-            index = _Index(table, table["start"].to_numpy(), table["length"].to_numpy())
+            index = _Index(table, to_numpy(table["start"]), to_numpy(table["length"]))
             if first_time and not self._fits(index, number):
                 raise ValueError
         except (ValueError, OSError, pa.ArrowException):
@@ -257,7 +258,7 @@ class Shards(Sequence[Array]):
             not any(index.table[name].null_count for name in ("start", "length", "file", "row"))
             and ((starts >= 0) & (starts < self.shards[number].tokens)).all()
             and ((lengths > 0) & (lengths <= room)).all()
-            and (index.table["file"].to_numpy() < len(self.manifest.inputs)).all()
+            and (to_numpy(index.table["file"]) < len(self.manifest.inputs)).all()
         )
 
 
