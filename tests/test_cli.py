@@ -39,6 +39,7 @@ def corpus(tmp_path, monkeypatch):
         (f"{TRAIN} --special-token a --no-special-tokens", 2, "not allowed"),
         ("count in -o counts.json", 2, ".parquet or .csv"),
         ("run gone.yaml", 1, "gone.yaml"),
+        ("show -t byte -t byte --pattern gpt2 hi", 2, "none is named"),
         ("trian", 2, "train"),
     ],
 )
@@ -67,9 +68,10 @@ def test_a_config_is_checked_before_any_work(cli, tmp_path, lines, words):
 
 
 @pytest.mark.parametrize("job", ["count", "train --vocab-size 300", "encode -t byte"])
-def test_an_empty_output_is_not_the_working_directory(cli, job):
+def test_an_empty_output_is_not_the_working_directory(cli, tmp_path, job):
     done = cli(*job.split(), "in", "-o", "")
     assert done.returncode == 2 and "is empty" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
 def test_run_trains_and_encodes(cli, tmp_path):
@@ -117,11 +119,6 @@ def test_overwrite_replaces_counts_and_nothing_else(cli, tmp_path, name):
     tokenflow.ChunkCounts.from_dict({"old": 1}).save(counts)
     assert cli("count", "table.csv", "-o", str(counts), "--overwrite").returncode == 0
     assert tokenflow.ChunkCounts.load(counts).to_dict() == {"mine": 1}
-
-
-def test_an_empty_output_is_not_the_working_directory(cli, tmp_path):
-    assert cli("train", "in", "-o", "", "--vocab-size", "300").returncode == 2
-    assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
 def test_counts_among_text_and_in_a_sample_are_remarked_on(cli):

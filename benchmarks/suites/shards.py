@@ -1,4 +1,4 @@
-"""What shuffling costs, how encoding scales, and datatrove's own tokenizing step."""
+"""What shuffling costs, and datatrove's own tokenizing step."""
 
 import subprocess
 import sys
@@ -16,14 +16,6 @@ def run(bench: Bench) -> None:
     bench.race(
         "Text → shuffled shards", plain, Entry("--shuffle", [*plain.command, "--shuffle", 0])
     )
-
-    # Each link is another file to tokenflow, at no cost in disk.
-    links = bench.scratch / "ten times"
-    links.mkdir()
-    for number, file in enumerate(text * 10):
-        (links / f"{number:04}.txt").symlink_to(file.absolute())
-    tenfold = tokenflow("encode", links, "--separator", SEPARATOR, *options)
-    bench.race("Ten times the text", plain, Entry("ten times", tenfold), rounds=1, warm_up=False)
 
     # Apart, since datatrove would bring its own versions of packages that the others use.
     packages = bench.scratch / "datatrove"

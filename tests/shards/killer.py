@@ -1,7 +1,7 @@
-"""Stop real `tokenflow encode` jobs with real signals, and run each again until it finishes.
+"""Stop real `encode` or `count` jobs with real signals, and run each again until it finishes.
 
 A script, so that it can fork: it imports Beam and loads the kernels once, for all its children.
-Arguments: a folder for the outputs, how many, and the rest of the command.
+Arguments: a folder for the outputs, how many, and the command without its output.
 """
 
 import os
@@ -16,7 +16,7 @@ import tokenflow
 from tests.shards.corpus import TOKENIZER
 from tokenflow import Ragged
 from tokenflow.cli.main import main
-from tokenflow.pipelines import encode
+from tokenflow.pipelines import count, encode
 from tokenflow.settings import Sharding
 from tokenflow.shards import shuffle
 from tokenflow.shards.framing import encode_and_frame
@@ -24,6 +24,7 @@ from tokenflow.shards.layout import choose_ids
 from tokenflow.sources.part import Ledger
 
 encode.TASK_BYTES, shuffle.BLOCK_TOKENS = 100_000, 200_000
+count._LEAST_SHARE = 100_000
 
 
 def start(arguments, largest_file=None):
@@ -58,18 +59,19 @@ def wait(child):
 
 
 if __name__ == "__main__":
-    root, count, *rest = sys.argv[1:]
+    root, trials, job, *rest = sys.argv[1:]
     generator = random.Random(0)
 
     def command(name):
-        return ["encode", *rest, "-o", f"{root}/{name}", "--quiet", "--workers", "2"]
+        output = f"{root}/{name}/counts.parquet" if job == "count" else f"{root}/{name}"
+        return [job, *rest, "-o", output, "--quiet", "--workers", "2"]
 
     # No pipeline may run here: a child would wait for Beam's threads, which it does not inherit.
     ids = choose_ids(TOKENIZER, Sharding())
     list(encode_and_frame(Ragged.from_bytes([b"a b"]), TOKENIZER, ids, 0, Ledger()))
     assert wait(start(command("whole"))) == 0
-    files = len(list(tokenflow.Manifest.load(f"{root}/whole").files()))
-    for trial in range(int(count)):
+    files = 8 if job == "count" else len(list(tokenflow.Manifest.load(f"{root}/whole").files()))
+    for trial in range(int(trials)):
         out = Path(root, str(trial))
         statuses = [wait(start(command(trial), 20_000))] if trial == 0 else []
         for number in (signal.SIGKILL, signal.SIGINT if trial % 2 else signal.SIGKILL):

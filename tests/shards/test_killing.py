@@ -10,13 +10,14 @@ from tests.shards.corpus import contents, some_texts, write_jsonl
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("trials", "flags"), [(12, []), (8, ["--shuffle", "1", "--format", "megatron"])]
+    ("trials", "job"), [(12, "encode"), (8, "encode --shuffle 1 --format megatron"), (4, "count")]
 )
-def test_a_killed_job_resumes_to_the_same_bytes(tmp_path, saved, trials, flags):
+def test_a_killed_job_resumes_to_the_same_bytes(tmp_path, saved, trials, job):
     corpus = write_jsonl(tmp_path / "in.jsonl", some_texts(1000, longest=800))
     killer = [sys.executable, "-m", "tests.shards.killer", tmp_path, str(trials)]
+    flags = [] if job == "count" else ["-t", saved, "--val-fraction", "0.1"]
     done = subprocess.run(
-        [*killer, corpus, "-t", saved, "--val-fraction", "0.1", *flags],
+        [*killer, *job.split(), corpus, *flags],
         cwd=ROOT,
         capture_output=True,
         text=True,

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tokenflow.errors import UsageError
+
 if TYPE_CHECKING:
     from tokenflow.tokenizer import Tokenizer
 
@@ -38,13 +40,18 @@ def load_tokenizers(names: Sequence[str], args: argparse.Namespace) -> list[Toke
     from tokenflow.interchange.loading import load
     from tokenflow.interchange.ranks import NoPattern
 
-    def one_of_several(name: str) -> Tokenizer:
+    def by_itself(name: str) -> Tokenizer | None:
         try:
             return load(name)
         except NoPattern:
-            return load_tokenizer(name, args)
+            return None
 
-    return list(map(one_of_several, names)) if names[1:] else [load_tokenizer(names[0], args)]
+    loaded = [by_itself(name) if names[1:] else None for name in names]
+    if None not in loaded and (args.rank_pattern or args.rank_special_tokens):
+        raise UsageError(
+            "--pattern and --special-token are for a .tiktoken file, and none is named."
+        )
+    return [one or load_tokenizer(name, args) for one, name in zip(loaded, names, strict=True)]
 
 
 def _special_token(word: str) -> tuple[str, int | None]:
