@@ -72,7 +72,7 @@ def test_the_byte_tokenizers_markers(options, size, bos, eos):
         ({"algorithm": "unigram", "batches": "wide"}, "batches is an option of bpe"),
         ({"algorithm": "unigram", "min_pair_count": 2}, "not of unigram"),
         ({"algorithm": "wordpiece", "runs": "disjoint"}, "not of wordpiece"),
-        ({"algorithm": len, "max_token_length": 2}, "not of len"),
+        ({"algorithm": lambda counts, size: [], "max_token_length": 2}, "not of <lambda>"),
         ({"algorithm": "byte", "stop_list_size": 2}, "not of byte"),
         ({"pair_score": "frequency"}, "option of wordpiece"),
         ({"bos_id": 300}, "option of byte"),

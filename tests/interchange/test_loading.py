@@ -218,11 +218,13 @@ def test_an_unknown_model(served):
         Tokenizer.load("org/other")
 
 
-@pytest.mark.parametrize("name", ["out/tok", "./tok", "tok.json", "a/b/c", "../x", "out", ""])
+@pytest.mark.parametrize("name", ["out/tok", "./tok", "tok.json", "a/b/c", "../x", "out"])
 def test_a_mistyped_path_is_not_looked_up(served, name):
     Path("out").mkdir()
     with pytest.raises(DataError, match=r"no tokenizer|holds no"):
         Tokenizer.load(name)
+    with pytest.raises(UsageError, match="name is empty"):
+        Tokenizer.load("")
     assert not served[1]
 
 
