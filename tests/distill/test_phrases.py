@@ -117,10 +117,17 @@ def test_a_rerun_resumes_and_ends_alike_with_other_workers(corpus, trained, tmp_
 
 
 @pytest.mark.slow
-def test_training_for_the_greedy_encoder_serves_it_better(corpus, trained):
-    greedy = train(corpus, encoder="longest")
+def test_training_for_the_greedy_encoder_serves_it_better():
+    """On real prose: among the few sayings above, greed seldom goes wrong."""
+    from pydoc_data.topics import topics
+
+    lines = list(dict.fromkeys("".join(topics.values()).split("\n\n")))
+    seen = [line for number, line in enumerate(lines) if number % 5]
+    settings = {"algorithm": "distilled", "vocab_size": 2000}
+    greedy = tokenflow.train(Text(*seen), encoder="longest", **settings)
+    other = replace(tokenflow.train(Text(*seen), **settings), encoder="longest")
     assert greedy.encoder == "longest"
-    assert tokens(greedy) < tokens(replace(trained["distilled"], encoder="longest"))
+    assert len(greedy.encode_batch(lines[::5]).flat) < len(other.encode_batch(lines[::5]).flat)
 
 
 @pytest.mark.slow
