@@ -22,9 +22,9 @@ from tokenflow.transforms.phrases import Shelf, read_passages
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.workspace import fingerprint
 
-USUAL_SAMPLE = 150_000_000
+USUAL_SAMPLE = {"distilled": 150_000_000, "superword": 100_000_000}
 _TASK_BYTES = 64_000_000
-_MEMORY_PER_BYTE = {"distilled": 8, "superword": 16}  # of the sample
+_MEMORY_PER_BYTE = {"distilled": 8, "superword": 48}  # of the sample
 
 
 def train_on_sample(
@@ -35,7 +35,7 @@ def train_on_sample(
     splitting = settings.only(Splitting)
     if settings.algorithm == "superword" or "pattern" not in settings.model_fields_set:
         splitting = splitting.model_copy(update={"pattern": "none"})
-    corpora = _sampled(corpora)
+    corpora = _sampled(corpora, USUAL_SAMPLE[settings.algorithm])
     inputs = [(corpus.files, corpus.reading.model_dump()) for corpus in corpora]
     name = fingerprint(__version__, inputs, splitting.model_dump(), settings.all_special_tokens)
     samples = Shelf(storage.join(runner.job.scratch, "samples", name))
@@ -66,14 +66,14 @@ def _check(corpora: Sequence[sources.Corpus], settings: TrainSettings) -> None:
         raise UsageError(f"subword_size counts the bytes too. Give one from 256 to {largest:,}.")
 
 
-def _sampled(corpora: Sequence[sources.Corpus]) -> Sequence[sources.Corpus]:
+def _sampled(corpora: Sequence[sources.Corpus], usual: int) -> Sequence[sources.Corpus]:
     """Unless the user chose a sample, the same share of each, to make the usual size."""
     if any(corpus.reading.sample for corpus in corpora):
         return corpora
     size = sum(map(sources.estimate_text_bytes, corpora))
-    if size <= USUAL_SAMPLE:
+    if size <= usual:
         return corpora
-    update = {"sample": USUAL_SAMPLE / size}
+    update = {"sample": usual / size}
     return [replace(c, reading=c.reading.model_copy(update=update)) for c in corpora]
 
 

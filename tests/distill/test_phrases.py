@@ -158,7 +158,7 @@ def test_verbose_reports_all_the_way_to_the_size(corpus, cli, tmp_path):
 
 
 def test_the_sample_is_reported(corpus, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(phrases, "USUAL_SAMPLE", 15_000)
+    monkeypatch.setitem(phrases.USUAL_SAMPLE, "superword", 15_000)
     done = cli("train", corpus, "--algorithm", "superword", "--vocab-size", 300, "-o", tmp_path)
     found = re.search(r"a sample of the 40 records: ([\d.]+) kB", done.stderr + done.stdout)
     assert 7 < float(found[1]) < 25
