@@ -12,12 +12,15 @@ VOCAB_SIZE = 32_768
 def run(bench: Bench) -> None:
     files = bench.corpus.files()
     # Training time is not linear in the text, so both sides get the same slice.
+    # SentencePiece takes many minutes over even one file of code, so it gets prose if there is any.
+    little = [bench.prose / "prose.train.txt"] if bench.prose else files[:1]
     for algorithm, peer, some in (
-        ("unigram", "sentencepiece", files[:1]),
+        ("unigram", "sentencepiece", little),
         ("wordpiece", "tokenizers", files[:4]),
     ):
+        size = sum(file.stat().st_size for file in some)
         bench.race(
-            f"The first {bench.corpus.share(len(some)):.0%} of the text → {algorithm}, 32,768",
+            f"{size / 1e6:.0f} MB, from {some[0].name} on → {algorithm}, 32,768",
             Entry("tokenflow", _train(algorithm, "gpt2", some, bench.out)),
             Entry(peer, call(f"{__name__}:train_{peer}", bench.scratch / peer, *some)),
             rounds=1,
