@@ -5,7 +5,7 @@ The driver plans each stage from the pieces' token counts, and workers move the 
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -36,6 +36,8 @@ def into_shards(
         packed = _for_blocks(steps, "Packing", pack, Piece, blocks, sharding.sequence_length)
         streams = {group: [piece.whole() for piece in packed[group]] for group in packed}
     plans = {group: assemble.plan(stream, sharding) for group, stream in streams.items()}
+    if all(assembler.is_ready(spans) for own in plans.values() for spans in own):
+        steps = replace(steps, runner=steps.runner.for_light_work())
     return _for_blocks(steps, "Writing shards", assembler, Assembled, plans, assembler)
 
 

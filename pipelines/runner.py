@@ -1,5 +1,6 @@
 """Running pipelines, on this machine's threads or on a cluster."""
 
+import copy
 import functools
 import logging
 import pickle
@@ -7,6 +8,7 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,7 +23,16 @@ from tokenflow.errors import UsageError, suggest
 from tokenflow.pipelines.cluster import Cluster
 from tokenflow.settings import Running
 from tokenflow.sources.part import File
-from tokenflow.transforms.job import DRIVERS, LIBRARY_MEMORY, Driver, Job, Stored, Work, unpickle
+from tokenflow.transforms.job import (
+    DRIVERS,
+    LIBRARY_MEMORY,
+    Driver,
+    Job,
+    Stored,
+    Work,
+    unpickle,
+    work_on,
+)
 from tokenflow.workspace import workspace
 
 Graph = Callable[[beam.PCollection], beam.PCollection]
@@ -62,6 +73,16 @@ class Runner:
             self.workers = running.workers or machine.cores()
             budget = (self.memory - LIBRARY_MEMORY) // self.workers
         self.job = Job(scratch, budget)
+        self._sets_up_pipelines = True
+
+    def for_light_work(self) -> "Runner":
+        """A Runner whose `map` uses bare threads, if it is local.
+
+        Setting a pipeline up takes Beam 0.1 s, which gains nothing for one task or for brief ones.
+        """
+        light = copy.copy(self)
+        light._sets_up_pipelines = not self.is_local
+        return light
 
     def check_reach(self, files: Iterable[File]) -> None:
         """Refuse inputs that the workers could not open."""
@@ -86,6 +107,10 @@ class Runner:
         """`function(task, job)` for every task, in parallel; the results in the tasks' order."""
         if not tasks:
             return []
+        if not self._sets_up_pipelines:
+            driver = Driver(Progress(label, total, unit, self.running.quiet))
+            _wait(lambda: self._map_on_threads(function, tasks, driver), self.job, driver)
+            return driver.results
         work = Work(_numbered, self.job, self.store(function) if self.cluster else function)
         results = dict(self.run(lambda all: all | work, list(enumerate(tasks)), label, total, unit))
         return [results[number] for number in range(len(tasks))]
@@ -133,8 +158,14 @@ class Runner:
         keys = [(thread, None) for thread in range(self.workers)]
         threads = pipeline | beam.Impulse() | beam.FlatMap(lambda _: keys) | beam.GroupByKey()
         _ = graph(threads | beam.FlatMap(_take_tasks, self.job)) | beam.Map(_hand_in, self.job)
-        _wait(pipeline, self.job, driver)
+        _wait(lambda: pipeline.run().wait_until_finish(), self.job, driver)
         return driver.results
+
+    def _map_on_threads(
+        self, function: Callable[[Any, Job], Any], tasks: Sequence[Any], driver: Driver
+    ) -> None:
+        with ThreadPoolExecutor(self.workers) as threads:
+            driver.results += threads.map(lambda task: work_on(task, function, self.job), tasks)
 
 
 def _numbered(task: tuple[int, Any], job: Job, function: Any) -> tuple[int, Any]:
@@ -155,13 +186,13 @@ def _hand_in(result: Any, job: Job) -> None:
     DRIVERS[job.id].results.append(result)
 
 
-def _wait(pipeline: beam.Pipeline, job: Job, driver: Driver) -> None:
+def _wait(work: Callable[[], object], job: Job, driver: Driver) -> None:
     """Run on another thread, so that Ctrl-C lands here and not inside Beam, which garbles it."""
     finished = threading.Event()
 
     def run() -> None:
         try:
-            pipeline.run().wait_until_finish()
+            work()
         except BaseException as error:
             driver.failure = driver.failure or error
         finally:

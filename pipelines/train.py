@@ -98,7 +98,8 @@ def _train(
     known = settings.extend.vocab_size if settings.extend else 256 + settings.reserved
     to_learn = sum(size - known for size in settings.vocab_size)
     # Unlike a task, a function is pickled in a way that a user's lambda survives.
-    [tokenizers] = runner.map(partial(_learn, settings), [totals], "Training", to_learn, " tokens")
+    learn = partial(_learn, settings)
+    [tokenizers] = runner.for_light_work().map(learn, [totals], "Training", to_learn, " tokens")
     return Trained(tokenizers, totals)
 
 

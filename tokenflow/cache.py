@@ -1,68 +1,89 @@
-"""Encoding each distinct chunk once. Over 99% of the chunks in real text are repeats."""
+"""Encoding by looking up: first in the hot table, and then among all the chunks seen."""
 
 import numpy as np
 
 from tokenflow.encoders import Encoder
-from tokenflow.kernels.rows import gather
+from tokenflow.kernels import hot
+from tokenflow.kernels.recall import SLACK, admit, fill, recall
+from tokenflow.kernels.unicode import CLASSES
+from tokenflow.kernels.window import REACH
+from tokenflow.memo import Memo
 from tokenflow.ragged import Array, Ragged, read_only, with_room
-from tokenflow.table import BLOCK, ChunkTable
+from tokenflow.settings.splitting import Splitting
+from tokenflow.transcoding import in_charset
 from tokenflow.vocabulary import Vocabulary
 
-# Beyond either, the cache starts afresh; so it never takes much more than 150 MB.
-_MOST_CHUNKS = (3 << 19) - 2 * BLOCK
-_MOST_IDS = 1 << 23
+_HITS, _MISSES = 1 << 20, 1 << 16  # in one step
+_SHORT = 1 << 14  # bytes, which are sure to take one step
+# The hot table grows with the number of chunks seen, so that light use takes little memory.
+_FEWEST_SLOTS, _MOST_SLOTS = 1 << 14, 1 << 20
 
 
 class ChunkCache:
-    """An encoder, with a memory. Each thread needs its own."""
+    """An encoder that is asked about each distinct chunk only once. Each thread needs its own."""
 
-    def __init__(self, encoder: Encoder, vocabulary: Vocabulary) -> None:
-        self._encoder = encoder
-        # Tokens for whole chunks are simply known from the start.
-        whole = {vocabulary.tokens[id]: id for id in vocabulary.whole + vocabulary.stop_list}
-        self._whole_chunks = Ragged.from_bytes(whole)
-        self._whole_ids = np.array(list(whole.values()), np.uint32)
-        self._numbers = self._rows = self._offsets = np.empty(0, np.int64)
-        self._reset()
+    def __init__(self, encoder: Encoder, vocabulary: Vocabulary, splitting: Splitting) -> None:
+        self._memo, self._splitting = Memo(encoder, vocabulary), splitting
+        self._slots, self._slot_count = hot.new_slots(_FEWEST_SLOTS), _FEWEST_SLOTS
+        self._hits = np.empty(_HITS, self._memo.ids.dtype)
+        self._missed = np.empty(hot.SLOT * _MISSES, np.uint8)
+        self._missed_ends, self._gaps, self._rows = np.zeros((3, _MISSES), np.int64)
+        self._short = _ShortText(self._hits.dtype)
 
-    def encode(self, chunks: Ragged, ids: Array, start: int) -> tuple[Array, Array]:
-        """Write a block of chunks' ids from `ids[start]` on, in a larger array if need be.
+    def encode(self, texts: Ragged, style: int) -> Ragged:
+        """Split each text in the scanner's `style`, and encode it into the narrowest ids."""
+        row, at, size = 0, texts.offsets.item(0), 0
+        ids = np.empty(len(texts.flat) * 3 // 4 + 64, self._hits.dtype)
+        ends, marks = np.zeros(len(texts) + 1, np.int64), np.empty((len(texts) + 1, 2), np.int64)
+        while row < len(texts):
+            first, start = row + 1, at
+            row, at, misses = self._recall(texts.values, texts.offsets, row, at, style, marks)
+            if row < first and at == start:  # a chunk is too long to be set aside
+                self._missed = np.empty(2 * len(self._missed), np.uint8)
+                continue
+            ids, size = self._fill(misses, marks[first : row + 1], ids, size, ends[first : row + 1])
+        return Ragged(ids[:size], ends)
 
-        Returns that array, and the chunks' offsets in it, which last until the next call.
-        """
-        count = len(chunks.offsets) - 1
-        if count >= len(self._offsets):
-            self._numbers, self._offsets = np.empty(count, np.int64), np.empty(count + 1, np.int64)
-            self._rows = read_only(self._numbers)
-        if self._is_full:
-            self._reset()
-        try:
-            self._table.number_block(chunks.values, chunks.offsets, self._numbers[:count])
-            if len(self._table) > self._size:
-                self._remember(self._encoder(self._table.chunks_from(self._size)))
-        except BaseException:
-            self._reset()  # or it would hold chunks without their ids
-            raise
-        self._offsets[0] = start
-        while True:
-            gather(*self._known, self._rows[:count], ids, self._offsets)
-            if self._offsets.item(count) <= len(ids):
-                return ids, self._offsets[: count + 1]
-            ids = with_room(ids, self._offsets[count], start)
+    def encode_short(self, text: bytes, style: int) -> list[int] | None:
+        """The same for one text, unless it is long."""
+        if len(text) > _SHORT:
+            return None
+        own = self._short
+        own.text[: len(text)], own.span[1] = text, len(text)
+        _, _, misses = self._recall(*own.readable, 0, 0, style, own.marks)
+        if not misses:
+            return self._hits[: self._gaps.item(0)].tolist()
+        ids, size = self._fill(misses, own.marks, own.ids, 0, own.no_ends)
+        return ids[:size].tolist()
 
-    def _reset(self) -> None:
-        self._table, self._size = ChunkTable(), 0
-        self._table.number(self._whole_chunks)
-        self._ids, self._ends = np.zeros(0, np.uint32), np.zeros(1, np.int64)
-        self._remember(Ragged(self._whole_ids, np.arange(len(self._whole_ids) + 1)))
+    def _recall(
+        self, text: Array, offsets: Array, row: int, at: int, style: int, marks: Array
+    ) -> tuple[int, int, int]:
+        outputs = self._hits, self._missed, self._missed_ends, self._gaps, marks
+        return recall(text, offsets, row, at, style, CLASSES, self._slots, *outputs)
 
-    def _remember(self, new: Ragged) -> None:
-        ids, used, size = new.flat, self._ends.item(self._size), self._size + len(new)
-        if used + len(ids) >= len(self._ids) or size >= len(self._ends):
-            self._ids = with_room(self._ids, used + len(ids) + 1, used)
-            self._ends = with_room(self._ends, size + 1, self._size + 1)
-            self._known = read_only(self._ids), read_only(self._ends)
-        self._ids[used : used + len(ids)] = ids
-        self._ends[self._size : size + 1] = new.offsets + (used - new.offsets.item(0))
-        self._size = size
-        self._is_full = size > max(_MOST_CHUNKS, 2 * len(self._whole_ids)) or used > _MOST_IDS
+    def _fill(
+        self, misses: int, marks: Array, ids: Array, start: int, ends: Array
+    ) -> tuple[Array, int]:
+        """Finish a step, from `ids[start]` on. Returns the ids, in a larger array if need be."""
+        memo, rows, size = self._memo, self._rows[:misses], start + self._gaps.item(misses)
+        if misses:
+            chunks = Ragged(self._missed, self._missed_ends[: misses + 1])
+            memo.find(in_charset(chunks, self._splitting), rows)
+            if self._slot_count < min(4 * len(memo), _MOST_SLOTS):
+                self._slot_count *= 8
+                self._slots = hot.new_slots(self._slot_count)
+            size += admit(chunks.values, chunks.offsets, rows, memo.ids, memo.ends, self._slots)
+        ids = with_room(ids, size + SLACK, start)
+        fill(self._hits, self._gaps, marks, rows, memo.ids, memo.ends, ids, start, ends)
+        return ids, size
+
+
+class _ShortText:
+    """Arrays at hand, since making them would take longer than the work."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.text, self.span = bytearray(_SHORT + REACH), np.zeros(2, np.int64)
+        self.readable = read_only(np.frombuffer(self.text, np.uint8)), read_only(self.span)
+        self.marks, self.no_ends = np.empty((2, 2), np.int64), np.empty(0, np.int64)
+        self.ids = np.empty(_SHORT + SLACK, dtype)

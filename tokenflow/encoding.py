@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
 
@@ -11,17 +12,15 @@ from tokenflow.added import AddedTokens
 from tokenflow.cache import ChunkCache
 from tokenflow.kernels.match import STYLES
 from tokenflow.kernels.rows import count_marked
-from tokenflow.kernels.scan import WINDOW, scan
-from tokenflow.kernels.unicode import CLASSES
 from tokenflow.normalizing import normalize
-from tokenflow.ragged import Ragged, read_only
+from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
-from tokenflow.split import split
+from tokenflow.split import precut, split, style_of
 from tokenflow.transcoding import fold_case, in_charset
 from tokenflow.vocabulary import Vocabulary
 
 LOST_BYTES = "bytes that the tokenizer has no token for"
-_SHORT = 1 << 14
+_BATCH = 1 << 23  # bytes that are precut at once
 
 
 class TextEncoder:
@@ -32,12 +31,13 @@ class TextEncoder:
         self._encoder = encoders.build(encoder, vocabulary)
         self._missing = vocabulary.byte_ids < 0
         self._lossy = bool(self._missing.any())
-        self._threads = _ForEachThread(self._encoder, vocabulary)
+        self._threads = _ForEachThread(partial(ChunkCache, self._encoder, vocabulary, splitting))
         # Whole documents seldom repeat, so they skip the cache, unless its whole tokens matter.
         self._repeats = splitting.pattern != "none" or bool(vocabulary.whole + vocabulary.stop_list)
         steps = splitting.to_saved().keys() - {"pattern"}
         plain = all(token.special for token in vocabulary.added) and not self._lossy
-        self._style = STYLES.get(splitting.pattern) if plain and not steps else None
+        self._style = style_of(splitting)
+        self._only_splits = plain and not steps and splitting.pattern in STYLES
         self._unsplit = plain and not self._repeats and steps <= {"capcode"}
         early = [token for token in vocabulary.added if not token.normalized]
         late = [token for token in vocabulary.added if token.normalized]
@@ -57,42 +57,23 @@ class TextEncoder:
         return self._early.encode(texts, allowed, encode_raw)
 
     def encode_short(self, text: bytes) -> list[int] | None:
-        """The ids of one short text that needs no step but splitting; None for any other.
-
-        Making arrays would take longer than the work, so each thread has a set at hand.
-        """
+        """The ids of one short text that needs no step but splitting; None for any other."""
         if self._unsplit:
             whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
             return self._encoder(fold_case(whole, self._splitting)).flat.tolist()
-        if self._style is None or len(text) > _SHORT:
-            return None
-        own = self._threads
-        own.span[1] = len(text)
-        own.text[: len(text)] = text
-        count, _ = scan(*own.readable, 0, self._style, CLASSES, own.bounds)
-        ids, ends = own.cache.encode(Ragged(own.readable[0], own.found[: count + 1]), own.ids, 0)
-        return ids[: ends.item(count)].tolist()
+        return self._threads.cache.encode_short(text, self._style) if self._only_splits else None
 
     def _encode_plain(self, texts: Ragged) -> Ragged:
         if not self._repeats:
             [chunks] = split(texts, self._splitting)
             return self._encoder(in_charset(chunks, self._splitting)).grouped(chunks, texts)
-        ids = np.empty(len(texts.flat) * 3 // 4 + 64, np.uint32)
-        offsets = np.zeros(len(texts) + 1, np.int64)
-        size = done = 0
-        for chunks in split(texts, self._splitting):
-            ids, ends = self._threads.cache.encode(in_charset(chunks, self._splitting), ids, size)
-            reached = texts.offsets.searchsorted(chunks.offsets[-1], "right")
-            offsets[done:reached] = ends[chunks.offsets.searchsorted(texts.offsets[done:reached])]
-            size, done = ends[-1], reached
-        return Ragged(ids[:size], offsets)
+        blocks = []
+        for batch in texts.batches(_BATCH) if len(texts) else [texts]:
+            pieces = precut(batch, self._splitting)
+            blocks.append(self._threads.cache.encode(pieces, self._style).grouped(pieces, batch))
+        return Ragged.concatenate(blocks)
 
 
 class _ForEachThread(threading.local):
-    def __init__(self, encoder: encoders.Encoder, vocabulary: Vocabulary) -> None:
-        self.cache = ChunkCache(encoder, vocabulary)
-        self.text, self.span = bytearray(_SHORT + WINDOW), np.zeros(2, np.int64)
-        self.bounds = np.zeros(_SHORT + 2 * WINDOW, np.int64)
-        self.ids = np.empty(_SHORT, np.uint32)
-        self.readable = read_only(np.frombuffer(self.text, np.uint8)), read_only(self.span)
-        self.found = read_only(self.bounds)
+    def __init__(self, new_cache: Callable[[], ChunkCache]) -> None:
+        self.cache = new_cache()

@@ -6,21 +6,17 @@ from tokenflow.kernels import table
 from tokenflow.ragged import Array, Ragged, read_only, with_room
 
 BLOCK = 1 << 15  # chunks handled at once: their bounds and numbers stay in the CPU's cache
-_FULLEST = 3 / 4  # of the slots
+_FULLEST = 1 / 2  # of the slots
 
 
 class ChunkTable:
-    """Numbers chunks from zero, in the order first seen.
-
-    Common chunks come early, so whatever is kept by number has its hot part close together.
-    """
+    """Numbers chunks from zero, in the order first seen."""
 
     def __init__(self) -> None:
         self._size = self._room = 0
-        self._slots = _empty_slots(1)
+        self._slots = np.zeros(1, np.int64)
         self._text = np.zeros(0, np.uint8)
         self._offsets = np.zeros(1, np.int64)
-        self._keys = np.empty(4 * table.GROUP, np.uint64)
 
     def __len__(self) -> int:
         return self._size
@@ -46,11 +42,11 @@ class ChunkTable:
 
     def number_block(self, text: Array, bounds: Array, numbers: Array) -> None:
         size, used = self._size + len(bounds), self._offsets.item(self._size)
-        needed = used + bounds.item(-1) - bounds.item(0)
+        needed = used + bounds.item(-1) - bounds.item(0) + table.PADDING
         if needed > len(self._text) or size > len(self._offsets) or size > self._room:
             self._grow(size, needed, used)
         self._size = table.number_chunks(
-            text, bounds, numbers, self._slots, self._text, self._offsets, self._size, self._keys
+            text, bounds, numbers, self._slots, self._text, self._offsets, self._size
         )
 
     def _grow(self, size: int, text: int, used: int) -> None:
@@ -58,18 +54,10 @@ class ChunkTable:
         self._offsets = with_room(self._offsets, size, self._size + 1)
         if size > self._room:
             count = 1 << int(size / _FULLEST).bit_length()
-            self._slots, self._room = _empty_slots(count), int(count * _FULLEST)
-            # In their first order, so that the commonest chunks get the slots that they hash to.
+            self._slots, self._room = np.zeros(count, np.int64), int(count * _FULLEST)
             known, numbers = self.chunks, np.empty(self._size, np.int64)
             table.number_chunks(
-                known.values,
-                known.offsets,
-                numbers,
-                self._slots,
-                self._text,
-                self._offsets,
-                0,
-                self._keys,
+                known.values, known.offsets, numbers, self._slots, self._text, self._offsets, 0
             )
 
 
@@ -78,9 +66,3 @@ def hashes(chunks: Ragged) -> Array:
     result = np.empty(len(chunks), np.uint64)
     table.hash_chunks(chunks.values, chunks.offsets, result)
     return result
-
-
-def _empty_slots(count: int) -> Array:
-    words = np.zeros(4 * count + 8, np.uint64)
-    skip = -words.ctypes.data % 64 // 8  # so that no slot straddles two cache lines
-    return words[skip : skip + 4 * count]

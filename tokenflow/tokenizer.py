@@ -197,6 +197,7 @@ class Tokenizer:
             texts = Ragged.from_bytes(map(as_utf8, texts))
         losses: Counter[str] = Counter() if noted is None else noted
         ids = self._encode(texts, self._allowed(allowed_special, texts), losses)
+        ids = Ragged(ids.values.astype(np.uint32, copy=False), ids.offsets)
         if noted is None:
             for what, count in losses.items():
                 log.warning("The text held %s: %d.", what, count)
@@ -336,6 +337,11 @@ class StreamDecoder:
     def finish(self) -> str:
         """What was held back."""
         return self._characters.decode(self._restorer.feed(np.empty(0, int), final=True), True)
+
+
+def encode_narrow(tokenizer: Tokenizer, texts: Ragged, noted: Counter[str]) -> Ragged:
+    """Like `encode_batch`, but ids that were kept in 16 bits are not widened."""
+    return tokenizer._encode(texts, (), noted)
 
 
 def as_utf8(text: str | bytes) -> bytes:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from tokenflow import storage
+from tokenflow.counting import weighted_chunks
 from tokenflow.counts import ChunkCounts, Tally
 from tokenflow.counts_file import RowGroup
 from tokenflow.errors import DataError
@@ -20,7 +21,6 @@ from tokenflow.settings import Reading, Splitting
 from tokenflow.sources.part import Ledger, Task
 from tokenflow.spectrum import Spectrum
 from tokenflow.spill import Table, into_buckets, spill
-from tokenflow.split import chunks_to_count
 from tokenflow.table import BLOCK, hashes
 from tokenflow.transforms.job import Job, Work
 from tokenflow.transforms.read import read_part
@@ -138,19 +138,18 @@ def _count(share: Share, job: Job, splitting: Splitting, buckets: int) -> Counte
     if storage.exists(marker):
         job.advance(share.size)
         return _COUNTED.validate_python(json.loads(storage.read(marker)))
-    blocks = (
-        (chunks, None)
+    batches = (
+        documents.texts
         for part in source.task
         for documents in read_part(part, source.reading, ledger, job, passages=True)
-        for chunks in chunks_to_count(documents.texts, splitting)
     )
-    counted = ledger, _spill(blocks, share.weight, buckets, job)
+    counted = ledger, _spill(weighted_chunks(batches, splitting), share.weight, buckets, job)
     storage.write(marker, json.dumps(_COUNTED.dump_python(counted)).encode())
     return counted
 
 
 def _spill(
-    blocks: Iterable[tuple[Ragged, Array | None]], weight: int, buckets: int, job: Job
+    blocks: Iterable[tuple[Ragged, Array]], weight: int, buckets: int, job: Job
 ) -> list[tuple[int, Table]]:
     tables: list[tuple[int, Table]] = []
     for counts in _tallies(blocks, _TABLE_SHARE * job.memory):
@@ -162,7 +161,7 @@ def _spill(
     return [(bucket, table) for bucket, table in tables if table.rows]
 
 
-def _tallies(blocks: Iterable[tuple[Ragged, Array | None]], memory: float) -> Iterator[ChunkCounts]:
+def _tallies(blocks: Iterable[tuple[Ragged, Array]], memory: float) -> Iterator[ChunkCounts]:
     tally = Tally()
     for chunks, counts in blocks:
         tally.add(chunks, counts)

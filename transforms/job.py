@@ -135,9 +135,9 @@ class Work(beam.PTransform):
         self.function, self.job, self.arguments = function, job, side_inputs
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        return elements | beam.Map(_work, self.function, self.job, *self.arguments)
+        return elements | beam.Map(work_on, self.function, self.job, *self.arguments)
 
 
-def _work(element: Any, function: Callable[..., Any], job: Job, *side_inputs: Any) -> Any:
+def work_on(element: Any, function: Callable[..., Any], job: Job, *side_inputs: Any) -> Any:
     with job.reporting():
         return function(element, job, *side_inputs)

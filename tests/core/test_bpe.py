@@ -9,7 +9,7 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 import tokenflow
 from tests import corpora
 from tests.reference import bpe
-from tokenflow import ChunkCounts, cache, patterns
+from tokenflow import ChunkCounts, memo, patterns
 from tokenflow.alphabet import spell
 from tokenflow.settings import TrainSettings
 from tokenflow.training import train_tokenizers
@@ -91,7 +91,7 @@ def test_encoding_equals_the_reference_and_round_trips(tok, documents):
 
 
 def test_a_cache_that_keeps_filling_changes_nothing(tok, monkeypatch):
-    monkeypatch.setattr(cache, "_MOST_CHUNKS", 10)
+    monkeypatch.setattr(memo, "_MOST_BYTES", 10)
     merges = tok.merges
     for text in corpora.documents(3, count=40):
         assert tok.encode(text) == bpe.encode(text.encode(), patterns.NAMED["gpt4"], merges)

@@ -19,10 +19,11 @@ def train(
     counts: ChunkCounts, size: int, settings: TrainSettings, advance: Callable[[int], None]
 ) -> Vocabulary:
     # While merging, bytes are numbered in the order that breaks ties.
-    numbers = np.argsort(BYTES_BY_CHARACTER).astype(np.int32)
-    words = Ragged.from_lengths(numbers[counts.chunks.flat], counts.chunks.lengths)
+    numbers = np.argsort(BYTES_BY_CHARACTER).astype(np.uint8).tobytes()
+    text = np.frombuffer(counts.chunks.flat.tobytes().translate(numbers), np.uint8)
+    words = Ragged.from_lengths(text, counts.chunks.lengths)
     merging = Merging(words, counts.counts, np.ones(256), settings.max_token_length)
-    del words
+    del text, words
     merges = merge_up_to(size, merging, settings, advance)
     ids = np.concatenate([BYTES_BY_CHARACTER, np.arange(256, merging.tokens)])
     return with_merges(Vocabulary(BYTES), ids[merges])

@@ -20,13 +20,13 @@ class Merging:
         self._lengths = lengths.astype(np.int64)
         self._longest = longest or 2**62
         self._newest = np.zeros((0, 2), np.int32)
-        self._cells = np.empty(size, pairs.CELL)
+        self._cells = pairs.new_cells(size, weights.max(initial=0))
         # Each merged occurrence removes a cell and lists two places. Untouched memory is free.
         self._places = np.empty(3 * size, np.int32)
         most = min(size, self.tokens**2)
         self._pairs = np.zeros(most, pairs.PAIR)
         self._known, self._used = pairs.link_words(
-            read_only(words.flat, np.int32),
+            words.flat,
             words.offsets - words.offsets[0],
             read_only(weights, np.int64),
             new_pair_map(most),

@@ -2,15 +2,15 @@
 
 import argparse
 import errno
-import gc
 import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from tokenflow.cli import startup
 from tokenflow.console import log, printable, results
 from tokenflow.errors import TokenflowError, UsageError, suggest
 
@@ -28,37 +28,25 @@ COMMANDS = {
     "compare": "measure tokenizers on a corpus",
     "playground": "serve a page that cuts text as you type",
 }
+_ON_BEAM = {"run", "count", "train", "encode", "verify", "compare"}
 
 
 def program() -> NoReturn:
-    """`main` as a whole process, which can do without most garbage collection.
-
-    Importing Beam and Numba makes half a million objects that live to the end. Looking through
-    them as they come, and taking them apart at exit, would cost most of a second.
-    """
-    gc.set_threshold(1_000_000)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its idle threads spin, on our cores
-    sys.meta_path.insert(0, _NoPandasForBeam())
-    status = main()
-    gc.freeze()
+    """`main` as a whole process, which is free to change how Python imports and collects."""
+    startup.begin()
+    status = main(before_beam=startup.import_beam)
+    startup.end()
     sys.exit(status)
 
 
-class _NoPandasForBeam:
-    """Beam imports pandas if it can, for type hints that no command uses. That takes 0.3 s."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        beam = sys.modules.get("apache_beam")
-        if name == "pandas" and beam and not hasattr(beam, "Pipeline"):  # it is being imported
-            raise ModuleNotFoundError(name)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = lambda: None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may not be UTF-8
     try:
         args = _parse(sys.argv[1:] if argv is None else list(argv))
         _show_messages(quiet=getattr(args, "quiet", False))
+        if args.command in _ON_BEAM:
+            before_beam()
         args.run(args)
         sys.stdout.flush()
     except TokenflowError as error:
@@ -94,7 +82,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         if argv[:1] == [name]:
             module = import_module(f"tokenflow.cli.{name}")
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            command.set_defaults(command=name, run=module.run)
             return _parse_command(command, argv[1:])
     return parser.parse_args(argv)
 

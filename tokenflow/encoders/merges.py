@@ -4,38 +4,46 @@ import numpy as np
 
 from tokenflow.encoders import Encoder, Sampler
 from tokenflow.kernels import bpe
-from tokenflow.kernels.pairmap import new_pair_map
+from tokenflow.kernels.merge_index import index_merges
 from tokenflow.ragged import Array, Ragged
 from tokenflow.vocabulary import Vocabulary
+
+_NO_TREE = np.empty(0, np.int64)
 
 
 def build(vocabulary: Vocabulary) -> Encoder:
     return replaying(vocabulary.merges, vocabulary.byte_ids)
 
 
-def build_sampler(vocabulary: Vocabulary, dropout: float) -> Sampler:
-    """BPE dropout (Provilkov et al.): at each step, each merge is passed over with this chance."""
-    return _dropping(vocabulary.merges, vocabulary.byte_ids, float(dropout))
-
-
 def replaying(merges: Array, byte_ids: Array) -> Encoder:
-    encode, no_seeds = _dropping(merges, byte_ids, 0.0), np.empty(0, np.uint64)
-    return lambda chunks: encode(chunks, no_seeds)
+    rules = _rules(merges, byte_ids)
 
-
-def _dropping(merges: Array, byte_ids: Array, dropout: float) -> Sampler:
-    table = new_pair_map(len(merges))
-    bpe.index_merges(merges, table)
-
-    def encode(chunks: Ragged, seeds: Array) -> Ragged:
-        ids = np.empty(len(chunks.flat), np.uint32)
-        ends = np.zeros(len(chunks) + 1, np.int64)
-        room = 2 * chunks.lengths.max(initial=0)
-        links, tree = np.empty(room, np.int32), np.empty(room, np.int64)
-        chance = dropout, seeds, np.empty(room if dropout else 0, np.int64)
-        bpe.encode(
-            chunks.values, chunks.offsets, byte_ids, merges, table, ids, ends, links, tree, chance
-        )
+    def encode(chunks: Ragged) -> Ragged:
+        ids, ends = _room_for(chunks)
+        arguments = chunks.values, chunks.offsets, *rules, ids, ends
+        if needed := bpe.encode(*arguments, _NO_TREE):
+            bpe.encode(*arguments, np.empty(needed, np.int64))
         return Ragged(ids, ends)
 
     return encode
+
+
+def build_sampler(vocabulary: Vocabulary, dropout: float) -> Sampler:
+    """BPE dropout (Provilkov et al.): at each step, each merge is passed over with this chance."""
+    rules = _rules(vocabulary.merges, vocabulary.byte_ids)
+
+    def sample(chunks: Ragged, seeds: Array) -> Ragged:
+        ids, ends = _room_for(chunks)
+        tree = np.empty(5 * chunks.lengths.max(initial=0), np.int64)
+        bpe.sample(chunks.values, chunks.offsets, *rules, ids, ends, tree, float(dropout), seeds)
+        return Ragged(ids, ends)
+
+    return sample
+
+
+def _rules(merges: Array, byte_ids: Array) -> tuple[Array, Array, Array]:
+    return byte_ids, merges[:, 2].astype(np.uint32), index_merges(merges)
+
+
+def _room_for(chunks: Ragged) -> tuple[Array, Array]:
+    return np.empty(len(chunks.flat), np.uint32), np.empty(len(chunks.offsets), np.int64)

@@ -3,20 +3,15 @@
 import numpy as np
 
 from tokenflow.kernels.chance import uniform
+from tokenflow.kernels.intrinsics import least_of_32, scratch
 from tokenflow.kernels.jit import Array, Word, kernel
-from tokenflow.kernels.pairmap import ABSENT, pair_key, slot_of
+from tokenflow.kernels.merge_index import rank_of
 
 _NEVER = 1 << 62
-_SHORT = 32  # up to here, looking at every pair beats keeping a tree
-
-
-@kernel
-def index_merges(merges: Array, table: Array) -> None:
-    """Enter each pair's rank and merged id, in one number that sorts by rank."""
-    for rank in range(len(merges)):
-        key = pair_key(merges[rank, 0], merges[rank, 1])
-        slot = slot_of(table, key)
-        table[slot, 0], table[slot, 1] = key, rank << 32 | merges[rank, 2]
+_SHORT = 254  # up to here, looking at every pair beats keeping a tree
+_LANES = 2048  # for all the chunks that are merged side by side
+_NO_RANK = (1 << 24) - 1  # a lane holds a rank above its own place, in 32 bits
+_EDGE = 0xFFFFFFFF  # stands before and after each chunk, and merges with nothing
 
 
 @kernel
@@ -24,71 +19,128 @@ def encode(
     text: Array,
     bounds: Array,
     byte_ids: Array,
-    merges: Array,
-    table: Array,
+    merged: Array,
+    index: Array,
     ids: Array,
     ends: Array,
-    links: Array,
     tree: Array,
-    chance: tuple[float, Array, Array],
-) -> None:
+) -> int:
     """Write each chunk's ids, and where they end. Bytes whose id is negative are dropped.
 
-    `links` and `tree` are scratch space, two items for each byte of the longest chunk. `chance`
-    is the dropout; unless that is zero, a seed for each chunk and as much scratch space again.
+    `merged` has the id that each merge makes. Long chunks need scratch space in `tree`: if that is
+    too small, this does nothing but return the size that it needs.
     """
-    dropout, seeds, skipped = chance
-    for chunk in range(len(bounds) - 1):
-        tokens = ids[ends[chunk] :]
-        size = 0
-        for byte in text[bounds[chunk] : bounds[chunk + 1]]:
-            tokens[size] = byte_ids[byte]
-            size += byte_ids[byte] >= 0
-        if 1 < size <= _SHORT and not dropout:
-            size = _merge_short(tokens, size, table, tree)
-        elif size > 1:
-            seed = seeds[chunk] if dropout else np.uint64(0)
-            size = _merge(tokens, size, merges, table, links, tree, (dropout, seed, skipped))
-        ends[chunk + 1] = ends[chunk] + size
+    short = _SHORT if len(merged) <= _NO_RANK else 0
+    count, longest = len(bounds) - 1, 0
+    for chunk in range(count):
+        longest = max(longest, bounds[chunk + 1] - bounds[chunk])
+    if longest > short and len(tree) < 3 * longest:
+        return 3 * longest
+    chunk = ends[0] = 0
+    while chunk < count:
+        if bounds[chunk + 1] - bounds[chunk] <= short:
+            chunk += _merge_many(text, bounds[chunk:], byte_ids, merged, index, ids, ends[chunk:])
+            continue
+        size = _spell(text[bounds[chunk] : bounds[chunk + 1]], byte_ids, ids[ends[chunk] :])
+        tokens = ids[ends[chunk] : ends[chunk] + size]
+        ends[chunk + 1] = ends[chunk] + _merge(tokens, merged, index, tree, 0.0, np.uint64(0))
+        chunk += 1
+    return 0
 
 
 @kernel
-def _merge_short(tokens: Array, size: int, table: Array, found: Array) -> int:
-    """Merge in place, closing each gap. Returns the number of tokens left."""
-    for at in range(size - 1):
-        found[at] = _merge_of(tokens[at], tokens[at + 1], table)
-    while size > 1:
-        best = _NEVER
-        for at in range(size - 1):
-            best = min(best, found[at] >> 32 << 32 | at)
-        if best == _NEVER:
-            break
-        at, size = best & _SHORT - 1, size - 1
-        tokens[at] = found[at] & 0xFFFFFFFF
-        for later in range(at + 1, size):
-            tokens[later], found[later] = tokens[later + 1], found[later + 1]
-        if at:
-            found[at - 1] = _merge_of(tokens[at - 1], tokens[at], table)
-        if at + 1 < size:
-            found[at] = _merge_of(tokens[at], tokens[at + 1], table)
+def sample(
+    text: Array,
+    bounds: Array,
+    byte_ids: Array,
+    merged: Array,
+    index: Array,
+    ids: Array,
+    ends: Array,
+    tree: Array,
+    dropout: float,
+    seeds: Array,
+) -> None:
+    """Like `encode`, with dropout. `tree` has five items for each byte of the longest chunk."""
+    ends[0] = 0
+    for chunk in range(len(seeds)):
+        size = _spell(text[bounds[chunk] : bounds[chunk + 1]], byte_ids, ids[ends[chunk] :])
+        tokens = ids[ends[chunk] : ends[chunk] + size]
+        ends[chunk + 1] = ends[chunk] + _merge(tokens, merged, index, tree, dropout, seeds[chunk])
+
+
+@kernel
+def _spell(text: Array, byte_ids: Array, tokens: Array) -> int:
+    size = 0
+    for byte in text:
+        tokens[np.uint64(size)] = byte_ids[byte]
+        size += byte_ids[byte] >= 0
     return size
 
 
 @kernel
-def _merge_of(left: int, right: int, table: Array) -> int:
-    merge = table[slot_of(table, pair_key(left, right)), 1]
-    return _NEVER if merge == ABSENT else merge
+def _merge_many(
+    text: Array,
+    bounds: Array,
+    byte_ids: Array,
+    merged: Array,
+    index: Array,
+    ids: Array,
+    ends: Array,
+) -> int:
+    """Encode the first few chunks, as long as they are short. Returns how many.
+
+    Each merge in a chunk waits for the lookups of the last. So the chunks take turns, a merge
+    each, and the CPU works on several at once.
+    """
+    tokens, ranks = scratch(_LANES, np.uint32), scratch(_LANES, np.uint32)
+    before, after = scratch(_LANES, np.uint16), scratch(_LANES, np.uint16)
+    edges, busy = scratch(_LANES, np.uint16), scratch(_LANES, np.uint16)
+    count = edges[0] = 0
+    while count + 1 < len(bounds) and edges[count] + _SHORT + 2 <= _LANES:
+        chunk, first = text[bounds[count] : bounds[count + 1]], np.int64(edges[count])
+        if len(chunk) > _SHORT:
+            break
+        last = first + 1 + _spell(chunk, byte_ids, tokens[first + 1 :])
+        tokens[first] = tokens[last] = _EDGE
+        edges[count + 1], busy[count] = (last | 31) + 1, count
+        ranks[first : edges[count + 1]] = _NO_RANK << 8
+        for at in range(np.uint64(first), np.uint64(last)):
+            after[at], before[at + np.uint64(1)] = at + np.uint64(1), at
+            rank = rank_of(index, tokens[at], tokens[at + np.uint64(1)], _NO_RANK)
+            ranks[at] = rank << 8 | np.int64(at) - first
+        count += 1
+
+    unfinished = count
+    while unfinished:
+        turns, unfinished = busy[:unfinished], 0
+        for turn in turns:
+            first = np.int64(edges[turn])
+            best = least_of_32(ranks, first)
+            for lane in range(first + 32, edges[turn + np.uint64(1)], 32):
+                best = min(best, least_of_32(ranks, lane))
+            if best >> 8 == _NO_RANK:
+                continue
+            busy[np.uint64(unfinished)], unfinished = turn, unfinished + 1
+            place, token = np.uint16(first + (best & 255)), merged[np.uint64(best >> 8)]
+            left, absorbed = before[place], after[place]
+            right = after[absorbed]
+            tokens[place], after[place], before[right] = token, right, place
+            ranks[absorbed] = _NO_RANK << 8
+            ranks[left] = rank_of(index, tokens[left], token, _NO_RANK) << 8 | left - first
+            ranks[place] = rank_of(index, token, tokens[right], _NO_RANK) << 8 | place - first
+
+    for turn in range(count):
+        to, place = ends[turn], after[edges[turn]]
+        while tokens[place] != _EDGE:
+            ids[np.uint64(to)], to, place = tokens[place], to + 1, after[place]
+        ends[turn + 1] = to
+    return count
 
 
 @kernel
 def _merge(
-    tokens: Array,
-    size: int,
-    merges: Array,
-    table: Array,
-    links: Array,
-    tree: Array,
-    chance: tuple[float, Word, Array],
+    tokens: Array, merged: Array, index: Array, tree: Array, dropout: float, seed: Word
 ) -> int:
     """Merge in place, in time n log n. Returns the number of tokens left.
 
@@ -96,12 +148,15 @@ def _merge(
     the least of its two children: so the root is the next merge. A merge that is dropped sits
     out until another has been made.
     """
-    dropout, seed, skipped = chance
+    size = len(tokens)
+    if size < 2:
+        return size
     turn = waiting = 0
+    links, skipped = tree[2 * size : 3 * size].view(np.int32), tree[3 * size :]
     before, after = links[:size], links[size:]
     for at in range(size):
         before[at], after[at] = at - 1, at + 1
-        tree[size + at] = _priority(tokens, at, at + 1, size, table)
+        tree[size + at] = _priority(tokens, at, at + 1, index)
     for node in range(size - 1, 0, -1):
         tree[node] = min(tree[2 * node], tree[2 * node + 1])
     while tree[1] != _NEVER:
@@ -111,7 +166,7 @@ def _merge(
             skipped[waiting], waiting = tree[1], waiting + 1
             _update(tree, size + at, _NEVER)
             continue
-        tokens[at] = merges[tree[1] >> 32, 2]
+        tokens[at] = merged[tree[1] >> 32]
         while waiting:
             waiting -= 1
             _update(tree, size + (skipped[waiting] & 0xFFFFFFFF), skipped[waiting])
@@ -119,9 +174,9 @@ def _merge(
         after[at] = after[after[at]]
         if after[at] < size:
             before[after[at]] = at
-        _update(tree, size + at, _priority(tokens, at, after[at], size, table))
+        _update(tree, size + at, _priority(tokens, at, after[at], index))
         if at:
-            _update(tree, size + before[at], _priority(tokens, before[at], at, size, table))
+            _update(tree, size + before[at], _priority(tokens, before[at], at, index))
     at = kept = 0
     while at < size:
         tokens[kept] = tokens[at]
@@ -130,11 +185,9 @@ def _merge(
 
 
 @kernel
-def _priority(tokens: Array, left: int, right: int, size: int, table: Array) -> int:
-    if right >= size:
-        return _NEVER
-    merge = _merge_of(tokens[left], tokens[right], table)
-    return _NEVER if merge == _NEVER else merge >> 32 << 32 | left
+def _priority(tokens: Array, left: int, right: int, index: Array) -> int:
+    rank = rank_of(index, tokens[left], tokens[right], -1) if right < len(tokens) else -1
+    return _NEVER if rank < 0 else rank << 32 | left
 
 
 @kernel

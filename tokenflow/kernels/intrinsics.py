@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _I1, _I8, _I32, _I64, _I128 = map(ir.IntType, (1, 8, 32, 64, 128))
+_TWO_WORDS = ir.VectorType(_I64, 2)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int) -> Any:
@@ -28,10 +29,34 @@ def _load(builder: Any, address: Any, kind: Any) -> Any:
     return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
 
 
-def _splat(builder: Any, byte: Any) -> Any:
-    vector = ir.VectorType(_I8, 64)
-    first = builder.insert_element(vector(ir.Undefined), byte, _I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
+def _store(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
+
+
+def _splat(builder: Any, item: Any, count: int = 64) -> Any:
+    vector = ir.VectorType(item.type, count)
+    first = builder.insert_element(vector(ir.Undefined), item, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
+
+
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, size: Any, item: Any) -> Any:
+    """An unset array of a constant size on the stack. It lasts until the calling kernel returns."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    kind = types.Array(item.instance_type, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element, count = context.get_data_type(kind.dtype), _I64(size.literal_value)
+        with builder.goto_entry_block():
+            data = builder.alloca(element, count)
+        data.align = 64
+        array, width = context.make_array(kind)(context, builder), context.get_abi_sizeof(element)
+        layout = {"shape": [count], "strides": [_I64(width)], "itemsize": width}
+        context.populate_array(array, data=data, meminfo=None, **layout)
+        return array._getvalue()
+
+    return kind(size, item), generate
 
 
 @intrinsic
@@ -44,17 +69,74 @@ def load_word(typing: Any, array: Any, index: Any) -> Any:
     return types.uint64(array, types.int64), generate
 
 
+def _vector_move(width: int) -> Any:
+    @intrinsic
+    def copy(typing: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            origin = _address(context, builder, source, args[2], args[3], width)
+            value = _load(builder, origin, ir.VectorType(_I8, width))
+            _store(builder, _address(context, builder, target, args[0], args[1], width), value)
+
+        return types.void(target, types.int64, source, types.int64), generate
+
+    return copy
+
+
+# Copying too much and moving on by less beats a loop of unknown length.
+copy_16_bytes, copy_32_bytes = _vector_move(16), _vector_move(32)
+
+
 @intrinsic
-def copy_32_bytes(typing: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
-    """One vector move. Copying too much and moving on by less beats a loop of unknown length."""
+def mask_16_bytes(
+    typing: Any, target: Any, to: Any, source: Any, start: Any, masks: Any, at: Any
+) -> Any:
+    """Like `copy_16_bytes`, keeping only the bits that are set in the 16 at `masks[at]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(_I8, 32)
-        value = _load(builder, _address(context, builder, source, args[2], args[3], 32), vector)
-        address = _address(context, builder, target, args[0], args[1], 32)
-        builder.store(value, builder.bitcast(address, vector.as_pointer()), align=1)
+        value = _load(builder, _address(context, builder, source, args[2], args[3], 16), _TWO_WORDS)
+        mask = _load(builder, _address(context, builder, masks, args[4], args[5], 16), _TWO_WORDS)
+        address = _address(context, builder, target, args[0], args[1], 16)
+        _store(builder, address, builder.and_(value, mask))
 
-    return types.void(target, types.int64, source, types.int64), generate
+    return types.void(target, types.int64, source, types.int64, masks, types.int64), generate
+
+
+@intrinsic
+def same_16_bytes(typing: Any, left: Any, at: Any, right: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one = _load(builder, _address(context, builder, left, args[0], args[1], 16), _TWO_WORDS)
+        other = _load(builder, _address(context, builder, right, args[2], args[3], 16), _TWO_WORDS)
+        differences = builder.bitcast(builder.icmp_unsigned("!=", one, other), ir.IntType(2))
+        return builder.icmp_unsigned("==", differences, differences.type(0))
+
+    return types.boolean(left, types.int64, right, types.int64), generate
+
+
+@intrinsic
+def add_to_8_bytes(typing: Any, target: Any, to: Any, source: Any, start: Any, base: Any) -> Any:
+    """`target[to : to + 8] = base + source[start : start + 8]`, from uint8 to int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        origin = _address(context, builder, source, args[2], args[3], 8)
+        words = builder.zext(_load(builder, origin, ir.VectorType(_I8, 8)), ir.VectorType(_I64, 8))
+        address = _address(context, builder, target, args[0], args[1], 64)
+        _store(builder, address, builder.add(words, _splat(builder, args[4], 8)))
+
+    return types.void(target, types.int64, source, types.int64, types.int64), generate
+
+
+@intrinsic
+def least_of_32(typing: Any, array: Any, start: Any) -> Any:
+    """The least of the 32 uint32 from `array[start]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], 128)
+        values = _load(builder, address, ir.VectorType(_I32, 32))
+        kind, name = ir.FunctionType(_I32, [values.type]), "llvm.vector.reduce.umin.v32i32"
+        least = builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [values])
+        return builder.zext(least, _I64)
+
+    return types.int64(array, types.int64), generate
 
 
 @intrinsic

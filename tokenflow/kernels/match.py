@@ -12,16 +12,18 @@ from tokenflow.kernels.unicode import (
     character,
 )
 
-GPT2, GPT4, CL100K, QWEN2, O200K = range(5)
+GPT2, GPT4, CL100K, QWEN2, O200K, WHOLE = range(6)  # the last makes each row one chunk
 STYLES = {"gpt2": GPT2, "gpt4": GPT4, "cl100k": CL100K, "qwen2": QWEN2, "o200k": O200K}
 
 _D, _E, _L, _M, _R, _S, _T, _V = b"delmrstv"
-BLANK, APOSTROPHE, _SLASH = b" '/"
+BLANK, APOSTROPHE, SLASH = b" '/"
 
 
 @kernel
 def chunk_end(text: Array, start: int, end: int, style: int, classes: Array) -> int:
     """Where the chunk that begins at `start` ends, in a document that ends at `end`."""
+    if style == WHOLE:
+        return end
     stop = contraction_end(text, start, end, style)
     if stop > start and style != O200K:
         return stop
@@ -49,7 +51,7 @@ def chunk_end(text: Array, start: int, end: int, style: int, classes: Array) -> 
         return after
     if body & OTHER:
         stop = run_end(text, after, end, OTHER, classes)
-        while stop < end and (text[stop] in (10, 13) or (style == O200K and text[stop] == _SLASH)):
+        while stop < end and (text[stop] in (10, 13) or (style == O200K and text[stop] == SLASH)):
             stop += 1
         return stop
     return _spaces_end(text, start, end, style, classes)

@@ -1,8 +1,12 @@
 """Counting adjacent pairs of tokens, and keeping those counts right through merges.
 
-Words are doubly linked cells. A cell names the pair that starts at it, and a pair lists the
-places where it was formed; a place is stale once its cell names another pair. Merging can only
-form pairs that hold the new token, so every list is written once, and no count ever rises.
+Words lie end to end in cells, one for each token that they begin with. A token's first cell names
+the pair that starts there. Its second and last cells hold minus the number that it spans, which
+leads to both neighbours without any links.
+
+A pair lists the places where it was formed; a place is stale once its cell names another pair.
+Merging can only form pairs that hold the new token, so every list is written once, and no count
+ever rises.
 """
 
 import numpy as np
@@ -11,12 +15,16 @@ from tokenflow.kernels.intrinsics import prefetch
 from tokenflow.kernels.jit import Array, kernel
 from tokenflow.kernels.pairmap import ABSENT, pair_key, slot_of
 
-CELL = np.dtype([("weight", "i8"), ("pair", "i4"), ("before", "i4"), ("after", "i4")])
 PAIR = np.dtype(
     [("total", "i8"), ("first", "i8"), ("places", "i4"), ("left", "i4"), ("right", "i4")]
 )
 
 _AHEAD = 12  # places fetched before they are needed
+
+
+def new_cells(tokens: int, heaviest: int) -> Array:
+    """With an empty one at each end. The merge loop mostly waits for cells, so they are small."""
+    return np.empty(tokens + 2, [("pair", "i4"), ("weight", "u4" if heaviest < 2**32 else "i8")])
 
 
 @kernel
@@ -31,21 +39,19 @@ def link_words(
 ) -> tuple[int, int]:
     """Fill the cells, pairs and places. Returns how many pairs and places there are."""
     known = 0
+    cells[0].pair = cells[-1].pair = ABSENT
     for word in range(len(weights)):
-        start, stop = offsets[word], offsets[word + 1]
-        for at in range(start, stop):
-            cell = cells[at]
-            cell.weight = weights[word]
-            cell.before = at - 1 if at > start else ABSENT
-            cell.after = cell.pair = ABSENT
-            if at + 1 < stop:
-                key = pair_key(tokens[at], tokens[at + 1])
+        spelled = tokens[offsets[word] : offsets[word + 1]]
+        for i in range(len(spelled)):
+            at = offsets[word] + i + 1
+            cells[at].pair, cells[at].weight = ABSENT, weights[word]
+            if i + 1 < len(spelled):
+                key = pair_key(spelled[i], spelled[i + 1])
                 slot = slot_of(table, key)
                 if table[slot, 0] == ABSENT:
                     table[slot, 0], table[slot, 1] = key, known
                     known += 1
-                cell.after = at + 1
-                _form(cells, at, pairs, table[slot, 1], tokens[at], tokens[at + 1])
+                _form(cells, at, pairs, table[slot, 1], spelled[i], spelled[i + 1])
     used = _allot(pairs, 0, known, 0)
     for at in range(len(cells)):
         if cells[at].pair != ABSENT:
@@ -74,27 +80,28 @@ def merge(
         listed = places[pairs[chosen].first : pairs[chosen].first + pairs[chosen].places]
         merged = 0
         for i in range(len(listed)):
-            prefetch(cells, listed[min(i + _AHEAD, len(listed) - 1)])
+            prefetch(cells, listed[min(i + 2 * _AHEAD, len(listed) - 1)])
+            _fetch_neighbours(cells, listed[min(i + _AHEAD, len(listed) - 1)], pairs)
             at = listed[i]
             cell = cells[at]
             if cell.pair != chosen:
                 continue
-            if cell.before != ABSENT:
-                old = pairs[cells[cell.before].pair]
+            before, absorbed = _before(cells, at), _after(cells, at)
+            if cells[before].pair != ABSENT:
+                old = pairs[np.uint64(cells[before].pair)]
                 old.total -= cell.weight
                 if newest[old.left, 0] < fresh:
                     newest[old.left, 0], known = known, known + 1
-                _form(cells, cell.before, pairs, newest[old.left, 0], old.left, token)
-            absorbed = cells[cell.after]
-            cell.after, cell.pair = absorbed.after, ABSENT
-            if cell.after != ABSENT:
-                cells[cell.after].before = at
-                old = pairs[absorbed.pair]
+                _form(cells, before, pairs, newest[old.left, 0], old.left, token)
+            cell.pair = ABSENT
+            if cells[absorbed].pair != ABSENT:
+                old = pairs[np.uint64(cells[absorbed].pair)]
                 old.total -= cell.weight
                 if newest[old.right, 1] < fresh:
                     newest[old.right, 1], known = known, known + 1
                 _form(cells, at, pairs, newest[old.right, 1], token, old.right)
-            absorbed.pair = ABSENT
+            after = _after(cells, absorbed)
+            cells[at + 1].pair = cells[absorbed].pair = cells[after - 1].pair = at - after
             listed[merged] = at
             merged += 1
         pairs[chosen].total = 0
@@ -102,12 +109,12 @@ def merge(
         used = _allot(pairs, fresh, known, used)
         for i in range(merged):
             prefetch(cells, listed[min(i + _AHEAD, merged - 1)])
-            cell = cells[listed[i]]
-            if cell.before != ABSENT:
-                _list(cells, cell.before, pairs, places)
+            at = listed[i]
+            if cells[_before(cells, at)].pair != ABSENT:
+                _list(cells, _before(cells, at), pairs, places)
             # Two new tokens side by side are listed once, from the second.
-            if cell.after != ABSENT and pairs[cell.pair].right != token:
-                _list(cells, listed[i], pairs, places)
+            if cells[at].pair != ABSENT and pairs[cells[at].pair].right != token:
+                _list(cells, at, pairs, places)
         token += 1
     return known, used
 
@@ -117,12 +124,31 @@ def count_disjoint(index: int, cells: Array, pairs: Array, places: Array) -> int
     """How often a pair of equal tokens would be merged: twice in a run of five."""
     total = 0
     for at in places[pairs[index].first : pairs[index].first + pairs[index].places]:
-        if cells[at].before == ABSENT or cells[cells[at].before].pair != index:
+        if cells[at].pair == index and cells[_before(cells, at)].pair != index:
             counted = True
             while cells[at].pair == index:
                 total += counted * cells[at].weight
-                at, counted = cells[at].after, not counted
+                at, counted = _after(cells, at), not counted
     return total
+
+
+@kernel
+def _fetch_neighbours(cells: Array, at: int, pairs: Array) -> None:
+    """The pairs on either side. At a stale place these are junk, which does no harm."""
+    before, after = max(_before(cells, at), 0), min(_after(cells, at), len(cells) - 1)
+    prefetch(pairs, cells[np.uint64(before)].pair)
+    prefetch(pairs, cells[np.uint64(after)].pair)
+
+
+@kernel
+def _before(cells: Array, at: int) -> int:
+    """Where the last token starts. If it ends another word, its pair is ABSENT."""
+    return at + min(-1, cells[np.uint64(at - 1)].pair)
+
+
+@kernel
+def _after(cells: Array, at: int) -> int:
+    return at - min(-1, cells[np.uint64(at + 1)].pair)
 
 
 @kernel

@@ -1,24 +1,23 @@
 """A hash table that numbers chunks in the order first seen. Counting and encoding both use it.
 
-A slot is four words, half a cache line: three of key, then the chunk's number. A chunk of up to
-23 bytes is its own key, with its length in the last byte, so a hit reads no other memory. A longer
-chunk's key is its hash, and its bytes are compared with the stored copy.
+The chunks lie end to end. A slot is one word: a tag from the chunk's hash, above its number.
 """
 
 import numpy as np
 
-from tokenflow.kernels.intrinsics import copy_items, folded_multiply, load_word, prefetch
+from tokenflow.kernels.intrinsics import copy_items, folded_multiply, load_word, prefetch, scratch
 from tokenflow.kernels.jit import Array, Word, kernel
 
-GROUP = 128  # chunks whose slots are fetched together, so that their cache misses overlap
+PADDING = 24  # bytes that may be read past a stored chunk's start
 
+_GROUP = 64  # chunks that are fetched together, so that their cache misses overlap
+_NUMBER = (1 << 40) - 1
 _INLINE = 23
 _LONG = np.uint64(0xFF << 56)
 _SALTS = tuple(np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64))
 # Row n keeps the first n bytes of three words. Its fourth word marks the length, and is never zero.
-_MASKS = (np.tri(_INLINE + 2, 32, -1, np.uint8) * np.uint8(255)).view(np.uint64)
+_MASKS = (np.tri(_INLINE + 1, 32, -1, np.uint8) * np.uint8(255)).view(np.uint64)
 _MASKS[:, 3] = np.arange(0x80, 0x80 + len(_MASKS), dtype=np.uint64) << np.uint64(56)
-_MASKS[-1, 2] = 0
 
 
 @kernel
@@ -30,64 +29,68 @@ def number_chunks(
     stored: Array,
     offsets: Array,
     size: int,
-    keys: Array,
 ) -> int:
     """Write each chunk's number, storing new chunks after the `size` known. Returns the new size.
 
-    The table must have room for every chunk to be new. `keys` is scratch space for one group.
+    The table must have room for every chunk to be new. A lookup reads a slot, an offset and the
+    stored bytes, each found from the last: so there is a pass to fetch each of the three.
     """
-    for first in range(0, len(numbers), GROUP):
-        group, found = bounds[first : first + GROUP + 1], numbers[first : first + GROUP]
-        if group[-1] + 24 <= len(text):
-            _look_at_home(text, group, found, slots, keys)
-        else:
-            found[:] = -1
+    hashes, last_slot = scratch(_GROUP, np.int64), len(slots) - 1
+    for first in range(0, len(numbers), _GROUP):
+        group, found = bounds[first : first + _GROUP + 1], numbers[first : first + _GROUP]
         for i in range(len(found)):
-            if found[i] < 0:
-                found[i] = _probe(text, group[i], group[i + 1], slots, stored, offsets, size)
-                size += found[i] == size
+            a, b, c = _key(text, group[i], group[i + 1])
+            hashes[i] = _hash(a, b, c)
+            prefetch(slots, hashes[i] & last_slot)
+        for i in range(len(found)):
+            found[i] = slots[_next_slot(slots, hashes[i], hashes[i])] & _NUMBER
+            prefetch(offsets, found[i])
+        for i in range(len(found)):
+            prefetch(stored, offsets[np.uint64(found[i])])
+        for i in range(len(found)):
+            found[i] = _probe(text, group[i], group[i + 1], hashes[i], slots, stored, offsets, size)
+            size += found[i] == size
     return size
 
 
 @kernel
-def _look_at_home(text: Array, bounds: Array, found: Array, slots: Array, keys: Array) -> None:
-    """Number the short chunks that lie in their first slot, as most do; the rest get -1.
+def _next_slot(slots: Array, at: int, hashed: int) -> Word:
+    """The first from `at` on that is empty, or has this hash's tag."""
+    while True:
+        place = np.uint64(at & len(slots) - 1)
+        if (slots[place] == 0) | (slots[place] & ~_NUMBER == _tag(hashed)):
+            return place
+        at += 1
 
-    Neither loop branches, and the first fetches all the slots that the second will read.
-    """
-    last_slot = np.uint64(len(slots) // 4 - 1)
-    for i in range(len(found)):
-        a, b, c = _short_key(text, bounds[i], min(bounds[i + 1] - bounds[i], _INLINE + 1))
-        home = (_hash(a, b, c) & last_slot) << 2
-        prefetch(slots, home)
-        keys[4 * i], keys[4 * i + 1], keys[4 * i + 2], keys[4 * i + 3] = a, b, c, home
-    for i in range(len(found)):
-        home = np.int64(keys[4 * i + 3])
-        differs = keys[4 * i] ^ load_word(slots, home)
-        differs |= keys[4 * i + 1] ^ load_word(slots, home + 1)
-        differs |= keys[4 * i + 2] ^ load_word(slots, home + 2)
-        found[i] = np.int64(load_word(slots, home + 3)) | -np.int64(differs != 0)
+
+@kernel
+def _tag(hashed: int) -> int:
+    return hashed & ~_NUMBER | _NUMBER + 1  # never zero
 
 
 @kernel
 def _probe(
-    text: Array, start: int, stop: int, slots: Array, stored: Array, offsets: Array, size: int
+    text: Array,
+    start: int,
+    stop: int,
+    hashed: int,
+    slots: Array,
+    stored: Array,
+    offsets: Array,
+    size: int,
 ) -> int:
-    """Any chunk's number. A new one is stored, and gets the number `size`."""
-    a, b, c = _key(text, start, stop)
-    at = np.int64(_hash(a, b, c)) << 2
-    while True:
-        at &= len(slots) - 4
-        if not slots[at + 2]:
-            slots[at], slots[at + 1], slots[at + 2], slots[at + 3] = a, b, c, np.uint64(size)
-            copy_items(stored, offsets[size], text, start, stop - start)
-            offsets[size + 1] = offsets[size] + stop - start
-            return size
-        if slots[at] == a and slots[at + 1] == b and slots[at + 2] == c:
-            number = np.int64(slots[at + 3])
-            if c != _LONG or _same(text, start, stored, offsets[number], stop - start):
-                return number
-        at += 4
+    """A chunk's number. A new one is stored, and gets the number `size`."""
+    at, length = _next_slot(slots, hashed, hashed), stop - start
+    while slots[at]:
+        number = slots[at] & _NUMBER
+        kept = offsets[number]
+        if offsets[number + 1] - kept == length and _same(text, start, stored, kept, length):
+            return number
+        at = _next_slot(slots, np.int64(at) + 1, hashed)
+    slots[at] = _tag(hashed) | size
+    copy_items(stored, offsets[size], text, start, length)
+    offsets[size + 1] = offsets[size] + length
+    return size
 
 
 @kernel
@@ -116,7 +119,7 @@ def add_at(totals: Array, numbers: Array, amounts: Array) -> bool:
 
 @kernel
 def _short_key(text: Array, start: int, length: int) -> tuple[Word, Word, Word]:
-    """Reads 24 bytes. A length of 24 gives a key that no slot has."""
+    """The chunk itself, with its length in the last byte. Reads 24 bytes."""
     row = np.uint64(length)
     return (
         load_word(text, start) & _MASKS[row, 0],
@@ -154,6 +157,10 @@ def _hash(a: Word, b: Word, c: Word) -> Word:
 
 @kernel
 def _same(text: Array, start: int, stored: Array, at: int, length: int) -> bool:
+    if length <= _INLINE:
+        a, b, c = _key(text, start, start + length)
+        x, y, z = _short_key(stored, at, length)
+        return not a ^ x | b ^ y | c ^ z
     difference = load_word(text, start + length - 8) ^ load_word(stored, at + length - 8)
     for step in range(0, length - 8, 8):
         difference |= load_word(text, start + step) ^ load_word(stored, at + step)

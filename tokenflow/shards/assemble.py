@@ -41,7 +41,7 @@ class Assembler:
         """Write one shard. It is empty if it lies within a document that may not be cut."""
         format, row_length = FORMATS[self.sharding.format], self.sharding.sequence_length
         first = spans[0].piece
-        if format is NATIVE and not row_length and list(spans) == [first.whole()]:
+        if self.is_ready(spans):
             piece = self.store.relabel(first, stem) if first.origins else first
         else:
             piece = self._copy(spans, stem)
@@ -55,6 +55,11 @@ class Assembler:
             if (data := make(shard)) is not None
         }
         return Assembled(piece, beside)
+
+    def is_ready(self, spans: Stream) -> bool:
+        """Whether a shard is one whole piece, whose tokens need no copying."""
+        is_plain = FORMATS[self.sharding.format] is NATIVE and not self.sharding.sequence_length
+        return is_plain and list(spans) == [spans[0].piece.whole()]
 
     def _copy(self, spans: Stream, stem: str) -> Piece:
         format, row_length = FORMATS[self.sharding.format], self.sharding.sequence_length

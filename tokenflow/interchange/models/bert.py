@@ -15,7 +15,9 @@ from tokenflow.console import log
 from tokenflow.encoders import wordpiece
 from tokenflow.interchange.common import Json, Lacking, by_id
 from tokenflow.interchange.delegated import ThroughTokenizers
+from tokenflow.kernels.match import WHOLE
 from tokenflow.ragged import Ragged, offsets_of
+from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 
@@ -73,12 +75,11 @@ class _Words:
 
     def encode(self, texts: Ragged) -> Ragged:
         if not hasattr(self._threads, "cache"):
-            self._threads.cache = ChunkCache(self._encode_new, self._pieces)
+            self._threads.cache = ChunkCache(self._encode_new, self._pieces, Splitting())
         blocks = [Ragged.from_lists([])]
         for batch in texts.batches(1 << 20):
             chunks = self._split(batch)
-            ids, ends = self._threads.cache.encode(chunks, np.empty(len(batch.flat), np.uint32), 0)
-            blocks.append(Ragged(ids, ends).grouped(chunks, batch))
+            blocks.append(self._threads.cache.encode(chunks, WHOLE).grouped(chunks, batch))
         return Ragged.concatenate(blocks)
 
     def _split(self, texts: Ragged) -> Ragged:

@@ -1,0 +1,54 @@
+"""The ids of every chunk seen. Over 99% of the chunks in real text are repeats."""
+
+import numpy as np
+
+from tokenflow.encoders import Encoder
+from tokenflow.kernels.recall import SLACK
+from tokenflow.ragged import Array, Ragged, with_room
+from tokenflow.table import ChunkTable
+from tokenflow.vocabulary import Vocabulary
+
+_MOST_BYTES = 200_000_000  # beyond which it starts afresh
+
+
+class Memo:
+    """Row `n` of `ids` and `ends` belongs to the chunk that a ChunkTable numbers `n`."""
+
+    def __init__(self, encoder: Encoder, vocabulary: Vocabulary) -> None:
+        self._encoder = encoder
+        # Tokens for whole chunks are simply known from the start.
+        whole = {vocabulary.tokens[id]: id for id in vocabulary.whole + vocabulary.stop_list}
+        self._whole_chunks = Ragged.from_bytes(whole)
+        self._whole_ids = np.array(list(whole.values()), "u2" if vocabulary.size <= 2**16 else "u4")
+        self._reset()
+
+    def __len__(self) -> int:
+        return self._size
+
+    def find(self, chunks: Ragged, rows: Array) -> None:
+        """Write each chunk's row, which lasts until the next call."""
+        if self._is_full:
+            self._reset()
+        try:
+            self._table.number_block(chunks.values, chunks.offsets, rows)
+            if len(self._table) > self._size:
+                self._remember(self._encoder(self._table.chunks_from(self._size)))
+        except BaseException:
+            self._reset()  # or it would hold chunks without their ids
+            raise
+
+    def _reset(self) -> None:
+        self._table, self._size = ChunkTable(), 0
+        self._table.number(self._whole_chunks)
+        self.ids, self.ends = np.zeros(0, self._whole_ids.dtype), np.zeros(1, np.int64)
+        self._remember(Ragged(self._whole_ids, np.arange(len(self._whole_ids) + 1)))
+
+    def _remember(self, new: Ragged) -> None:
+        ids, used, size = new.flat, self.ends.item(self._size), self._size + len(new)
+        self.ids = with_room(self.ids, used + len(ids) + SLACK, used)
+        self.ends = with_room(self.ends, size + 1, self._size + 1)
+        self.ids[used : used + len(ids)] = ids
+        self.ends[self._size : size + 1] = new.offsets + (used - new.offsets.item(0))
+        self._size = size
+        taken = self._table.nbytes + self.ids.nbytes + self.ends.nbytes
+        self._is_full = taken > _MOST_BYTES and size > 2 * len(self._whole_ids)
