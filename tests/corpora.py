@@ -20,6 +20,7 @@ EDGES = [
     "'ll", "'VE", "'re", "  ", " \n", "\n ", "12345", "hello", " World", "Ж", " " * 70, "x" * 70,
 ]  # fmt: skip
 BROKEN = [b"\xff", b"\x80", b"\xc3", b"\xe4\xb8", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80"]
+BROKEN += [b"\xe0\x9f\xbf"]
 edgy_bytes = st.lists(st.sampled_from([*map(str.encode, EDGES), *BROKEN]), max_size=80).map(
     b"".join
 )

@@ -96,6 +96,19 @@ def test_numbers_as_people_write_them(spelling):
     assert TrainSettings.parse({"vocab_size": spelling}).vocab_size == (50304,)
 
 
+def test_what_start_up_leaves_out_of_beam_can_still_be_imported():
+    code = """
+import sys
+from tokenflow.cli import startup
+startup.import_beam()
+print(sorted({"apache_beam", "pandas", "pymongo"} & set(sys.modules)))
+import pandas
+from apache_beam.io.mongodbio import ReadFromMongoDB
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("['apache_beam']\n", "")
+
+
 def test_help_imports_nothing_heavy():
     code = f"""
 import contextlib, sys, tokenflow

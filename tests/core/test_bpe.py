@@ -1,6 +1,8 @@
+import itertools
 import json
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +13,8 @@ from tests import corpora
 from tests.reference import bpe
 from tokenflow import ChunkCounts, memo, patterns
 from tokenflow.alphabet import spell
+from tokenflow.kernels.merge_index import index_merges, rank_of
+from tokenflow.ragged import read_only
 from tokenflow.settings import TrainSettings
 from tokenflow.training import train_tokenizers
 
@@ -104,8 +108,27 @@ def test_very_long_chunks_round_trip(text):
     assert len(ids) <= len(text) / 60 and tok.decode(ids) == text
 
 
-def test_counts_are_64_bit():
-    assert train({"ab": 2**32 + 1, "cd": 7}, 257).merges == [(b"a", b"b")]
+def test_chunks_of_every_length_are_merged_alike():
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abc", k=size)) for size in [*range(1, 70), *range(250, 260)]]
+    tok = train(dict.fromkeys(words, 1), 400)
+    rng.shuffle(words)
+    text = "\n".join(words)
+    assert tok.encode(text) == bpe.encode(text.encode(), patterns.NAMED["gpt4"], tok.merges)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 50, 3000])
+def test_the_index_knows_each_merge_and_no_other_pair(size):
+    merges = np.random.default_rng(size).integers(0, 70, (size, 3))
+    ranks = {(left, right): rank for rank, (left, right, _) in enumerate(merges.tolist())}
+    index = index_merges(read_only(merges))
+    for pair in itertools.product(range(70), repeat=2):
+        assert rank_of(index, *pair, -1) == ranks.get(pair, -1)
+
+
+@pytest.mark.parametrize("count", [2**32 - 1, 2**32, 2**32 + 1])
+def test_counts_are_64_bit(count):
+    assert train({"ab": count, "cd": 7}, 257).merges == [(b"a", b"b")]
 
 
 def test_a_stop_token_is_for_whole_chunks_only():

@@ -36,6 +36,22 @@ def test_scanners_equal_regex_on_edge_cases(name):
         assert chunks(documents, pattern=name) == expected(documents, patterns.NAMED[name])
 
 
+@pytest.mark.parametrize("letters", ["aB中\u0301!' s", "/\n\r; a\u0301", "жЖǅʰ𝐀𝐚'ſl😀 "])
+def test_o200k_equals_regex_where_it_differs_from_the_others(letters):
+    rng = random.Random(letters)
+    for _ in range(300):
+        weights = [rng.random() ** 3 for _ in letters]
+        documents = ["".join(rng.choices(letters, weights, k=200)).encode() for _ in range(2)]
+        assert chunks(documents, pattern="o200k") == expected(documents, patterns.NAMED["o200k"])
+
+
+def test_a_character_cut_by_the_end_of_a_document_is_not_joined_to_the_next():
+    text = ("ж中😀 a" * 30).encode()
+    for cut in range(100):
+        documents = [text[:cut], text[cut:]]
+        assert chunks(documents, pattern="gpt2") == expected(documents, patterns.NAMED["gpt2"])
+
+
 @pytest.mark.parametrize("name", patterns.NAMED)
 def test_scanners_equal_regex_on_many_scripts_across_blocks(name):
     documents = [text.encode() for text in corpora.documents(1, count=600)]

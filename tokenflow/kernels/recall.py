@@ -115,7 +115,10 @@ def fill(
     start: int,
     ends: Array,
 ) -> None:
-    """Write the hits from `ids[start]` on, with rows of `known` in the gaps; and the marks' ends."""
+    """Write the hits from `ids[start]` on, with these rows of `known` in the gaps.
+
+    `ends` gets the place in `ids` of each of the `marks`.
+    """
     to, done = start, 0
     for miss in range(len(rows)):
         to, done = _copy(ids, to, hits, done, gaps[miss]), gaps[miss]
