@@ -21,20 +21,21 @@ def weighted_chunks(
 ) -> Iterator[tuple[Ragged, Array]]:
     """Blocks of chunks with counts. A chunk may come many times, and its counts then add up."""
     slots, style, room = hot.new_slots(_SLOTS), style_of(splitting), hot.SLOT * BLOCK
+    table = slots, slots.view(np.int64)
     for documents in batches:
         texts = precut(as_counted(documents, splitting), splitting)
         row, at = 0, texts.offsets.item(0)
         while at < texts.offsets.item(-1):
             start, block = at, _empty_block(BLOCK, room)
             row, at, size = count_hot(
-                texts.values, texts.offsets, row, at, style, CLASSES, slots, *block
+                texts.values, texts.offsets, row, at, style, CLASSES, *table, *block
             )
             if at == start:  # a chunk is too long for the block
                 room *= 2
             else:
                 yield _filled(*block, size, splitting)
     block = _empty_block(len(slots) // hot.SLOT, len(slots))
-    yield _filled(*block, drain(slots, *block), splitting)
+    yield _filled(*block, drain(*table, *block), splitting)
 
 
 def _empty_block(chunks: int, room: int) -> tuple[Array, Array, Array]:

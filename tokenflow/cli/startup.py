@@ -5,10 +5,22 @@ import os
 import sys
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
-# Beam offers all its connectors and type hints at import. No command uses these.
-_SKIPPED = ("pandas", "apache_beam.io.gcp.bigquery")  # Beam expects that they may be missing
-_EMPTIED = ("apache_beam.io.mongodbio", "apache_beam.io.avroio", "apache_beam.io.tfrecordio")
+# Beam imports these for connectors, type hints and runners that a local job does not use.
+_SKIPPED = ("pandas", "apache_beam.io.gcp.bigquery")  # it expects that they may be missing
+_DEFERRED = ("apache_beam.io.mongodbio", "httplib2", "yaml")
+
+
+class _Deferred(ModuleType):
+    """Stands in for a module, and imports it when something in it is first asked for."""
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
 
 
 def begin() -> None:
@@ -19,14 +31,15 @@ def begin() -> None:
 
 def import_beam() -> None:
     """Without the parts that are slow to load and of no use. They can still be imported later."""
-    stand_ins = dict.fromkeys(_SKIPPED) | {name: ModuleType(name) for name in _EMPTIED}
-    added = stand_ins.keys() - sys.modules.keys()
-    sys.modules.update({name: stand_ins[name] for name in added})  # type: ignore[misc]
+    stand_ins: dict[str, Any] = dict.fromkeys(_SKIPPED) | {n: _Deferred(n) for n in _DEFERRED}
+    for name, stand_in in stand_ins.items():
+        sys.modules.setdefault(name, stand_in)
     try:
         import_module("apache_beam")
     finally:
-        for name in added:
-            del sys.modules[name]
+        for name, stand_in in stand_ins.items():
+            if sys.modules.get(name) is stand_in:
+                del sys.modules[name]
     gc.freeze()
 
 

@@ -8,7 +8,7 @@ from tokenflow.kernels.merge_index import index_merges
 from tokenflow.ragged import Array, Ragged
 from tokenflow.vocabulary import Vocabulary
 
-_NO_TREE = np.empty(0, np.int64)
+_NO_ROOM = bpe.new_room(0)
 
 
 def build(vocabulary: Vocabulary) -> Encoder:
@@ -19,10 +19,10 @@ def replaying(merges: Array, byte_ids: Array) -> Encoder:
     rules = _rules(merges, byte_ids)
 
     def encode(chunks: Ragged) -> Ragged:
-        ids, ends = _room_for(chunks)
+        ids, ends = _outputs_for(chunks)
         arguments = chunks.values, chunks.offsets, *rules, ids, ends
-        if needed := bpe.encode(*arguments, _NO_TREE):
-            bpe.encode(*arguments, np.empty(needed, np.int64))
+        if longest := bpe.encode(*arguments, _NO_ROOM):
+            bpe.encode(*arguments, bpe.new_room(longest))
         return Ragged(ids, ends)
 
     return encode
@@ -33,9 +33,9 @@ def build_sampler(vocabulary: Vocabulary, dropout: float) -> Sampler:
     rules = _rules(vocabulary.merges, vocabulary.byte_ids)
 
     def sample(chunks: Ragged, seeds: Array) -> Ragged:
-        ids, ends = _room_for(chunks)
-        tree = np.empty(5 * chunks.lengths.max(initial=0), np.int64)
-        bpe.sample(chunks.values, chunks.offsets, *rules, ids, ends, tree, float(dropout), seeds)
+        ids, ends = _outputs_for(chunks)
+        room = bpe.new_room(chunks.lengths.max(initial=0), dropout=True)
+        bpe.sample(chunks.values, chunks.offsets, *rules, ids, ends, room, float(dropout), seeds)
         return Ragged(ids, ends)
 
     return sample
@@ -45,5 +45,5 @@ def _rules(merges: Array, byte_ids: Array) -> tuple[Array, Array, Array]:
     return byte_ids, merges[:, 2].astype(np.uint32), index_merges(merges)
 
 
-def _room_for(chunks: Ragged) -> tuple[Array, Array]:
+def _outputs_for(chunks: Ragged) -> tuple[Array, Array]:
     return np.empty(len(chunks.flat), np.uint32), np.empty(len(chunks.offsets), np.int64)

@@ -13,6 +13,14 @@ _LANES = 2048  # for all the chunks that are merged side by side
 _NO_RANK = (1 << 24) - 1  # a lane holds a rank above its own place, in 32 bits
 _EDGE = 0xFFFFFFFF  # stands before and after each chunk, and merges with nothing
 
+Room = tuple[Array, Array, Array]
+
+
+def new_room(longest: int, dropout: bool = False) -> Room:
+    """Scratch space for chunks of up to this length: links, a tree, and the dropped merges."""
+    size = 2 * longest
+    return np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size * dropout, np.int64)
+
 
 @kernel
 def encode(
@@ -23,19 +31,19 @@ def encode(
     index: Array,
     ids: Array,
     ends: Array,
-    tree: Array,
+    room: Room,
 ) -> int:
     """Write each chunk's ids, and where they end. Bytes whose id is negative are dropped.
 
-    `merged` has the id that each merge makes. Long chunks need scratch space in `tree`: if that is
-    too small, this does nothing but return the size that it needs.
+    `merged` has the id that each merge makes. Only long chunks need `room`: if it is too small,
+    this does nothing but return the length of the longest.
     """
     short = _SHORT if len(merged) <= _NO_RANK else 0
     count, longest = len(bounds) - 1, 0
     for chunk in range(count):
         longest = max(longest, bounds[chunk + 1] - bounds[chunk])
-    if longest > short and len(tree) < 3 * longest:
-        return 3 * longest
+    if longest > short and len(room[0]) < 2 * longest:
+        return longest
     chunk = ends[0] = 0
     while chunk < count:
         if bounds[chunk + 1] - bounds[chunk] <= short:
@@ -43,7 +51,7 @@ def encode(
             continue
         size = _spell(text[bounds[chunk] : bounds[chunk + 1]], byte_ids, ids[ends[chunk] :])
         tokens = ids[ends[chunk] : ends[chunk] + size]
-        ends[chunk + 1] = ends[chunk] + _merge(tokens, merged, index, tree, 0.0, np.uint64(0))
+        ends[chunk + 1] = ends[chunk] + _merge(tokens, merged, index, room, 0.0, np.uint64(0))
         chunk += 1
     return 0
 
@@ -57,16 +65,16 @@ def sample(
     index: Array,
     ids: Array,
     ends: Array,
-    tree: Array,
+    room: Room,
     dropout: float,
     seeds: Array,
 ) -> None:
-    """Like `encode`, with dropout. `tree` has five items for each byte of the longest chunk."""
+    """Like `encode`, with dropout. There must be room."""
     ends[0] = 0
     for chunk in range(len(seeds)):
         size = _spell(text[bounds[chunk] : bounds[chunk + 1]], byte_ids, ids[ends[chunk] :])
         tokens = ids[ends[chunk] : ends[chunk] + size]
-        ends[chunk + 1] = ends[chunk] + _merge(tokens, merged, index, tree, dropout, seeds[chunk])
+        ends[chunk + 1] = ends[chunk] + _merge(tokens, merged, index, room, dropout, seeds[chunk])
 
 
 @kernel
@@ -140,7 +148,7 @@ def _merge_many(
 
 @kernel
 def _merge(
-    tokens: Array, merged: Array, index: Array, tree: Array, dropout: float, seed: Word
+    tokens: Array, merged: Array, index: Array, room: Room, dropout: float, seed: Word
 ) -> int:
     """Merge in place, in time n log n. Returns the number of tokens left.
 
@@ -152,7 +160,7 @@ def _merge(
     if size < 2:
         return size
     turn = waiting = 0
-    links, skipped = tree[2 * size : 3 * size].view(np.int32), tree[3 * size :]
+    links, tree, skipped = room
     before, after = links[:size], links[size:]
     for at in range(size):
         before[at], after[at] = at - 1, at + 1

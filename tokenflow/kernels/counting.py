@@ -19,17 +19,18 @@ def count_hot(
     style: int,
     classes: Array,
     slots: Array,
+    words: Array,
     chunks: Array,
     ends: Array,
     counts: Array,
 ) -> tuple[int, int, int]:
     """Split and count from `at` in `row` on, until rows or room run out.
 
-    What leaves the table, or is too long to enter it, goes to `chunks`, `ends` and `counts`.
-    Returns the row and the place to go on from, and the number of those chunks.
+    `words` views the `slots` as int64. What leaves them, or is too long to enter, goes to `chunks`,
+    `ends` and `counts`. Returns the row and the place to go on from, and how many chunks left.
     """
     bounds, homes = scratch(GROUP, np.int64), scratch(GROUP, np.int64)
-    keys, words = scratch(KEY_WORDS, np.uint64), slots.view(np.int64)
+    keys = scratch(KEY_WORDS, np.uint64)
     left = 0
     while at < offsets[-1]:
         bounds[0] = at
@@ -55,9 +56,9 @@ def count_hot(
 
 
 @kernel
-def drain(slots: Array, chunks: Array, ends: Array, counts: Array) -> int:
+def drain(slots: Array, words: Array, chunks: Array, ends: Array, counts: Array) -> int:
     """Write all the table's chunks and counts. Returns how many there are."""
-    words, left = slots.view(np.int64), 0
+    left = 0
     for home in range(0, len(slots), SLOT):
         left = _evict(slots, home, words[home >> 3 :], chunks, ends, counts, left)
     return left

@@ -49,11 +49,9 @@ def frame(encoded: Ragged, rows: Array, ids: Tokens) -> Ragged:
 
 
 def index_of(framed: Ragged, file: int, rows: Array, names: pa.Array | None) -> pa.Table:
-    names = pa.nulls(len(rows)) if names is None else names
+    names = pa.nulls(len(rows), pa.large_string()) if names is None else names
     columns = [framed.offsets[:-1], framed.lengths, np.full(len(rows), file), rows]
-    return pa.Table.from_arrays(
-        [*map(to_arrow, columns), names.cast(pa.large_string())], schema=INDEX
-    )
+    return pa.Table.from_arrays([*map(to_arrow, columns), names], schema=INDEX)
 
 
 def hashes(rows: Ragged) -> Array:

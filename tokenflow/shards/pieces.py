@@ -238,4 +238,8 @@ def covering(span: Span, index: pa.Table) -> Span:
 
 def _compact(index: pa.Table) -> pa.Table:
     """One batch in buffers of its own. A slice would be written with bytes from beyond its end."""
-    return index.select(INDEX.names).take(to_arrow(np.arange(len(index)))).combine_chunks()
+    numbers = [to_arrow(to_numpy(index[name])) for name in INDEX.names[:-1]]
+    names = pa.nulls(len(index), pa.large_string())
+    if index["id"].null_count < len(index):  # else `take` is not worth its slow import
+        names = index["id"].take(to_arrow(np.arange(len(index)))).combine_chunks()
+    return pa.Table.from_arrays([*numbers, names], schema=INDEX)
