@@ -113,7 +113,11 @@ def total(runner: Runner, corpora: Sequence[sources.Corpus], settings: CountSett
     size = sum(share.size for share in shares)
     buckets = min(2 + size // _BYTES_PER_BUCKET, _MOST_BUCKETS)
     counting = CountShares(splitting, buckets, scale, runner.job)
-    outputs = runner.run(lambda all: all | counting, shares, "Counting", size)
+    if runner.is_local and len(shares) == 1 and isinstance(shares[0].source, ChunkCounts):
+        # Setting a pipeline up would take nearly as long as training on these counts.
+        outputs = counting.without_pipeline(shares[0])
+    else:
+        outputs = runner.run(lambda all: all | counting, shares, "Counting", size)
 
     ledger = sum((result for result in outputs if isinstance(result, Ledger)), Ledger())
     sources.account(ledger, max((c.reading for c in corpora), key=lambda r: r.max_bad_records))

@@ -8,7 +8,6 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -76,12 +75,12 @@ class Runner:
         self._sets_up_pipelines = True
 
     def for_light_work(self) -> "Runner":
-        """A Runner whose `map` uses bare threads, if it is local.
+        """A Runner whose `map` is a plain loop, if the job and its workspace are on this machine.
 
         Setting a pipeline up takes Beam 0.1 s, which gains nothing for one task or for brief ones.
         """
         light = copy.copy(self)
-        light._sets_up_pipelines = not self.is_local
+        light._sets_up_pipelines = not self.is_local or storage.is_remote(self.job.scratch)
         return light
 
     def check_reach(self, files: Iterable[File]) -> None:
@@ -109,7 +108,8 @@ class Runner:
             return []
         if not self._sets_up_pipelines:
             driver = Driver(Progress(label, total, unit, self.running.quiet))
-            _wait(lambda: self._map_on_threads(function, tasks, driver), self.job, driver)
+            loop = (work_on(task, function, self.job) for task in tasks)
+            _wait(lambda: driver.results.extend(loop), self.job, driver)
             return driver.results
         work = Work(_numbered, self.job, self.store(function) if self.cluster else function)
         results = dict(self.run(lambda all: all | work, list(enumerate(tasks)), label, total, unit))
@@ -160,12 +160,6 @@ class Runner:
         _ = graph(threads | beam.FlatMap(_take_tasks, self.job)) | beam.Map(_hand_in, self.job)
         _wait(lambda: pipeline.run().wait_until_finish(), self.job, driver)
         return driver.results
-
-    def _map_on_threads(
-        self, function: Callable[[Any, Job], Any], tasks: Sequence[Any], driver: Driver
-    ) -> None:
-        with ThreadPoolExecutor(self.workers) as threads:
-            driver.results += threads.map(lambda task: work_on(task, function, self.job), tasks)
 
 
 def _numbered(task: tuple[int, Any], job: Job, function: Any) -> tuple[int, Any]:

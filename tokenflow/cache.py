@@ -26,8 +26,8 @@ class ChunkCache:
         self._memo, self._splitting = Memo(encoder, vocabulary), splitting
         self._slots, self._slot_count = hot.new_slots(_FEWEST_SLOTS), _FEWEST_SLOTS
         self._hits = np.empty(_HITS, self._memo.ids.dtype)
-        self._missed = np.empty(hot.SLOT * _MISSES, np.uint8)
         self._missed_ends, self._gaps, self._rows = np.zeros((3, _MISSES), np.int64)
+        self._set_aside(hot.SLOT * _MISSES)
         self._short = _ShortText(self._hits.dtype)
 
     def encode(self, texts: Ragged, style: int) -> Ragged:
@@ -39,7 +39,7 @@ class ChunkCache:
             first, start = row + 1, at
             row, at, misses = self._recall(texts.values, texts.offsets, row, at, style, marks)
             if row < first and at == start:  # a chunk is too long to be set aside
-                self._missed = np.empty(2 * len(self._missed), np.uint8)
+                self._set_aside(2 * len(self._missed))
                 continue
             ids, size = self._fill(misses, marks[first : row + 1], ids, size, ends[first : row + 1])
         return Ragged(ids[:size], ends)
@@ -56,6 +56,11 @@ class ChunkCache:
         ids, size = self._fill(misses, own.marks, own.ids, 0, own.no_ends)
         return ids[:size].tolist()
 
+    def _set_aside(self, size: int) -> None:
+        """Make room for this many bytes of the chunks that a step misses."""
+        self._missed = np.empty(size, np.uint8)
+        self._readable = Ragged(self._missed, self._missed_ends)
+
     def _recall(
         self, text: Array, offsets: Array, row: int, at: int, style: int, marks: Array
     ) -> tuple[int, int, int]:
@@ -68,7 +73,7 @@ class ChunkCache:
         """Finish a step, from `ids[start]` on. Returns the ids, in a larger array if need be."""
         memo, rows, size = self._memo, self._rows[:misses], start + self._gaps.item(misses)
         if misses:
-            chunks = Ragged(self._missed, self._missed_ends[: misses + 1])
+            chunks = Ragged(self._readable.values, self._readable.offsets[: misses + 1])
             memo.find(in_charset(chunks, self._splitting), rows)
             if self._slot_count < min(4 * len(memo), _MOST_SLOTS):
                 self._slot_count *= 8

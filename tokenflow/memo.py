@@ -4,6 +4,7 @@ import numpy as np
 
 from tokenflow.encoders import Encoder
 from tokenflow.kernels.recall import SLACK
+from tokenflow.kernels.rows import append_rows
 from tokenflow.ragged import Array, Ragged, with_room
 from tokenflow.table import ChunkTable
 from tokenflow.vocabulary import Vocabulary
@@ -19,7 +20,8 @@ class Memo:
         # Tokens for whole chunks are simply known from the start.
         whole = {vocabulary.tokens[id]: id for id in vocabulary.whole + vocabulary.stop_list}
         self._whole_chunks = Ragged.from_bytes(whole)
-        self._whole_ids = np.array(list(whole.values()), "u2" if vocabulary.size <= 2**16 else "u4")
+        self._whole_ids = np.array(list(whole.values()), np.uint32)
+        self._dtype = np.uint16 if vocabulary.size <= 2**16 else np.uint32
         self._reset()
 
     def __len__(self) -> int:
@@ -40,15 +42,15 @@ class Memo:
     def _reset(self) -> None:
         self._table, self._size = ChunkTable(), 0
         self._table.number(self._whole_chunks)
-        self.ids, self.ends = np.zeros(0, self._whole_ids.dtype), np.zeros(1, np.int64)
+        self.ids, self.ends = np.zeros(0, self._dtype), np.zeros(1, np.int64)
         self._remember(Ragged(self._whole_ids, np.arange(len(self._whole_ids) + 1)))
 
     def _remember(self, new: Ragged) -> None:
-        ids, used, size = new.flat, self.ends.item(self._size), self._size + len(new)
-        self.ids = with_room(self.ids, used + len(ids) + SLACK, used)
-        self.ends = with_room(self.ends, size + 1, self._size + 1)
-        self.ids[used : used + len(ids)] = ids
-        self.ends[self._size : size + 1] = new.offsets + (used - new.offsets.item(0))
-        self._size = size
-        taken = self._table.nbytes + self.ids.nbytes + self.ends.nbytes
-        self._is_full = taken > _MOST_BYTES and size > 2 * len(self._whole_ids)
+        ids, used = new.flat, self.ends.item(self._size)
+        first, self._size = self._size, self._size + len(new)
+        if used + len(ids) + SLACK > len(self.ids) or self._size >= len(self.ends):
+            self.ids = with_room(self.ids, used + len(ids) + SLACK, used)
+            self.ends = with_room(self.ends, self._size + 1, first + 1)
+            taken = self._table.nbytes + self.ids.nbytes + self.ends.nbytes
+            self._is_full = taken > _MOST_BYTES and self._size > 2 * len(self._whole_ids)
+        append_rows(self.ids, self.ends, first, ids, new.offsets)

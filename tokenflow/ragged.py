@@ -62,7 +62,7 @@ class Ragged:
     @property
     def flat(self) -> Array:
         """Every row's values, end to end."""
-        return self.values[self.offsets[0] : self.offsets[-1]]
+        return self.values[self.offsets.item(0) : self.offsets.item(-1)]
 
     @property
     def lengths(self) -> Array:
@@ -146,7 +146,7 @@ def read_only(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     array = np.ascontiguousarray(values, dtype)
     if array.flags.writeable:
         array = array.view()
-        array.setflags(write=False)
+        array.setflags(False)  # not writeable; by keyword, this takes twice as long
     return array
 
 

@@ -17,6 +17,7 @@ class ChunkTable:
         self._slots = np.zeros(1, np.int64)
         self._text = np.zeros(0, np.uint8)
         self._offsets = np.zeros(1, np.int64)
+        self._stored = Ragged(self._text, self._offsets)  # the same, read-only
 
     def __len__(self) -> int:
         return self._size
@@ -26,7 +27,7 @@ class ChunkTable:
         return self.chunks_from(0)
 
     def chunks_from(self, number: int) -> Ragged:
-        return Ragged(self._text, self._offsets[number : self._size + 1])
+        return Ragged(self._stored.values, self._stored.offsets[number : self._size + 1])
 
     @property
     def nbytes(self) -> int:
@@ -52,6 +53,7 @@ class ChunkTable:
     def _grow(self, size: int, text: int, used: int) -> None:
         self._text = with_room(self._text, text, used)
         self._offsets = with_room(self._offsets, size, self._size + 1)
+        self._stored = Ragged(self._text, self._offsets)
         if size > self._room:
             count = 1 << int(size / _FULLEST).bit_length()
             self._slots, self._room = np.zeros(count, np.int64), int(count * _FULLEST)

@@ -83,6 +83,14 @@ class CountShares(beam.PTransform):
         )
         return (buckets, counted | "Ledgers" >> beam.Map(lambda result: result[0])) | beam.Flatten()
 
+    def without_pipeline(self, share: Share) -> list[Bucket | Ledger]:
+        """What `expand` gives for one share, as a single bucket."""
+        ledger, keyed = _count(share, self.job, self.splitting, buckets=1)
+        if not keyed:
+            return [ledger]
+        summing = SumTables(self.splitting, self.scale, self.job)
+        return [ledger, Bucket(0, *summing.extract_output([table for _, table in keyed]))]
+
 
 class SumTables(beam.CombineFn):
     """The accumulator holds references, and their tables are summed once, at the end."""

@@ -25,6 +25,11 @@ def kernel(function: Kernel) -> Kernel:
     return _compile(function, allocates=False)
 
 
+def inlined_kernel(function: Kernel) -> Kernel:
+    """A `kernel` that is called so often that passing its arrays shows, though it is large."""
+    return _compile(function, allocates=False, forceinline=True)
+
+
 def allocating_kernel(function: Kernel) -> Kernel:
     """Compile a loop that releases the GIL and makes arrays of its own."""
     return _compile(function, allocates=True)
@@ -39,9 +44,9 @@ class _Dispatcher(CPUDispatcher):
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
 
-def _compile(function: Kernel, allocates: bool) -> Kernel:
+def _compile(function: Kernel, allocates: bool, **more: bool) -> Kernel:
     options = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = _Dispatcher(function, targetoptions=options | {"_nrt": allocates})
+    compiled = _Dispatcher(function, targetoptions=options | more | {"_nrt": allocates})
     compiled._cache = DiskCache(function, allocates)
     return compiled
 

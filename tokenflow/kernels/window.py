@@ -8,7 +8,7 @@ What is rare and hard ends the part of a window that is `known`, and is left to 
 import numpy as np
 
 from tokenflow.kernels.intrinsics import bit_length, bytes_between, load_word, lowest_bit, scratch
-from tokenflow.kernels.jit import Array, Word, kernel
+from tokenflow.kernels.jit import Array, Word, inlined_kernel, kernel
 from tokenflow.kernels.match import APOSTROPHE, BLANK, GPT2, O200K, QWEN2, SLASH, contraction_end
 from tokenflow.kernels.unicode import LETTER, LOWER, OTHER, UPPER, character
 
@@ -20,7 +20,7 @@ _CAPITAL, _SMALL, _CASELESS = LETTER | UPPER, LETTER | LOWER, LETTER | UPPER | L
 _MARK = OTHER | UPPER | LOWER
 
 
-@kernel
+@inlined_kernel
 def window_starts(text: Array, at: int, end: int, style: int, classes: Array) -> Word:
     """The chunk starts after `at` that this window is enough to be sure of."""
     capitals, smalls = bytes_between(text, at, 65, 90), bytes_between(text, at, 97, 122)

@@ -14,7 +14,7 @@ from tokenflow.ragged import Array, Ragged
 if TYPE_CHECKING:
     import pyarrow as pa
 
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
