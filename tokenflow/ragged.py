@@ -146,7 +146,7 @@ def read_only(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     array = np.ascontiguousarray(values, dtype)
     if array.flags.writeable:
         array = array.view()
-        array.setflags(False)  # not writeable; by keyword, this takes twice as long
+        array.setflags(write=False)
     return array
 
 
