@@ -114,8 +114,7 @@ def total(runner: Runner, corpora: Sequence[sources.Corpus], settings: CountSett
     buckets = min(2 + size // _BYTES_PER_BUCKET, _MOST_BUCKETS)
     counting = CountShares(splitting, buckets, scale, runner.job)
     if runner.is_local and len(shares) == 1 and isinstance(shares[0].source, ChunkCounts):
-        # Setting a pipeline up would take nearly as long as training on these counts.
-        outputs = counting.without_pipeline(shares[0])
+        [outputs] = runner.for_light_work().map(counting.count_alone, shares, "Counting", size)
     else:
         outputs = runner.run(lambda all: all | counting, shares, "Counting", size)
 

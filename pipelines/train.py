@@ -22,7 +22,7 @@ from tokenflow.training import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY, Job
 
 # The merge loop's peak memory for each distinct chunk, and for each of their bytes.
-MEMORY_PRICES = (40, 44)
+MEMORY_PRICES = (40, 32)
 _BESIDE = (tokenizer_file.LISTING, *exporting.HF_FILES)
 
 

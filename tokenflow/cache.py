@@ -23,11 +23,12 @@ class ChunkCache:
     """An encoder that is asked about each distinct chunk only once. Each thread needs its own."""
 
     def __init__(self, encoder: Encoder, vocabulary: Vocabulary, splitting: Splitting) -> None:
+        """Of `splitting`, only the charset matters here."""
         self._memo, self._splitting = Memo(encoder, vocabulary), splitting
         self._slots, self._slot_count = hot.new_slots(_FEWEST_SLOTS), _FEWEST_SLOTS
         self._hits = np.empty(_HITS, self._memo.ids.dtype)
         self._missed_ends, self._gaps, self._rows = np.zeros((3, _MISSES), np.int64)
-        self._set_aside(hot.SLOT * _MISSES)
+        self._set_aside(hot.ROOM * _MISSES)
         self._short = _ShortText(self._hits.dtype)
 
     def encode(self, texts: Ragged, style: int) -> Ragged:
@@ -42,6 +43,8 @@ class ChunkCache:
                 self._set_aside(2 * len(self._missed))
                 continue
             ids, size = self._fill(misses, marks[first : row + 1], ids, size, ends[first : row + 1])
+        if len(self._missed) > hot.ROOM * _MISSES:
+            self._set_aside(hot.ROOM * _MISSES)
         return Ragged(ids[:size], ends)
 
     def encode_short(self, text: bytes, style: int) -> list[int] | None:

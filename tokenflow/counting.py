@@ -20,7 +20,7 @@ def weighted_chunks(
     batches: Iterable[Ragged], splitting: Splitting
 ) -> Iterator[tuple[Ragged, Array]]:
     """Blocks of chunks with counts. A chunk may come many times, and its counts then add up."""
-    slots, style, room = hot.new_slots(_SLOTS), style_of(splitting), hot.SLOT * BLOCK
+    slots, style, room = hot.new_slots(_SLOTS), style_of(splitting), hot.ROOM * BLOCK
     table = slots, slots.view(np.int64)
     for documents in batches:
         texts = precut(as_counted(documents, splitting), splitting)

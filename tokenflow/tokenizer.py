@@ -341,6 +341,8 @@ class StreamDecoder:
 
 def encode_narrow(tokenizer: Tokenizer, texts: Ragged, noted: Counter[str]) -> Ragged:
     """Like `encode_batch`, but ids that were kept in 16 bits are not widened."""
+    if type(tokenizer) is not Tokenizer:
+        return tokenizer.encode_batch(texts, noted=noted)
     return tokenizer._encode(texts, (), noted)
 
 

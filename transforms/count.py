@@ -83,12 +83,12 @@ class CountShares(beam.PTransform):
         )
         return (buckets, counted | "Ledgers" >> beam.Map(lambda result: result[0])) | beam.Flatten()
 
-    def without_pipeline(self, share: Share) -> list[Bucket | Ledger]:
+    def count_alone(self, share: Share, job: Job) -> list[Bucket | Ledger]:
         """What `expand` gives for one share, as a single bucket."""
-        ledger, keyed = _count(share, self.job, self.splitting, buckets=1)
+        ledger, keyed = _count(share, job, self.splitting, buckets=1)
         if not keyed:
             return [ledger]
-        summing = SumTables(self.splitting, self.scale, self.job)
+        summing = SumTables(self.splitting, self.scale, job)
         return [ledger, Bucket(0, *summing.extract_output([table for _, table in keyed]))]
 
 

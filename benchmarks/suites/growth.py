@@ -20,11 +20,14 @@ def run(bench: Bench) -> None:
         ["--separator", SEPARATOR, "-t", gpt2, "-o", bench.out],
     )
     bench.measure(Entry("warming up", tokenflow("encode", *once, *flags)))
+    size = 10 * sum(file.stat().st_size for file in bench.out.rglob("*.npy"))
+    floor = call("benchmarks.suites.overhead:copy", size, bench.out, *tenfold)
     bench.race(
         "Ten times the text → gpt2 tokens on disk",
         Entry("tokenflow", tokenflow("encode", *tenfold, *flags)),
         Entry("gigatoken", call("benchmarks.peers:encode_gigatoken", gpt2, bench.out, *tenfold)),
         Entry("tokenflow, the text once", tokenflow("encode", *once, *flags)),
+        Entry("reading and writing alone", floor),
         warm_up=False,
     )
 

@@ -1,6 +1,8 @@
 """Whatever the hot table holds, drops or has no room for, counts and ids stay exact."""
 
 import random
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 from tests import corpora
 from tests.reference import bpe
-from tokenflow import Ragged, Tokenizer, cache, counting, patterns
+from tokenflow import Ragged, Tokenizer, cache, counting, memo, patterns
 from tokenflow.kernels.match import GPT4, WHOLE
 from tokenflow.settings import Splitting
 from tokenflow.vocabulary import BYTES, Vocabulary
@@ -92,3 +94,29 @@ def test_ids_of_text_equal_the_reference(room, last_id):
 
 def test_callers_get_uint32_whatever_the_cache_keeps():
     assert Tokenizer(Vocabulary(BYTES)).encode_batch(["ab", ""]).values.dtype == np.uint32
+
+
+@pytest.mark.parametrize("size", [8, 200])
+def test_what_a_thread_remembers_is_bounded(monkeypatch, size):
+    monkeypatch.setattr(memo, "_MOST_BYTES", 100_000)
+    encoder, rng = by_bytes(300)[0], random.Random(0)
+    for _ in range(100):
+        encoder.encode(Ragged.from_bytes(rng.randbytes(size) for _ in range(50)), WHOLE)
+        assert len(encoder._memo) <= 50 + 100_000 / (2 * size + 16)
+
+
+def test_kernels_fit_in_the_smallest_stack_that_a_thread_may_have():
+    code = """
+import threading, tokenflow
+from tokenflow.vocabulary import BYTES, Vocabulary
+tok = tokenflow.Tokenizer(Vocabulary((*BYTES, b"ab"), [97, 98, 256]))
+work = lambda: print(tok.encode("ab"), tok.encode_batch(["ab"])[0].tolist())
+work()  # compiling needs a larger one
+try:
+    threading.stack_size(32768)
+except ValueError:  # the platform's smallest is larger
+    pass
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "[256] [256]\n" * 2)

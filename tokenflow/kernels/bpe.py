@@ -8,10 +8,11 @@ from tokenflow.kernels.jit import Array, Word, kernel
 from tokenflow.kernels.merge_index import rank_of
 
 _NEVER = 1 << 62
-_SHORT = 254  # up to here, looking at every pair beats keeping a tree
-_LANES = 2048  # for all the chunks that are merged side by side
+_FEW_BYTES = 254  # up to here, looking at every pair beats keeping a tree
+_LANES = 1024  # for all the chunks that are merged side by side, each in whole blocks of 32
+_EDGES = _LANES // 32 + 1
 _NO_RANK = (1 << 24) - 1  # a lane holds a rank above its own place, in 32 bits
-_EDGE = 0xFFFFFFFF  # stands before and after each chunk, and merges with nothing
+_BORDER = 0xFFFFFFFF  # stands before and after each chunk, and merges with nothing
 
 Room = tuple[Array, Array, Array]
 
@@ -38,7 +39,7 @@ def encode(
     `merged` has the id that each merge makes. Only long chunks need `room`: if it is too small,
     this does nothing but return the length of the longest.
     """
-    short = _SHORT if len(merged) <= _NO_RANK else 0
+    short = _FEW_BYTES if len(merged) <= _NO_RANK else 0
     count, longest = len(bounds) - 1, 0
     for chunk in range(count):
         longest = max(longest, bounds[chunk + 1] - bounds[chunk])
@@ -103,14 +104,14 @@ def _merge_many(
     """
     tokens, ranks = scratch(_LANES, np.uint32), scratch(_LANES, np.uint32)
     before, after = scratch(_LANES, np.uint16), scratch(_LANES, np.uint16)
-    edges, busy = scratch(_LANES, np.uint16), scratch(_LANES, np.uint16)
+    edges, busy = scratch(_EDGES, np.uint16), scratch(_EDGES, np.uint16)
     count = edges[0] = 0
-    while count + 1 < len(bounds) and edges[count] + _SHORT + 2 <= _LANES:
+    while count + 1 < len(bounds) and edges[count] + _FEW_BYTES + 2 <= _LANES:
         chunk, first = text[bounds[count] : bounds[count + 1]], np.int64(edges[count])
-        if len(chunk) > _SHORT:
+        if len(chunk) > _FEW_BYTES:
             break
         last = first + 1 + _spell(chunk, byte_ids, tokens[first + 1 :])
-        tokens[first] = tokens[last] = _EDGE
+        tokens[first] = tokens[last] = _BORDER
         edges[count + 1], busy[count] = (last | 31) + 1, count
         ranks[first : edges[count + 1]] = _NO_RANK << 8
         for at in range(np.uint64(first), np.uint64(last)):
@@ -140,7 +141,7 @@ def _merge_many(
 
     for turn in range(count):
         to, place = ends[turn], after[edges[turn]]
-        while tokens[place] != _EDGE:
+        while tokens[place] != _BORDER:
             ids[np.uint64(to)], to, place = tokens[place], to + 1, after[place]
         ends[turn + 1] = to
     return count

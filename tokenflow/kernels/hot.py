@@ -12,9 +12,11 @@ from tokenflow.kernels.intrinsics import copy_32_bytes, copy_items, mask_16_byte
 from tokenflow.kernels.jit import Array, kernel
 
 KEY, SLOT = 16, 32  # bytes
-GROUP = 512  # chunks that go through each step together, without leaving the CPU's first cache
+GROUP = 384  # chunks that go through each step together, without leaving the CPU's first cache
 KEY_WORDS = 2 * GROUP
+ROOM = 32  # bytes to allow for each chunk that is set aside; few are longer
 
+_VECTOR = 32  # bytes that `append` copies at once, needed or not
 _UNFIT = KEY + 1  # as a length, it leads to a slot that never holds this key
 _MASKS = np.tri(_UNFIT + 1, KEY, -1, np.uint8).ravel() * np.uint8(255)
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
@@ -44,7 +46,8 @@ def locate(text: Array, bounds: Array, count: int, slots: Array, keys: Array, ho
         mask_16_bytes(keys, 2 * i, text, bounds[i], _MASKS, homes[i])
     last_slot = len(slots) // SLOT - _UNFIT - 1
     for i in range(count):
-        # AVX2 and NEON multiply only halves of words.
+        # AVX2 and NEON multiply only halves of words. Times 9 is a shift and an addition, and
+        # keeps the two words from changing places unnoticed.
         word = keys[2 * i] + np.uint64(9) * keys[2 * i + 1]
         hashed = (word & _LOW) * _FACTORS[0] + (word >> _HALF) * _FACTORS[1]
         homes[i] = SLOT * (np.int64(hashed) >> 24 & last_slot) + SLOT // KEY * homes[i]
@@ -55,14 +58,14 @@ def locate(text: Array, bounds: Array, count: int, slots: Array, keys: Array, ho
 @kernel
 def has_room(rows: Array, ends: Array, row: int, count: int, size: int) -> bool:
     """Whether `append` can make `count` rows, of `size` bytes in all, from this one on."""
-    return row + count < len(ends) and ends[row] + size + 32 <= len(rows)
+    return row + count < len(ends) and ends[row] + size + _VECTOR <= len(rows)
 
 
 @kernel
 def append(rows: Array, ends: Array, row: int, source: Array, start: int, size: int) -> None:
     """Make these bytes a row."""
     to = ends[np.uint64(row)]
-    if size <= 32 and start + 32 <= len(source):
+    if size <= _VECTOR and start + _VECTOR <= len(source):
         copy_32_bytes(rows, to, source, start)
     else:
         copy_items(rows, to, source, start, size)

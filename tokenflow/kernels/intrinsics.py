@@ -41,7 +41,10 @@ def _splat(builder: Any, item: Any, count: int = 64) -> Any:
 
 @intrinsic(prefer_literal=True)
 def scratch(typing: Any, size: Any, item: Any) -> Any:
-    """An unset array of a constant size on the stack. It lasts until the calling kernel returns."""
+    """An unset array of a constant size on the stack. It lasts until the calling kernel returns.
+
+    A thread's whole stack may be 32 KB, so a kernel and those it calls take half of that at most.
+    """
     if not isinstance(size, types.IntegerLiteral):
         return None
     kind = types.Array(item.instance_type, 1, "C")

@@ -16,6 +16,7 @@ from tokenflow.kernels.scan import scan
 SLACK = 16  # ids that may be read or written past the end of those that count
 
 _HEAT, _SIZE = 30, 31  # a slot's last bytes; its ids lie between them and the key
+_MOST_IDS = 7  # in a slot
 _AHEAD = 16  # rows fetched before they are needed
 
 
@@ -50,7 +51,7 @@ def recall(
             continue
         bounds[0] = at
         count, _ = scan(text, offsets[: row + 2], row, style, classes, bounds)
-        if to + 8 * count + SLACK > len(hits):
+        if to + _MOST_IDS * count + SLACK > len(hits):
             break
         if not has_room(missed, missed_ends, misses, count, bounds[count] - at):
             break
@@ -131,6 +132,7 @@ def fill(
 
 @kernel
 def _copy(target: Array, to: int, source: Array, start: int, stop: int) -> int:
+    """Copy a range in whole vectors, one at least: both arrays have SLACK for that."""
     at, step = start, 32 // source.itemsize
     while True:
         copy_32_bytes(target, to + at - start, source, at)

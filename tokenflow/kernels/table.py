@@ -136,7 +136,7 @@ def _key(text: Array, start: int, stop: int) -> tuple[Word, Word, Word]:
         for at in range(start, stop - 8, 8):
             digest = folded_multiply(digest ^ _SALTS[0], _SALTS[2]) ^ load_word(text, at)
         return digest, np.uint64(length), _LONG
-    if start + 24 <= len(text):
+    if start + PADDING <= len(text):
         return _short_key(text, start, length)
     last = _partial_word(text, start + 16, stop) | _MASKS[length, 3]
     return _partial_word(text, start, stop), _partial_word(text, start + 8, stop), last

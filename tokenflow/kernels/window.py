@@ -46,6 +46,7 @@ def window_starts(text: Array, at: int, end: int, style: int, classes: Array) ->
         if style == O200K:
             tails |= bytes_between(text, at, SLASH, SLASH)
             starts = capitals & smalls << 1
+            # Where these cut depends on the rest of the word, or on the length of a run of symbols.
             known &= _below(lowest_bit(capitals & (caseless | marks) << 1 | marks & others << 1))
         kept_by_symbols = _onward(newlines & others << 1, tails)
         symbols = _firsts(others & ~kept_by_symbols) & ~(blanks << 1)
@@ -77,7 +78,7 @@ def _wide(text: Array, at: int, end: int, classes: Array) -> tuple[Word, ...]:
     kinds = scratch(WINDOW, np.uint8)  # at the first byte of each character
     kinds[:] = 0
     following = bytes_between(text, at, 0x80, 0xBF) & _below(end - at)
-    known = _below(min(end - at, WINDOW - 2))
+    known = _below(min(end - at, WINDOW - 2))  # the last character may reach past the window
     low_second = bytes_between(text, at + 1, 0x80, 0x9F)
     twos = bytes_between(text, at, 0xC2, 0xDF) & following >> 1
     threes = bytes_between(text, at, 0xE0, 0xEF) & following >> 1 & following >> 2
