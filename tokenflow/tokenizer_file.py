@@ -4,6 +4,7 @@ import json
 from base64 import b64decode, b64encode
 from dataclasses import asdict, replace
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
@@ -51,6 +52,10 @@ class _Native(_Common):
     scores: tuple[float, ...] = ()
 
 
+# A job asks twice, for the fingerprint and for its copy, and each would take up to 0.1 s.
+_DUMPED: WeakKeyDictionary[Tokenizer, bytes] = WeakKeyDictionary()
+
+
 def save(tokenizer: Tokenizer, folder: str) -> None:
     storage.write(storage.join(folder, LISTING), listing(tokenizer).encode())
     storage.write(storage.join(folder, NAME), dumps(tokenizer))
@@ -58,13 +63,15 @@ def save(tokenizer: Tokenizer, folder: str) -> None:
 
 def dumps(tokenizer: Tokenizer) -> bytes:
     """What is unset is left out, so that later settings will not change a file's fingerprint."""
+    if tokenizer in _DUMPED:
+        return _DUMPED[tokenizer]
     document = {"format": FORMAT, "version": VERSION} | _describe(tokenizer)
     lines = [
         f'"{key}": {json.dumps(value, ensure_ascii=False, separators=(",", ":"))}'
         for key, value in document.items()
         if value
     ]
-    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    return _DUMPED.setdefault(tokenizer, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def _describe(tokenizer: Tokenizer) -> dict[str, Any]:
