@@ -8,6 +8,7 @@ from typing import Any
 
 from tokenflow import counts_file, sources, storage
 from tokenflow.console import plural, printable, readable_size
+from tokenflow.counting import weighted_chunks
 from tokenflow.counts import ChunkCounts, Tally
 from tokenflow.errors import DataError
 from tokenflow.pipelines.count import find
@@ -19,7 +20,6 @@ from tokenflow.shards import mixing
 from tokenflow.shards.layout import choose_ids
 from tokenflow.shards.reader import as_tokenizer
 from tokenflow.spectrum import Spectrum
-from tokenflow.split import chunks_to_count
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY
@@ -138,8 +138,8 @@ class Estimate:
 
 
 def _count(tally: Tally, texts: Ragged, splitting: Splitting) -> None:
-    for chunks in chunks_to_count(texts, splitting):
-        tally.add(chunks)
+    for chunks, counts in weighted_chunks([texts], splitting):
+        tally.add(chunks, counts)
 
 
 def _costs_of_saved(path: str, cutoff: int) -> tuple[float, float]:

@@ -11,7 +11,7 @@ import numpy as np
 from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError
-from tokenflow.kernels.table import add_at, tally
+from tokenflow.kernels.table import add_at
 from tokenflow.ragged import Array, Ragged, read_only, with_room
 from tokenflow.settings.splitting import Splitting
 from tokenflow.table import ChunkTable
@@ -112,14 +112,11 @@ class Tally:
             total.add(chunks, counts)
         return total
 
-    def add(self, chunks: Ragged, counts: Array | None = None) -> None:
-        """Count each chunk once, or as many times as `counts` says."""
+    def add(self, chunks: Ragged, counts: Array) -> None:
         known = len(self._table)
         numbers = self._table.number(chunks)
         self._totals = with_room(self._totals, len(self._table), known)
-        if counts is None:
-            tally(self._totals, numbers)
-        elif counts.min(initial=0) < 0 or not add_at(self._totals, numbers, read_only(counts)):
+        if counts.min(initial=0) < 0 or not add_at(self._totals, numbers, read_only(counts)):
             raise DataError("A count is negative, or a total exceeds 2**63. Check the counts.")
 
     def __len__(self) -> int:

@@ -13,7 +13,7 @@ from tokenflow.normalizing import normalize, to_bytes, to_text
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.table import BLOCK
-from tokenflow.transcoding import fold_case, in_charset
+from tokenflow.transcoding import fold_case
 
 # A custom pattern's time for one document, in CPU seconds. Sound ones take under 1 s per MB.
 PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
@@ -21,13 +21,8 @@ PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
 _DIGITS_PER_GROUP = {"single": 1, "threes": 3}
 
 
-def chunks_to_count(documents: Ragged, splitting: Splitting) -> Iterator[Ragged]:
-    """Blocks of chunks, spelled as a tokenizer with these settings will meet them."""
-    texts = as_counted(documents, splitting)
-    return (in_charset(chunks, splitting) for chunks in split(texts, splitting))
-
-
 def as_counted(documents: Ragged, splitting: Splitting) -> Ragged:
+    """The text as a tokenizer with these settings will split it."""
     return fold_case(normalize(documents, splitting), splitting)
 
 

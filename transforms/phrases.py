@@ -15,7 +15,7 @@ from tokenflow.distilling.candidates import Found, Miner, Share
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading, Splitting
 from tokenflow.sources.part import Ledger, Task
-from tokenflow.split import chunks_to_count
+from tokenflow.split import as_counted, split
 from tokenflow.transcoding import in_charset
 from tokenflow.transforms.job import Job, Work, unpickle
 from tokenflow.transforms.read import read_part
@@ -54,10 +54,10 @@ def read_passages(
 ) -> tuple[Ragged, Ledger]:
     """The stretches of text that tokens may span, still in UTF-8."""
     ledger, passages = Ledger(), [Ragged.from_bytes([])]
-    narrow = splitting.model_copy(update={"charset": "utf-8"})
     for part in task:
         for documents in read_part(part, reading, ledger, job, passages=True):
-            passages += (_cut(rows, special) for rows in chunks_to_count(documents.texts, narrow))
+            texts = as_counted(documents.texts, splitting)
+            passages += (_cut(rows, special) for rows in split(texts, splitting))
     return Ragged.concatenate(passages), ledger
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import apache_beam as beam
 
 from tokenflow import extending
+from tokenflow.counting import weighted_chunks
 from tokenflow.counts import ChunkCounts, Tally, joined
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Extending, Selecting, Splitting, Training, TrainSettings
 from tokenflow.spectrum import Spectrum
 from tokenflow.spill import into_buckets
-from tokenflow.split import chunks_to_count
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training import train_tokenizers
 from tokenflow.transforms.batches import Batches
@@ -95,10 +95,7 @@ def _summed(counts: beam.PCollection, buckets: int) -> beam.PCollection:
 
 def _count(documents: Ragged, splitting: Splitting) -> ChunkCounts:
     tally(counted_documents=len(documents), counted_bytes=len(documents.flat))
-    counted = Tally()
-    for chunks in chunks_to_count(documents, splitting):
-        counted.add(chunks)
-    return counted.to_counts(splitting)
+    return Tally.of(weighted_chunks([documents], splitting)).to_counts(splitting)
 
 
 def _keyed(counts: ChunkCounts, buckets: int) -> Iterator[tuple[int, ChunkCounts]]:

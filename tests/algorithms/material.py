@@ -7,10 +7,10 @@ from functools import cache
 from hypothesis import strategies as st
 
 from tokenflow import ChunkCounts, Ragged, encoders
+from tokenflow.counting import weighted_chunks
 from tokenflow.counts import Tally
 from tokenflow.settings import TrainSettings
 from tokenflow.settings.splitting import Splitting
-from tokenflow.split import split
 from tokenflow.training import train_tokenizers
 
 _SYLLABLES = [*"asoolEN7éßж語ก🙂", "an", "ing", "the", "re", "tion", "er", "да", "中文", "##", "12"]
@@ -43,10 +43,8 @@ def random_counts(seed, words=150):
 
 @cache
 def counted(**splitting):
-    parsed, tally = Splitting.parse(splitting), Tally()
-    for chunks in split(Ragged.from_bytes(map(str.encode, documents(0))), parsed):
-        tally.add(chunks)
-    return tally.to_counts(parsed)
+    parsed, texts = Splitting.parse(splitting), Ragged.from_bytes(map(str.encode, documents(0)))
+    return Tally.of(weighted_chunks([texts], parsed)).to_counts(parsed)
 
 
 def trained(counts, **settings):

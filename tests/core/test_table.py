@@ -29,7 +29,7 @@ def test_counts_survive_the_table_growing():
     chunks = [b"x" * rng.randrange(40) + b"%d" % rng.randrange(4000) for _ in range(200_000)]
     tally = Tally()
     for batch in Ragged.from_bytes(chunks).batches(1_000_000):
-        tally.add(batch)
+        tally.add(batch, np.ones(len(batch), np.int64))
     counts = tally.to_counts(Splitting())
     assert dict(zip(counts.chunks.to_bytes(), counts.counts, strict=True)) == Counter(chunks)
 

@@ -9,7 +9,7 @@ import pytest
 from tests.sources.samples import arrow, documents, parquet, table
 from tokenflow import DataError, UsageError, sources
 from tokenflow.settings import Reading
-from tokenflow.sources.part import BATCH_BYTES, Ledger, Part
+from tokenflow.sources.part import Ledger, Part
 
 TEXTS = documents()
 TYPES = [
@@ -94,7 +94,7 @@ def test_batches_stay_small_when_one_text_repeats(save, tmp_path, name):
     corpus = sources.find(path, Reading(), str(tmp_path))
     batches = sources.read(Part(corpus.files[0], 0, corpus.size), corpus.reading, Ledger())
     sizes = [len(batch.texts.values) for batch in batches]
-    assert sum(sizes) == 30_000_000 and max(sizes) <= 2 * BATCH_BYTES
+    assert sum(sizes) == 30_000_000 and max(sizes) < 5_000_000
     assert sources.estimate_text_bytes(corpus) == pytest.approx(sum(sizes), rel=0.1)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from tokenflow import encoders
 from tokenflow.algorithms import bpe, distilled
 from tokenflow.algorithms.merging import Merging
+from tokenflow.counting import weighted_chunks
 from tokenflow.counts import ChunkCounts, Tally
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Splitting, TrainSettings
-from tokenflow.split import split
 from tokenflow.transcoding import in_charset
 from tokenflow.vocabulary import Vocabulary
 
@@ -50,10 +50,8 @@ def _words(passages: Ragged, splitting: Splitting) -> ChunkCounts:
 
     Two spaces, say, would take the space that opens a word. That costs 1% of the compression.
     """
-    tally = Tally()
-    for chunks in split(passages, splitting):
-        tally.add(chunks)
-    counts = tally.to_counts(splitting)
+    cuts = Splitting(pattern=splitting.pattern, digits=splitting.digits)  # the rest has been done
+    counts = Tally.of(weighted_chunks([passages], cuts)).to_counts(splitting)
     is_word = [bool(_WORD.fullmatch(chunk)) for chunk in counts.chunks.to_bytes()]
     words = counts.take(np.flatnonzero(is_word))
     return replace(words, chunks=in_charset(words.chunks, splitting))

@@ -102,12 +102,6 @@ def hash_chunks(text: Array, bounds: Array, hashes: Array) -> None:
 
 
 @kernel
-def tally(totals: Array, numbers: Array) -> None:
-    for number in numbers:
-        totals[np.uint64(number)] += 1
-
-
-@kernel
 def add_at(totals: Array, numbers: Array, amounts: Array) -> bool:
     """Add amounts that are not negative. Returns whether every total still fits."""
     signs = 0

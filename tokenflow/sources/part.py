@@ -14,7 +14,8 @@ from tokenflow.ragged import Array, Ragged
 if TYPE_CHECKING:
     import pyarrow as pa
 
-BATCH_BYTES = 4 << 20
+# Sizes are estimated from whole batches, so changing this changes default samples, and tokenizers.
+BATCH_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
