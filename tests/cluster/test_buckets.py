@@ -184,7 +184,7 @@ def test_tasks_that_run_twice_at_once_change_no_byte(
         return [attempt.result() for attempt in attempts][1]
 
     expected = run(tmp_path)
-    monkeypatch.setattr("tokenflow.transforms.job._work", work_twice)
+    monkeypatch.setattr("tokenflow.transforms.job.work_on", work_twice)
     assert run(f"{bucket}/out") == expected
 
 
