@@ -119,10 +119,17 @@ class WriteShards(beam.PTransform):
             # Without any element, nothing would be published, and old shards would pass for new.
             nothing = documents.pipeline | beam.Impulse() | beam.Map(_empty_batch)
             batches = (batches, nothing) | beam.Flatten()
-        return (
+        pieces = (
             batches
             | "Write pieces" >> beam.Map(writer.write_piece, self.tokenizer)
             | "Gather pieces" >> beam.GroupByKey()
+        )
+        if not windowing.is_default():
+            # What a window yields bears its last moment. On Flink, the watermark can overtake that
+            # on the way to a second grouping, and the window would never be published.
+            return pieces | "Finish" >> beam.Map(writer.finish, self.tokenizer)
+        return (
+            pieces
             | "Plan" >> beam.FlatMapTuple(writer.plan)
             | beam.Reshuffle()
             | "Write shards" >> beam.MapTuple(writer.write_shard)
@@ -201,6 +208,11 @@ class _Writer:
             )
         storage.remove(store.folder)
         return Manifest.load(folder)
+
+    def finish(self, gathered: tuple[str, Iterable[Any]], tokenizer: _Packed) -> Manifest:
+        """Plan, write and publish, all on one worker."""
+        results = [self.write_shard(*planned)[1] for planned in self.plan(*gathered)]
+        return self.publish((gathered[0], results), tokenizer)
 
     def is_written(self, folder: str) -> bool:
         old = publish.published(folder)

@@ -29,6 +29,17 @@ def test_strings_are_encoded_and_written(out, texts):
         _ = beam.Pipeline(FnApiRunner()) | beam.Impulse() | WriteShards(out, TOKENIZER)
 
 
+def test_windows_are_grouped_only_once(out):
+    """Flink can drop what comes to a second grouping as late."""
+    pipeline = beam.Pipeline(FnApiRunner())
+    windows = pipeline | beam.Create(["a"]) | beam.WindowInto(window.FixedWindows(5))
+    before = set(pipeline.applied_labels)
+    _ = windows | WriteShards(out, TOKENIZER)
+    steps = pipeline.to_runner_api().components.transforms.values()
+    groupings = [step.unique_name for step in steps if "group_by_key" in step.spec.urn]
+    assert set(groupings) - before == {"WriteShards/Gather pieces"}
+
+
 def test_an_unbounded_stream_writes_each_document_once_in_its_window(out, texts):
     stream = Stream()
     for second in range(0, 400, 20):  # out of order, but never behind the watermark
