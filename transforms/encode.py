@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
-from tokenflow.shards.framing import encode_and_frame, index_of
+from tokenflow.shards.framing import encode_and_frame
 from tokenflow.shards.manifest import Split, Stored, Tokens
 from tokenflow.shards.pieces import Piece, Store, Writer
 from tokenflow.sources.part import Ledger, Part, Task
@@ -58,7 +58,7 @@ class Encoder:
                 for split, framed, rows, names in self.batches(part, reading, ledger, job):
                     if split not in writers:
                         writers[split] = files.enter_context(store.writing(f"{stem}-{split}"))
-                    writers[split].add([framed.values], index_of(framed, number, rows, names))
+                    writers[split].add_encoded(framed, number, rows, names)
                 records.append(ledger.records - before)
         tally(tokens=sum(writer.tokens for writer in writers.values()))
         return Encoded({split: writer.piece for split, writer in writers.items()}, ledger, records)

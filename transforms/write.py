@@ -23,7 +23,7 @@ from tokenflow.shards import assemble, publish
 from tokenflow.shards.accounts import Totals
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.framing import frame, index_of
+from tokenflow.shards.framing import frame
 from tokenflow.shards.layout import SHARD_TOKENS, choose_ids, name_for_readers
 from tokenflow.shards.manifest import TOKENIZER, Manifest, Tokens
 from tokenflow.shards.mixing import Source
@@ -165,8 +165,7 @@ class _Writer:
             for part in batch.batches(BATCH_BYTES):
                 encoded = self._ids_of(part, tokenizer, ledger)
                 rows = np.flatnonzero(encoded.lengths)
-                framed = frame(encoded, rows, self.ids)
-                writer.add([framed.values], index_of(framed, -1, np.full(len(rows), -1), None))
+                writer.add_encoded(frame(encoded, rows, self.ids), -1, np.full(len(rows), -1))
         ledger.documents = writer.documents
         ledger.skipped = Counter(empty=ledger.records - ledger.documents)
         tally(tokens=writer.tokens)

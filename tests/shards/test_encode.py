@@ -143,6 +143,22 @@ def test_documents_are_traced_to_file_row_and_id(encode, out, texts, settings):
     assert len(shards) == len(texts)
 
 
+@pytest.mark.parametrize("files", [64, 65, 200])
+def test_documents_of_many_small_files_are_all_traced(encode, out, tmp_path, monkeypatch, files):
+    monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 10**7)  # one piece for them all
+    (folder := tmp_path / "small").mkdir()
+    expected = []
+    for number in range(files):
+        file = folder / f"{number:03}.jsonl"
+        records = [{"id": f"{number}/{row}", "text": f"Text {number * row}."} for row in range(3)]
+        file.write_text("".join(json.dumps(record) + "\n" for record in records))
+        expected += [(str(file), row, r["id"], r["text"]) for row, r in enumerate(records)]
+    assert len(encode(folder, id_column="id").shards) == 1
+    shards = tokenflow.open_shards(out)
+    found = [(shards.origin(n), shards.decode(ids).decode()) for n, ids in enumerate(shards)]
+    assert [(origin.file, origin.row, origin.id, text) for origin, text in found] == expected
+
+
 def test_the_reader_is_a_sequence(encode, out, texts):
     encode()
     shards = pickle.loads(pickle.dumps(tokenflow.open_shards(out, tokenizer=TOKENIZER)))

@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
-from tokenflow.arrow_numbers import to_arrow
 from tokenflow.kernels import markers
 from tokenflow.ragged import Array, Ragged, offsets_of, read_only
 from tokenflow.shards.manifest import Split, Tokens
-from tokenflow.shards.pieces import INDEX
 from tokenflow.sources.part import Ledger
 from tokenflow.tokenizer import Tokenizer, encode_narrow
 
@@ -46,12 +43,6 @@ def frame(encoded: Ragged, rows: Array, ids: Tokens) -> Ragged:
     values = np.empty(offsets[-1], f"u{ids.width}")
     markers.frame(encoded.values, encoded.offsets, read_only(rows), before, after, values)
     return Ragged(values.view(ids.dtype), offsets)
-
-
-def index_of(framed: Ragged, file: int, rows: Array, names: pa.Array | None) -> pa.Table:
-    names = pa.nulls(len(rows), pa.large_string()) if names is None else names
-    columns = [framed.offsets[:-1], framed.lengths, np.full(len(rows), file), rows]
-    return pa.Table.from_arrays([*map(to_arrow, columns), names], schema=INDEX)
 
 
 def hashes(rows: Ragged) -> Array:

@@ -32,6 +32,7 @@ INDEX = pa.schema(
     ]
 )
 _BLOCK = 1 << 21  # tokens copied at a time
+_WAITING = 64  # batches of documents whose index is written at once
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,7 @@ class Store:
                 writer = Writer(file, files.enter_context(table))
                 file.write(format.header(self.ids, 0, row_length))
                 yield writer
+                writer.flush()
                 file.seek(0)
                 file.write(format.header(self.ids, writer.tokens, row_length))
             padding = writer.tokens - writer.filled
@@ -204,19 +206,38 @@ class Writer:
     def __init__(self, file: IO[bytes], index: pa.ipc.RecordBatchFileWriter) -> None:
         self._file, self._index = file, index
         self.documents = self.tokens = self.filled = 0
+        # The columns of the documents that are not in the index yet, a batch to an item.
+        self._numbers: list[tuple[Array, ...]] = []
+        self._names: list[pa.Array] = []
+
+    def add_encoded(
+        self, documents: Ragged, file: int, rows: Array, names: pa.Array | None = None
+    ) -> None:
+        """Append whole documents. They enter the index at `flush`: each call to Arrow is slow."""
+        starts = documents.offsets[:-1] + (self.tokens - documents.offsets[0])
+        self._numbers.append((starts, documents.lengths, np.full(len(rows), file), rows))
+        self._names.append(pa.nulls(len(rows), pa.large_string()) if names is None else names)
+        self._file.write(documents.flat.data)
+        self.tokens += len(documents.flat)
+        if len(self._numbers) == _WAITING:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._numbers:
+            numbers = [to_arrow(np.concatenate(own)) for own in zip(*self._numbers, strict=True)]
+            index = pa.Table.from_arrays([*numbers, pa.concat_arrays(self._names)], schema=INDEX)
+            self._numbers, self._names = [], []
+            self._enter(index, 0)
 
     def add(self, blocks: Iterable[Array], index: pa.Table | None = None) -> None:
         """Append tokens. The starts in their index count from the first of them."""
+        self.flush()
         base = self.tokens
         for block in blocks:
             self._file.write(block.data)
             self.tokens += len(block)
-        if index is not None and len(index):
-            starts = to_numpy(index["start"]) + base
-            ends = starts + to_numpy(index["length"])
-            self._index.write_table(_compact(with_column(index, "start", starts)))
-            self.documents += int((starts >= 0).sum())
-            self.filled += int((ends.clip(max=self.tokens) - starts.clip(0)).sum())
+        if index is not None:
+            self._enter(index, base)
 
     def add_documents(self, documents: Ragged, index: pa.Table, order: Array) -> None:
         """Append these rows of what `Store.load` gave, a few megabytes at a time."""
@@ -226,6 +247,14 @@ class Writer:
             self.add(
                 [chosen.flat], with_column(index.take(to_arrow(rows)), "start", chosen.offsets[:-1])
             )
+
+    def _enter(self, index: pa.Table, base: int) -> None:
+        if len(index):
+            starts = to_numpy(index["start"]) + base
+            ends = starts + to_numpy(index["length"])
+            self._index.write_table(_compact(with_column(index, "start", starts)))
+            self.documents += int((starts >= 0).sum())
+            self.filled += int((ends.clip(max=self.tokens) - starts.clip(0)).sum())
 
 
 def covering(span: Span, index: pa.Table) -> Span:
