@@ -19,7 +19,10 @@ from tests.shards.corpus import (
     ids_of,
     write_jsonl,
 )
-from tokenflow import DataError, UsageError
+from tokenflow import DataError, Ragged, UsageError
+from tokenflow.settings import Sharding
+from tokenflow.shards.layout import choose_ids
+from tokenflow.shards.pieces import Store
 from tokenflow.vocabulary import BYTES, Vocabulary
 
 
@@ -143,9 +146,10 @@ def test_documents_are_traced_to_file_row_and_id(encode, out, texts, settings):
     assert len(shards) == len(texts)
 
 
-@pytest.mark.parametrize("files", [64, 65, 200])
+@pytest.mark.parametrize("files", [20, 21, 70])
 def test_documents_of_many_small_files_are_all_traced(encode, out, tmp_path, monkeypatch, files):
     monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 10**7)  # one piece for them all
+    monkeypatch.setattr("tokenflow.shards.pieces._WAITING", 60)
     (folder := tmp_path / "small").mkdir()
     expected = []
     for number in range(files):
@@ -157,6 +161,13 @@ def test_documents_of_many_small_files_are_all_traced(encode, out, tmp_path, mon
     shards = tokenflow.open_shards(out)
     found = [(shards.origin(n), shards.decode(ids).decode()) for n, ids in enumerate(shards)]
     assert [(origin.file, origin.row, origin.id, text) for origin, text in found] == expected
+
+
+def test_many_documents_never_wait_in_memory_for_the_index(tmp_path):
+    store, rows = Store(str(tmp_path), choose_ids(TOKENIZER, Sharding())), np.arange(5000)
+    with store.writing("piece") as writer:
+        writer.add_encoded(Ragged(np.ones(5000, np.uint16), np.arange(5001)), 0, rows)
+        assert writer.documents == 5000
 
 
 def test_the_reader_is_a_sequence(encode, out, texts):

@@ -32,7 +32,7 @@ INDEX = pa.schema(
     ]
 )
 _BLOCK = 1 << 21  # tokens copied at a time
-_WAITING = 64  # batches of documents whose index is written at once
+_WAITING = 1024  # documents that may wait to enter the index
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ class Store:
                 writer = Writer(file, files.enter_context(table))
                 file.write(format.header(self.ids, 0, row_length))
                 yield writer
-                writer.flush()
+                writer.enter_waiting()
                 file.seek(0)
                 file.write(format.header(self.ids, writer.tokens, row_length))
             padding = writer.tokens - writer.filled
@@ -206,32 +206,34 @@ class Writer:
     def __init__(self, file: IO[bytes], index: pa.ipc.RecordBatchFileWriter) -> None:
         self._file, self._index = file, index
         self.documents = self.tokens = self.filled = 0
-        # The columns of the documents that are not in the index yet, a batch to an item.
+        # Documents whose tokens are written, but which `documents` and `filled` do not count yet.
+        self._waiting = 0
         self._numbers: list[tuple[Array, ...]] = []
         self._names: list[pa.Array] = []
 
     def add_encoded(
         self, documents: Ragged, file: int, rows: Array, names: pa.Array | None = None
     ) -> None:
-        """Append whole documents. They enter the index at `flush`: each call to Arrow is slow."""
+        """Append whole documents. A few wait for more, since each write to the index is slow."""
         starts = documents.offsets[:-1] + (self.tokens - documents.offsets[0])
         self._numbers.append((starts, documents.lengths, np.full(len(rows), file), rows))
         self._names.append(pa.nulls(len(rows), pa.large_string()) if names is None else names)
         self._file.write(documents.flat.data)
         self.tokens += len(documents.flat)
-        if len(self._numbers) == _WAITING:
-            self.flush()
+        self._waiting += len(rows)
+        if self._waiting >= _WAITING:
+            self.enter_waiting()
 
-    def flush(self) -> None:
-        if self._numbers:
+    def enter_waiting(self) -> None:
+        if self._waiting:
             numbers = [to_arrow(np.concatenate(own)) for own in zip(*self._numbers, strict=True)]
             index = pa.Table.from_arrays([*numbers, pa.concat_arrays(self._names)], schema=INDEX)
-            self._numbers, self._names = [], []
+            self._waiting, self._numbers, self._names = 0, [], []
             self._enter(index, 0)
 
     def add(self, blocks: Iterable[Array], index: pa.Table | None = None) -> None:
         """Append tokens. The starts in their index count from the first of them."""
-        self.flush()
+        self.enter_waiting()
         base = self.tokens
         for block in blocks:
             self._file.write(block.data)
