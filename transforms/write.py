@@ -159,6 +159,7 @@ class _Writer:
         folder = self.output
         if not isinstance(window, GlobalWindow):
             folder = storage.join(folder, f"{_moment(window.start)}-{_moment(window.end)}")
+            self.is_written(folder)  # so as to refuse another job's window before writing in it
         ledger = Ledger(records=len(batch))
         # Two batches may be equal, so names are random. No one reads a failed attempt's files.
         with self._store(folder).writing(f"pieces/{uuid.uuid4().hex}") as writer:

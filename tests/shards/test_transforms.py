@@ -58,6 +58,21 @@ def test_an_unbounded_stream_writes_each_document_once_in_its_window(out, texts)
     assert Manifest.load(folders[3]).skipped == 1
 
 
+def test_another_job_s_window_is_refused_untouched(out):
+    def write():
+        with beam.Pipeline(FnApiRunner()) as pipeline:
+            timed = pipeline | beam.Create(["a"]) | beam.Map(window.TimestampedValue, 1)
+            _ = timed | beam.WindowInto(window.FixedWindows(5)) | WriteShards(out, TOKENIZER)
+
+    write()
+    before = sorted(out.rglob("*"))
+    with pytest.raises(Exception, match="overwrite=True"):
+        write()
+    assert sorted(out.rglob("*")) == before
+    with pytest.raises(DataError, match="name one of their folders"):
+        verify(out)
+
+
 def test_every_step_may_be_retried_even_after_publishing(out, texts):
     transform = WriteShards(out, TOKENIZER, shard_tokens=5000)
     steps, tokenizer = transform.writer, transform.tokenizer

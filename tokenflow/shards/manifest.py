@@ -173,7 +173,8 @@ class Manifest(Record):
                 raise DataError(f"{folder} is a file. Name the folder that holds {NAME}.")
             raise DataError(
                 f"{folder} has no {NAME}, so it holds no finished shards. "
-                "If `tokenflow encode` was stopped, run it again to resume."
+                "If `tokenflow encode` was stopped, run it again to resume. "
+                "If WriteShards wrote windows, name one of their folders."
             )
         return cls.from_json(storage.read(location), location)
 
