@@ -11,6 +11,8 @@ from pathlib import Path
 from benchmarks import suites
 from benchmarks.corpus import FORMS, SEPARATOR, Corpus
 from benchmarks.harness import Bench
+from tokenflow import machine
+from tokenflow.errors import TokenflowError
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 PACKAGES = (
@@ -33,7 +35,11 @@ def main() -> None:
         "corpus", help="a folder from make_corpus, or any input that tokenflow reads"
     )
     parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: main)"
+        "suites",
+        nargs="*",
+        default=[],
+        metavar="SUITE",
+        help=f"{', '.join(SUITES)} (default: main)",
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--cores", type=int, default=2)
@@ -42,6 +48,11 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
+    if args.rounds < 1 or not 1 <= args.cores <= machine.cores():
+        parser.error(f"--rounds is 1 or more, and --cores is from 1 to {machine.cores()}")
+    for file in (args.prose and args.prose / "prose.train.txt", args.counts):
+        if file and not file.is_file():
+            parser.error(f"there is no file {file}")
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
 
@@ -56,7 +67,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="tokenflow-bench-") as scratch:
         corpus = Corpus(Path(args.corpus))
         if not all((corpus.folder / form).is_dir() for form in FORMS):
-            corpus = Corpus.write(Path(scratch, "corpus"), _rows(args.corpus, scratch))
+            try:
+                corpus = Corpus.write(Path(scratch, "corpus"), _rows(args.corpus, scratch))
+            except TokenflowError as error:
+                parser.error(str(error))
         bench = Bench(corpus, Path(scratch), args.rounds, args.cores, args.prose, args.counts)
         for name in args.suites or ["main"]:
             import_module(f"benchmarks.suites.{name}").run(bench)

@@ -85,8 +85,10 @@ class Bench:
         for entry, result in zip(entries, results.values(), strict=True):
             name = entry.name + (f" (scaled from {entry.share:.0%})" if entry.share < 1 else "")
             ratio = result.seconds / results[first].seconds
+            # CPU time is the whole process's, so it says nothing about a part that is timed.
+            cpu = "" if entry.times_itself else _duration(result.cpu_seconds)
             print(
-                f"| {name} | {_duration(result.seconds)} | {_duration(result.cpu_seconds)} "
+                f"| {name} | {_duration(result.seconds)} | {cpu} "
                 f"| {result.peak_bytes / 1e9:.2f} GB | {ratio:.2f} |",
                 flush=True,
             )
