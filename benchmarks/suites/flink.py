@@ -1,5 +1,6 @@
 """Training and encoding on the Flink cluster of deploy/, beside local runs. Needs Java."""
 
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -27,7 +28,7 @@ def run(bench: Bench) -> None:
     script = [sys.executable, Path(__file__).parents[2] / "deploy" / "flink.py", "--home", home]
     try:
         flags = subprocess.check_output([*script, "start", "--rest-port=0", "--job-port=0"]).split()
-        print("\n### CPU time on Flink: the driver, four JVMs and the workers\n")
+        print(f"\n### CPU time of the driver, four JVMs and workers (median of {bench.rounds})\n")
         print("| | Local | Its start-up | Flink | Its start-up | Flink / local, start-up aside |")
         print("|---|--:|--:|--:|--:|--:|")
         for name, job in jobs.items():
@@ -35,9 +36,11 @@ def run(bench: Bench) -> None:
             costs = []
             for runner in [], [flag.decode() for flag in flags]:
                 _cpu_seconds(bench, home, [*command, tiny, *runner])  # to warm the JVMs and caches
-                costs += [
-                    _cpu_seconds(bench, home, [*command, *runner, *i]) for i in (files, [tiny])
+                runs = [
+                    [_cpu_seconds(bench, home, [*command, *runner, *i]) for i in (files, [tiny])]
+                    for _ in range(bench.rounds)
                 ]
+                costs += map(statistics.median, zip(*runs, strict=True))
             ratio = (costs[2] - costs[3]) / (costs[0] - costs[1])
             print(
                 f"| {name} | {' | '.join(f'{s:.1f} s' for s in costs)} | {ratio:.2f} |", flush=True
