@@ -208,3 +208,48 @@ def test_a_disk_that_fills_while_saving_harms_nothing(cli, tmp_path, monkeypatch
         assert cli(*line).returncode == 1 and files() == before
     assert cli(*line).returncode == 0 and len(files()) == 4
     assert tokenflow.Tokenizer.load("out").vocab_size == 300
+
+
+DROPPING = """
+import signal, sys, threading, weakref
+from tokenflow.cli import show
+from tokenflow.cli.main import main
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def interrupt(*_):
+    signal.raise_signal(signal.SIGINT)
+
+class Finalized:
+    __del__ = interrupt
+
+class Faulty:
+    def __del__(self):
+        raise ValueError("a faulty finalizer")
+
+def run(args):
+    exec(sys.argv[1])
+    exec(sys.argv[2])
+
+show.run = run
+sys.exit(main(["show", "-t", "byte", "text"]))
+"""
+
+
+def run_in_a_command(*statements):
+    command = [sys.executable, "-c", DROPPING, *statements]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    "place", ["Finalized()", "a = set(); b = weakref.ref(a, interrupt); del a"]
+)
+@pytest.mark.parametrize("then", ["threading.Event().wait(20); print('went on')", "pass"])
+def test_an_interrupt_counts_even_where_python_would_drop_it(place, then):
+    done = run_in_a_command(place, then)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "tokenflow: Interrupted.\n")
+
+
+def test_other_errors_in_finalizers_are_still_shown():
+    done = run_in_a_command("Faulty()", "pass")
+    assert done.returncode == 0 and "a faulty finalizer" in done.stderr

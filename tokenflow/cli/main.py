@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from tokenflow.cli import startup
+from tokenflow.cli import interrupts, startup
 from tokenflow.console import log, printable, results
 from tokenflow.errors import TokenflowError, UsageError, suggest
 
@@ -43,11 +43,12 @@ def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = la
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may not be UTF-8
     try:
-        args = _parse(sys.argv[1:] if argv is None else list(argv))
-        _show_messages(quiet=getattr(args, "quiet", False))
-        if args.command in _ON_BEAM:
-            before_beam()
-        args.run(args)
+        with interrupts.never_dropped():
+            args = _parse(sys.argv[1:] if argv is None else list(argv))
+            _show_messages(quiet=getattr(args, "quiet", False))
+            if args.command in _ON_BEAM:
+                before_beam()
+            args.run(args)
         sys.stdout.flush()
     except TokenflowError as error:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
