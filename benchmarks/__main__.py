@@ -9,7 +9,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from benchmarks import suites
-from benchmarks.corpus import FORMS, SEPARATOR, Corpus
+from benchmarks.corpus import FORMS, SEPARATOR, Corpus, Prose
 from benchmarks.harness import Bench
 from tokenflow import machine
 from tokenflow.errors import TokenflowError
@@ -43,14 +43,14 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--prose", type=Path, help="a folder from make_prose")
+    parser.add_argument("--prose", type=Prose.within, help="a folder from make_prose")
     parser.add_argument("--counts", type=Path, help="a counts file to train from")
     args = parser.parse_intermixed_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
     if args.rounds < 1 or not 1 <= args.cores <= machine.cores():
         parser.error(f"--rounds is 1 or more, and --cores is from 1 to {machine.cores()}")
-    for file in (args.prose and args.prose / "prose.train.txt", args.counts):
+    for file in (*(args.prose or ()), args.counts):
         if file and not file.is_file():
             parser.error(f"there is no file {file}")
     if hasattr(os, "sched_setaffinity"):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 SEPARATOR = "<|endoftext|>"
 FORMS = ("txt", "jsonl", "parquet")
@@ -39,6 +40,17 @@ class Corpus:
         if part:
             _write_part(folder, number, part, forms)
         return Corpus(folder)
+
+
+class Prose(NamedTuple):
+    """The two files of the prose set."""
+
+    train: Path
+    heldout: Path
+
+    @staticmethod
+    def within(folder: str | Path) -> "Prose":
+        return Prose(Path(folder, "prose.train.txt"), Path(folder, "prose.heldout.txt"))
 
 
 def documents(file: str | Path) -> list[str]:

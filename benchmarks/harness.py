@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.corpus import Corpus
+from benchmarks.corpus import Corpus, Prose
 
 # A child's peak memory starts from its parent's, so a small process launches and measures it.
 _LAUNCHER = """
@@ -57,7 +57,7 @@ class Bench:
     scratch: Path  # for a suite's own files
     rounds: int
     cores: int
-    prose: Path | None = None  # a folder with prose.train.txt and prose.heldout.txt
+    prose: Prose | None = None
     counts: Path | None = None  # a counts file
 
     @property

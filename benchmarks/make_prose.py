@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.corpus import SEPARATOR
+from benchmarks.corpus import SEPARATOR, Prose
 
 CORPORA = [
     "gutenberg",
@@ -64,8 +64,9 @@ def main(out: Path, nltk_data: Path | None = None) -> None:
     random.Random(0).shuffle(texts)
     held = len(texts) // 10
     out.mkdir(parents=True, exist_ok=True)
-    (out / "prose.heldout.txt").write_bytes(SEPARATOR.join(texts[:held]).encode())
-    (out / "prose.train.txt").write_bytes(SEPARATOR.join(texts[held:]).encode())
+    prose = Prose.within(out)
+    prose.heldout.write_bytes(SEPARATOR.join(texts[:held]).encode())
+    prose.train.write_bytes(SEPARATOR.join(texts[held:]).encode())
     print(f"{len(texts)} documents in {out}")
 
 

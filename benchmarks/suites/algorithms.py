@@ -13,7 +13,7 @@ def run(bench: Bench) -> None:
     files = bench.corpus.files()
     # Training time is not linear in the text, so both sides get the same slice.
     # SentencePiece takes many minutes over even one file of code, so it gets prose if there is any.
-    little = [bench.prose / "prose.train.txt"] if bench.prose else files[:1]
+    little = [bench.prose.train] if bench.prose else files[:1]
     for algorithm, peer, some in (
         ("unigram", "sentencepiece", little),
         ("wordpiece", "tokenizers", files[:4]),
@@ -36,7 +36,7 @@ def run(bench: Bench) -> None:
             rounds=1,
         )
     if bench.prose:
-        _compression(bench, bench.prose / "prose.train.txt", bench.prose / "prose.heldout.txt")
+        _compression(bench, *bench.prose)
 
 
 def _train(algorithm: str, pattern: str, files: list[Path], out: Path) -> list[object]:

@@ -13,7 +13,7 @@ SIZE = 32_768
 
 def run(bench: Bench) -> None:
     if bench.prose:
-        _prose(bench, bench.prose / "prose.train.txt", bench.prose / "prose.heldout.txt")
+        _prose(bench, *bench.prose)
     _corpus(bench)
 
 
