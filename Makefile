@@ -18,12 +18,12 @@ test-bounds: $(VENV)/has-test  ## the tests again, with every index in every ker
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 test-cluster: $(VENV)/has-test  ## needs Java 17 and Maven
-	$(BIN)/pytest -m cluster tests/cluster
+	$(BIN)/pytest -m cluster tests/pipelines/runners
 
 # Google's libraries make Beam slow to import, so they get an environment of their own.
 test-cloud:
 	$(MAKE) VENV=$(VENV)-cloud $(VENV)-cloud/has-test,test-cloud,s3,dataflow
-	$(VENV)-cloud/bin/pytest -m cloud tests/cluster
+	$(VENV)-cloud/bin/pytest -m cloud tests/pipelines/runners
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

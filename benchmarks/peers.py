@@ -71,7 +71,7 @@ def encode_gigatoken(tokenizer_file: str, out: str, *files: str) -> None:
 def load_tiktoken(tokenizer_file: str) -> Any:
     import tiktoken
 
-    from tokenflow.alphabet import unspell
+    from tokenflow.vocabulary.alphabet import unspell
 
     vocab = json.loads(Path(tokenizer_file).read_bytes())["model"]["vocab"]
     special = {SEPARATOR: vocab.pop(SEPARATOR)}

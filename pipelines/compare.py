@@ -12,7 +12,7 @@ from tokenflow.errors import DataError, UsageError
 from tokenflow.pipelines.count import total
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.report.figures import Figures, of_survey
-from tokenflow.report.survey import NO_VALUE, Origin, Survey
+from tokenflow.report.survey import NO_VALUE, PartLabel, Survey
 from tokenflow.report.tokens import load_named
 from tokenflow.settings import CountSettings, Splitting
 from tokenflow.settings.base import as_list
@@ -74,7 +74,7 @@ def _survey(
     size = max(_LEAST_TASK, corpus.size // max(_MOST_TASKS, 4 * runner.workers))
     numbers = count()
     tasks = [
-        [(part, Origin(next(numbers), part.file.name, source[part.file])) for part in task]
+        [(part, PartLabel(next(numbers), part.file.name, source[part.file])) for part in task]
         for task in sources.plan(corpus.files, size)
     ]
     shipped = [ship(tokenizer, runner.job) for tokenizer in tokenizers.values()]
@@ -104,4 +104,4 @@ def _report(
     splitting = next((one for one in splittings if one.pattern != "none"), Splitting.parse({}))
     counted = total(runner, [corpus], CountSettings.parse(splitting.model_dump()))
     usages = [survey.usages[number] for number in range(len(tokenizers))]
-    Report(figures, tokenizers, usages, survey.excerpts(), counted.spectrum).save(page)
+    Report(figures, tokenizers, usages, survey.excerpts(), counted.histogram).save(page)

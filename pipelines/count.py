@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from math import lcm
 from typing import Any
 
-from tokenflow import counts_file, sources, storage, workspace
+from tokenflow import sources, storage
 from tokenflow.console import log, plural, readable_size, results
-from tokenflow.counts import ChunkCounts, check_alike, joined, warn_of_cutoffs
+from tokenflow.counts import ChunkCounts
+from tokenflow.counts import parquet as counts_file
+from tokenflow.counts.chunk_counts import check_alike, joined, warn_of_cutoffs
+from tokenflow.counts.histogram import CountHistogram
+from tokenflow.counts.tables import CountTable
 from tokenflow.errors import DataError, UsageError
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.settings import CountSettings, EncodeSettings, Splitting
 from tokenflow.shards.mixing import parse_sources
 from tokenflow.sources.part import Ledger
-from tokenflow.spectrum import Spectrum
-from tokenflow.spill import Table
+from tokenflow.storage import work
 from tokenflow.transforms.count import Bucket, CountShares, Passage, Share
 
 # Large shares spill fewer repeats, and small ones keep the workers level. Beam carries a
@@ -28,8 +31,8 @@ _BYTES_PER_BUCKET, _MOST_BUCKETS = 64_000_000, 1024
 class Totals:
     """The counts of all inputs, in tables that last as long as their job's workspace."""
 
-    tables: list[Table]  # uncut, by rising hash
-    spectrum: Spectrum
+    tables: list[CountTable]  # uncut, by rising hash
+    histogram: CountHistogram
     splitting: Splitting
     ledger: Ledger
     cutoff: int  # what the settings ask for
@@ -46,10 +49,10 @@ class Totals:
         counts_file.save(path, self.pieces(), self.splitting, cutoff)
 
     def describe(self) -> str:
-        ledger, kept = self.ledger, self.spectrum.cost(self.cutoff)
+        ledger, kept = self.ledger, self.histogram.cost(self.cutoff)
         read = [plural(ledger.documents, "document"), f"{readable_size(ledger.text_bytes)} of text"]
         read += [f"{n:,} skipped as {why.replace('_', ' ')}" for why, n in ledger.skipped.items()]
-        chunks = f"  Chunks: {self.spectrum.cost(1):,} distinct"
+        chunks = f"  Chunks: {self.histogram.cost(1):,} distinct"
         if self.cutoff > 1:
             chunks += f", {kept:,} of them seen at least {self.cutoff:,} times"
         return f"  Read: {', '.join(read)}\n{chunks}" if ledger.records else chunks
@@ -74,7 +77,7 @@ def count_to_file(inputs: Any, output: storage.Location, settings: CountSettings
     guarded = storage.exists(path) and not settings.overwrite
     if guarded:
         log.info(f"{output} exists. Unless the counts come out the same, it takes --overwrite.")
-    with running_job(settings, f"{folder}/{workspace.NAME}-{name}") as runner:
+    with running_job(settings, f"{folder}/{work.NAME}-{name}") as runner:
         totals = total(runner, find(inputs, settings, runner.job.scratch, path), settings)
         draft = runner.job.path(name)
         totals.save(draft)
@@ -123,10 +126,10 @@ def total(runner: Runner, corpora: Sequence[sources.Corpus], settings: CountSett
     summed = sorted((r for r in outputs if isinstance(r, Bucket)), key=lambda b: b.number)
     if not summed:
         raise DataError("The inputs hold no text. Check them, and --text-column and --sample.")
-    spectrum = Spectrum.sum(bucket.spectrum for bucket in summed)
+    histogram = CountHistogram.sum(bucket.histogram for bucket in summed)
     tables = [table for bucket in summed for table in bucket.tables]
-    cutoff = spectrum.cutoff_for(settings)
-    return Totals(tables, spectrum, splitting, ledger, cutoff, inherited)
+    cutoff = histogram.cutoff_for(settings)
+    return Totals(tables, histogram, splitting, ledger, cutoff, inherited)
 
 
 def _shares_of_text(corpora: list[tuple[sources.Corpus, int]]) -> list[Share]:

@@ -7,16 +7,16 @@ from math import ceil
 import numpy as np
 
 from tokenflow import storage
+from tokenflow.algorithms.distilled.candidates import Finder, Miner
+from tokenflow.algorithms.distilled.passes import Selection
+from tokenflow.algorithms.distilled.schedule import schedule
 from tokenflow.console import log
-from tokenflow.distilling.candidates import Finder, Miner
-from tokenflow.distilling.passes import Selection
-from tokenflow.distilling.schedule import schedule
 from tokenflow.pipelines.runner import Runner
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Splitting, TrainSettings
+from tokenflow.storage.work import fingerprint
 from tokenflow.transforms.phrases import Distill, Piece, Shelf, mine
 from tokenflow.vocabulary import Vocabulary
-from tokenflow.workspace import fingerprint
 
 _SHARE_BYTES, _PIECE_BYTES = 16_000_000, 24_000_000
 # Three branches come so near the fewest tokens that they are scored as that.

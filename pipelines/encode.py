@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tokenflow import sources, storage, workspace
+from tokenflow import sources, storage
 from tokenflow.console import log, results
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.pipelines import repack
@@ -17,17 +17,18 @@ from tokenflow.pipelines.steps import Step, Steps
 from tokenflow.pipelines.watch import watch
 from tokenflow.settings import EncodeSettings, Sharding
 from tokenflow.shards import history, manifest, mixing, publish, summary
-from tokenflow.shards.accounts import Totals
+from tokenflow.shards.accounts import SourceTotals
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.layout import choose_ids, name_for_readers
-from tokenflow.shards.manifest import Input, Manifest, Tokens
+from tokenflow.shards.manifest import IdLayout, Input, Manifest
 from tokenflow.shards.mixing import Source
-from tokenflow.shards.pieces import Piece, Span, Store
+from tokenflow.shards.pieces import Piece, PieceStore, Span
 from tokenflow.shards.publish import Group, Publication
-from tokenflow.shards.reader import as_tokenizer, check_size
+from tokenflow.shards.reader import check_size
 from tokenflow.sources.part import File, Task
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.storage import work
+from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured
 from tokenflow.transforms.encode import Encoded, Encoder
 from tokenflow.transforms.tokenizers import ship
 
@@ -53,10 +54,10 @@ def encode(
     folder = storage.absolute(output)
     if not storage.is_remote(folder) and Path(folder).is_file():
         raise UsageError(f"{output} is a file. The output is a folder.")
-    loaded = parsed.applied_to(as_tokenizer(tokenizer))
+    loaded = configured(as_tokenizer(tokenizer), parsed)
     ids = choose_ids(loaded, parsed)
     name = name_for_readers(tokenizer) or storage.join(folder, manifest.TOKENIZER)
-    with running_job(parsed, storage.join(folder, workspace.NAME)) as runner:
+    with running_job(parsed, storage.join(folder, work.NAME)) as runner:
         publish.finish(runner.job.scratch, folder)
         job = EncodeJob(runner, parsed, loaded, name, ids, folder)
         result = watch(job, named) if parsed.watch else job.run(job.find(named))
@@ -74,12 +75,12 @@ class EncodeJob:
         settings: EncodeSettings,
         tokenizer: Tokenizer,
         tokenizer_name: str,
-        ids: Tokens,
+        ids: IdLayout,
         output: str,
     ) -> None:
         self.settings, self.sharding, self.output = settings, settings.only(Sharding), output
         self.tokenizer, self.tokenizer_name = tokenizer, tokenizer_name
-        self.store = Store(runner.job.scratch, ids)
+        self.store = PieceStore(runner.job.scratch, ids)
         self.steps = Steps(runner, self.store)
         self.old = publish.published(output)
 
@@ -143,7 +144,7 @@ class EncodeJob:
         """Encode these files, and publish them after the shards of `base`."""
         earlier = base.inputs if base else ()
         inputs = (*earlier, *_inputs(files))
-        totals = {source: Totals(source) for source in files}
+        totals = {source: SourceTotals(source) for source in files}
         pieces = self._encode(files, len(earlier), totals)
         for own in totals.values():
             own.judge()
@@ -171,7 +172,7 @@ class EncodeJob:
         return self.old
 
     def _encode(
-        self, files: Files, first_file: int, totals: dict[Source, Totals]
+        self, files: Files, first_file: int, totals: dict[Source, SourceTotals]
     ) -> list[tuple[Source, manifest.Split, Piece]]:
         tasks = plan(files)
         seen: Counter[Any] = Counter()  # a file that is given twice needs pieces of its own twice
@@ -195,7 +196,9 @@ class EncodeJob:
         return pieces
 
     def _streams(
-        self, pieces: Sequence[tuple[Source, manifest.Split, Piece]], totals: dict[Source, Totals]
+        self,
+        pieces: Sequence[tuple[Source, manifest.Split, Piece]],
+        totals: dict[Source, SourceTotals],
     ) -> dict[Group, list[Span]]:
         streams: dict[Group, list[Span]] = defaultdict(list)
         weighted = []

@@ -6,22 +6,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tokenflow import counts_file, sources, storage
+from tokenflow import sources, storage
 from tokenflow.console import plural, printable, readable_size
-from tokenflow.counting import weighted_chunks
-from tokenflow.counts import ChunkCounts, Tally
+from tokenflow.counts import ChunkCounts
+from tokenflow.counts import parquet as counts_file
+from tokenflow.counts.chunk_counts import CountsBuilder
+from tokenflow.counts.count import weighted_chunks
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import DataError
 from tokenflow.pipelines.count import find
 from tokenflow.pipelines.train import MEMORY_PRICES
 from tokenflow.ragged import Ragged
-from tokenflow.sampling import Growth, Sample, Stopwatch
 from tokenflow.settings import CountSettings, EncodeSettings, Splitting, TrainSettings
 from tokenflow.shards import mixing
 from tokenflow.shards.layout import choose_ids
-from tokenflow.shards.reader import as_tokenizer
-from tokenflow.spectrum import Spectrum
-from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import train_tokenizers
+from tokenflow.sources.probe import Growth, Probe, Stopwatch
+from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured
+from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY
 
 _FILES_LISTED = 10
@@ -44,7 +45,7 @@ class Estimate:
             saved = [path for corpus in corpora for path in corpus.counts]
             known = [_costs_of_saved(path, settings.freq_cutoff) for path in saved]
         splitting, (first, second) = settings.only(Splitting), sample.halves()
-        tally, counting = Tally(), Stopwatch()
+        tally, counting = CountsBuilder(), Stopwatch()
         _count(tally, first, splitting)
         half = tally.to_counts(splitting)
         with counting.running():
@@ -68,7 +69,7 @@ class Estimate:
         return self._train(whole if sample.scale == 1 or not len(half) else half, settings, size)
 
     def encode(self, inputs: Any, given: Tokenizer | str, settings: EncodeSettings) -> None:
-        tokenizer = settings.applied_to(as_tokenizer(given))
+        tokenizer = configured(as_tokenizer(given), settings)
         ids = choose_ids(tokenizer, settings)
         with self._reading(inputs, settings.only(CountSettings)) as (sample, _):
             first, second = sample.halves()
@@ -93,10 +94,10 @@ class Estimate:
     @contextmanager
     def _reading(
         self, inputs: Any, settings: CountSettings
-    ) -> Iterator[tuple[Sample, Sequence[sources.Corpus]]]:
+    ) -> Iterator[tuple[Probe, Sequence[sources.Corpus]]]:
         with tempfile.TemporaryDirectory(prefix="tokenflow-") as scratch:
             corpora = find(inputs, settings, scratch, self.output)
-            sample = Sample.of(corpora)
+            sample = Probe.of(corpora)
             files = [file for corpus in corpora for file in corpus.files]
             saved = [str(path) for corpus in corpora for path in corpus.counts]
             if not (len(sample.texts) or saved):
@@ -131,13 +132,13 @@ class Estimate:
         self.rows.append(("Training", f"{_cpu_time(seconds)}, for bpe"))
         return tokenizer
 
-    def _add_time(self, stage: str, sample: Sample, seconds: float, timed: Ragged) -> None:
+    def _add_time(self, stage: str, sample: Probe, seconds: float, timed: Ragged) -> None:
         if len(timed):
             seconds *= sample.text_bytes / len(timed.flat)
             self.rows.append((stage, _cpu_time(sample.read_seconds + seconds)))
 
 
-def _count(tally: Tally, texts: Ragged, splitting: Splitting) -> None:
+def _count(tally: CountsBuilder, texts: Ragged, splitting: Splitting) -> None:
     for chunks, counts in weighted_chunks([texts], splitting):
         tally.add(chunks, counts)
 
@@ -149,12 +150,12 @@ def _costs_of_saved(path: str, cutoff: int) -> tuple[float, float]:
         counts = counts_file.load(path)
     elif groups := counts_file.survey(path)[0]:
         # The rows are in the order of their hashes, so the first are as good a sample as any.
-        counts = Tally.of([groups[0].read()]).to_counts(Splitting())
+        counts = CountsBuilder.of([groups[0].read()]).to_counts(Splitting())
         scale = sum(group.size for group in groups) / groups[0].size
     else:
         return 0, 0
-    spectrum = Spectrum.of(counts)
-    return scale * spectrum.cost(cutoff), scale * spectrum.cost(cutoff, 0, 1)
+    histogram = CountHistogram.of(counts)
+    return scale * histogram.cost(cutoff), scale * histogram.cost(cutoff, 0, 1)
 
 
 def _about(number: float) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tokenflow import __version__, sources, storage
+from tokenflow import sources, storage
 from tokenflow.algorithms import distilled, superword
 from tokenflow.console import log, plural, readable_size
 from tokenflow.errors import DataError, TokenflowError, UsageError
@@ -15,12 +15,13 @@ from tokenflow.pipelines.runner import Runner
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading, Selecting, Splitting, TrainSettings
 from tokenflow.sources.part import Ledger, Task
+from tokenflow.storage.versions import __version__
+from tokenflow.storage.work import fingerprint
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import finish
+from tokenflow.training.train import finish
 from tokenflow.transforms.job import LIBRARY_MEMORY, Job
 from tokenflow.transforms.phrases import Shelf, read_passages
 from tokenflow.vocabulary import Vocabulary
-from tokenflow.workspace import fingerprint
 
 USUAL_SAMPLE = {"distilled": 150_000_000, "superword": 100_000_000}
 _TASK_BYTES = 64_000_000

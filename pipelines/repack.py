@@ -13,10 +13,10 @@ from tokenflow.console import log, plural
 from tokenflow.errors import UsageError
 from tokenflow.pipelines.steps import R, Step, Steps
 from tokenflow.shards import assemble, mixing, packing, shuffle
-from tokenflow.shards.accounts import Totals
+from tokenflow.shards.accounts import SourceTotals
 from tokenflow.shards.assemble import Assembled, Assembler
 from tokenflow.shards.mixing import Source
-from tokenflow.shards.pieces import Piece, Span, Store, Stream, covering, divide
+from tokenflow.shards.pieces import Piece, PieceStore, Span, Stream, covering, divide
 from tokenflow.shards.publish import Group
 from tokenflow.shards.shuffle import Dealt
 from tokenflow.transforms.job import Job
@@ -44,7 +44,7 @@ def into_shards(
 def mix(
     steps: Steps,
     pieces: Sequence[tuple[Source, Piece]],
-    totals: Mapping[Source, Totals],
+    totals: Mapping[Source, SourceTotals],
     budget: int | None,
 ) -> list[Span]:
     """Take the same share of each of a source's pieces, and enter that in its totals."""
@@ -74,7 +74,7 @@ def mix(
     return stream
 
 
-def _trim(store: Store, span: Span, job: Job) -> tuple[Span, int]:
+def _trim(store: PieceStore, span: Span, job: Job) -> tuple[Span, int]:
     index = store.index(span)
     return covering(span, index), len(index)
 

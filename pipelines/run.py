@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tokenflow import storage, tokenizer_file, workspace
+from tokenflow import storage
 from tokenflow.console import results
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import UsageError
+from tokenflow.interchange import tokenflow_json
 from tokenflow.pipelines.count import find
 from tokenflow.pipelines.encode import encode
 from tokenflow.pipelines.train import run_training
@@ -15,7 +17,7 @@ from tokenflow.settings import EncodeSettings, Running, TrainSettings
 from tokenflow.settings.config import Config
 from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import web
-from tokenflow.spectrum import Spectrum
+from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer
 
 
@@ -28,19 +30,19 @@ def run(
     if storage.exists(folder) and not storage.is_folder(folder):
         raise UsageError(f"{plan.output} is a file. The output is a folder.")
     home, shards = storage.join(plan.output, "tokenizer"), storage.join(plan.output, "shards")
-    with workspace.workspace(storage.join(folder, workspace.NAME)) as scratch:
-        spectrum = None if plan.tokenizer else _train(plan, home, scratch, folder)
+    with work.holding(storage.join(folder, work.NAME)) as scratch:
+        histogram = None if plan.tokenizer else _train(plan, home, scratch, folder)
         manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
         if manifest.documents:
-            _report(storage.join(folder, "report.html"), storage.absolute(shards), spectrum)
+            _report(storage.join(folder, "report.html"), storage.absolute(shards), histogram)
             results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
     return manifest
 
 
-def _train(plan: Config, home: str, scratch: str, folder: str) -> Spectrum | None:
+def _train(plan: Config, home: str, scratch: str, folder: str) -> CountHistogram | None:
     """Train, unless an interrupted run did."""
     settings = TrainSettings.parse(plan.train)
-    saved = storage.join(storage.absolute(home), tokenizer_file.NAME)
+    saved = storage.join(storage.absolute(home), tokenflow_json.NAME)
     if EncodeSettings.parse(plan.encode).append and storage.exists(saved):
         return None  # new files must get the ids of the old
     corpora = find(plan.train_inputs, settings, scratch, folder)
@@ -53,16 +55,16 @@ def _train(plan: Config, home: str, scratch: str, folder: str) -> Spectrum | Non
     def marker() -> str:
         """It names the tokenizer too, which a run with other settings may have replaced."""
         result = storage.exists(saved) and storage.checksum(saved)
-        return storage.join(scratch, workspace.fingerprint(corpora, recipe, result))
+        return storage.join(scratch, work.fingerprint(corpora, recipe, result))
 
     if not storage.exists(marker()):
         totals = run_training(plan.train_inputs, home, settings, corpora).totals
-        storage.write(marker(), totals.spectrum.rows.tobytes() if totals else b"")
+        storage.write(marker(), totals.histogram.rows.tobytes() if totals else b"")
     rows = np.frombuffer(storage.read(marker()), np.int64).reshape(-1, 3)
-    return Spectrum(rows) if len(rows) else None
+    return CountHistogram(rows) if len(rows) else None
 
 
-def _report(page: str, shards: str, spectrum: Spectrum | None) -> None:
+def _report(page: str, shards: str, histogram: CountHistogram | None) -> None:
     from tokenflow.report.run import write_report
 
-    write_report(page, shards, Tokenizer.load(shards), spectrum)
+    write_report(page, shards, Tokenizer.load(shards), histogram)

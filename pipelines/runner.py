@@ -19,9 +19,10 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tokenflow import machine, storage
 from tokenflow.console import Progress, log, plural
 from tokenflow.errors import UsageError, suggest
-from tokenflow.pipelines.cluster import Cluster
+from tokenflow.pipelines.runners.cluster import Cluster
 from tokenflow.settings import Running
 from tokenflow.sources.part import File
+from tokenflow.storage.work import holding
 from tokenflow.transforms.job import (
     DRIVERS,
     LIBRARY_MEMORY,
@@ -32,7 +33,6 @@ from tokenflow.transforms.job import (
     unpickle,
     work_on,
 )
-from tokenflow.workspace import workspace
 
 Graph = Callable[[beam.PCollection], beam.PCollection]
 
@@ -49,7 +49,7 @@ def running_job(running: Running, folder: str | None) -> Iterator["Runner"]:
         else:
             cluster.check_reach(folder.rpartition("/")[0])
     try:
-        with workspace(folder) as scratch:
+        with holding(folder) as scratch:
             yield Runner(running, scratch)
     finally:
         if temporary:

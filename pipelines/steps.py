@@ -9,18 +9,19 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic import TypeAdapter
 
-from tokenflow import __version__, storage
+from tokenflow import storage
 from tokenflow.errors import DataError
 from tokenflow.pipelines.runner import Runner
-from tokenflow.shards.manifest import Stored
-from tokenflow.shards.pieces import Store
+from tokenflow.shards.manifest import FileRecord
+from tokenflow.shards.pieces import PieceStore
 from tokenflow.shards.reader import check_size
+from tokenflow.storage.versions import __version__
+from tokenflow.storage.work import fingerprint
 from tokenflow.transforms.job import Job
-from tokenflow.workspace import fingerprint
 
 
 class Result(Protocol):
-    def files(self) -> Iterable[Stored]: ...
+    def files(self) -> Iterable[FileRecord]: ...
 
 
 R = TypeVar("R", bound=Result)
@@ -36,7 +37,7 @@ class Step:
 @dataclass(frozen=True)
 class Steps:
     runner: Runner
-    store: Store
+    store: PieceStore
 
     def run(
         self,
@@ -57,7 +58,7 @@ class Steps:
 def _once(
     function: Callable[[Any, str, Job], R],
     kind: Any,
-    store: Store,
+    store: PieceStore,
     task: tuple[Any, int, str],
     job: Job,
 ) -> R:

@@ -7,23 +7,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tokenflow import extending, storage, tokenizer_file, workspace
+from tokenflow import storage
 from tokenflow.algorithms import FROM_DOCUMENTS, byte
 from tokenflow.console import log, readable_size, results
 from tokenflow.errors import TokenflowError, UsageError
-from tokenflow.interchange import exporting
+from tokenflow.interchange import exporting, tokenflow_json
 from tokenflow.pipelines.count import Totals, find, total
 from tokenflow.pipelines.phrases import train_on_sample
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.settings import TrainSettings
 from tokenflow.sources import Corpus
+from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import train_tokenizers
+from tokenflow.training import extend as extending
+from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY, Job
 
 # The merge loop's peak memory for each distinct chunk, and for each of their bytes.
 MEMORY_PRICES = (40, 32)
-_BESIDE = (tokenizer_file.LISTING, *exporting.HF_FILES)
+_BESIDE = (tokenflow_json.LISTING, *exporting.HF_FILES)
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def run_training(
     started, folder = time.monotonic(), None if output is None else storage.absolute(output)
     settings = extending.prepared(settings)
     homes = _homes(folder, settings.vocab_size) if folder else []
-    with running_job(settings, folder and storage.join(folder, workspace.NAME)) as runner:
+    with running_job(settings, folder and storage.join(folder, work.NAME)) as runner:
         guarded = [] if settings.overwrite else list(filter(_holds_tokenizer, homes))
         if guarded:
             log.info(f"{output} holds a tokenizer. Unless this is the same, it takes --overwrite.")
@@ -112,15 +114,15 @@ def _check_memory(totals: Totals, runner: Runner, folder: str | None) -> None:
     if not (runner.is_local or runner.running.max_memory):
         return  # the workers' memory is not known here
     room = max(runner.memory - LIBRARY_MEMORY, runner.job.memory)
-    needed = totals.spectrum.cost(totals.cutoff, *MEMORY_PRICES)
+    needed = totals.histogram.cost(totals.cutoff, *MEMORY_PRICES)
     if needed > room:
-        name = f"counts-{workspace.fingerprint(totals.spectrum.rows.tolist())[:8]}.parquet"
+        name = f"counts-{work.fingerprint(totals.histogram.rows.tolist())[:8]}.parquet"
         kept = storage.join(folder or tempfile.mkdtemp(prefix="tokenflow-"), name)
         replace(totals, cutoff=1).save(kept)
         raise TokenflowError(
-            f"Training on {totals.spectrum.cost(totals.cutoff):,} distinct chunks needs about "
+            f"Training on {totals.histogram.cost(totals.cutoff):,} distinct chunks needs about "
             f"{readable_size(needed + LIBRARY_MEMORY)}, more than --max-memory. With --freq-cutoff "
-            f"{totals.spectrum.lowest_cutoff(room, *MEMORY_PRICES)} it would fit. "
+            f"{totals.histogram.lowest_cutoff(room, *MEMORY_PRICES)} it would fit. "
             f"The counts are kept in {kept}: train from that file."
         )
 
@@ -134,7 +136,7 @@ def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:
     for home, draft in drafts.items():
         for name in _BESIDE:
             storage.remove(storage.join(home, name))
-        for name in (tokenizer_file.NAME, *_BESIDE):
+        for name in (tokenflow_json.NAME, *_BESIDE):
             if storage.exists(storage.join(draft, name)):
                 storage.move(storage.join(draft, name), storage.join(home, name))
 
@@ -147,7 +149,7 @@ def _homes(folder: str, sizes: Sequence[int]) -> list[str]:
 
 def _holds_tokenizer(folder: str) -> bool:
     """Files that only have the names of ours are someone else's, and stop the job at once."""
-    if storage.exists(storage.join(folder, tokenizer_file.NAME)):
+    if storage.exists(storage.join(folder, tokenflow_json.NAME)):
         return True
     for path in (storage.join(folder, name) for name in _BESIDE):
         if storage.exists(path):
@@ -156,5 +158,5 @@ def _holds_tokenizer(folder: str) -> bool:
 
 
 def _holds(folder: str, tokenizer: Tokenizer) -> bool:
-    path = storage.join(folder, tokenizer_file.NAME)
+    path = storage.join(folder, tokenflow_json.NAME)
     return storage.exists(path) and storage.checksum(path) == tokenizer.fingerprint

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from tokenflow.shards.manifest import Manifest
     from tokenflow.shards.reader import open_shards
     from tokenflow.sources import Text
+    from tokenflow.storage.versions import __version__ as __version__
     from tokenflow.tokenizer import Tokenizer
 
-__version__ = "0.1.0"
 __all__ = [
     "ChunkCounts",
     "DataError",
@@ -40,6 +40,7 @@ __all__ = [
 
 # Loaded on first use, so that importing tokenflow costs neither Beam nor Numba.
 _HOMES = {
+    "__version__": "storage.versions",
     "ChunkCounts": "counts",
     "Manifest": "shards.manifest",
     "Ragged": "ragged",

@@ -13,20 +13,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xxhash
 
-from tokenflow import encoders, storage
-from tokenflow.alphabet import spell
+from tokenflow import storage
+from tokenflow.chunks.transcode import Decoder
 from tokenflow.console import log
+from tokenflow.encoding import encoders
 from tokenflow.errors import DataError, UsageError, suggest
 from tokenflow.ragged import Array, Ragged, offsets_of
-from tokenflow.settings.encoding import Sampling
+from tokenflow.settings.encoding import ENCODERS, Encoding, Sampling
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT
-from tokenflow.shrinking import shrunk
-from tokenflow.transcoding import Restorer
 from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.alphabet import spell
+from tokenflow.vocabulary.shrink import shrunk
 
 if TYPE_CHECKING:
-    from tokenflow.encoding import TextEncoder
+    from tokenflow.encoding.native import TextEncoder
 
 Ids = Sequence[int] | Array
 AllowedSpecial = str | Collection[str]  # "none", "all", "none_raise", or the tokens themselves
@@ -70,19 +71,18 @@ class Tokenizer:
 
     def save(self, folder: storage.Location) -> None:
         """Write tokenflow.json, and vocabulary.txt for people to read."""
-        from tokenflow import tokenizer_file
-        from tokenflow.interchange import exporting
+        from tokenflow.interchange import exporting, tokenflow_json
 
         home = storage.absolute(folder)
         exporting.refresh_beside(self, home)
-        tokenizer_file.save(self, home)
+        tokenflow_json.save(self, home)
 
     @cached_property
     def fingerprint(self) -> str:
         """The same for any two tokenizers that would be saved alike."""
-        from tokenflow import tokenizer_file
+        from tokenflow.interchange import tokenflow_json
 
-        return xxhash.xxh3_128_hexdigest(tokenizer_file.dumps(self))
+        return xxhash.xxh3_128_hexdigest(tokenflow_json.dumps(self))
 
     @property
     def vocab_size(self) -> int:
@@ -156,7 +156,7 @@ class Tokenizer:
 
     def with_encoder(self, encoder: str | None = None, **sampling: float) -> Tokenizer:
         """The same ids by another rule, or at random by `dropout` or `alpha`, with a `seed`."""
-        if self.encoder not in encoders.NAMES:
+        if self.encoder not in ENCODERS:
             raise UsageError(f"This tokenizer runs through `{self.encoder}`, by its own rule only.")
         return replace(self, encoder=encoder or self.encoder, sampling=Sampling.parse(sampling))
 
@@ -210,7 +210,7 @@ class Tokenizer:
     ) -> tuple[list[int], list[tuple[int, int]]]:
         """The ids, and each token's span in `text`. Part of a character spans all of it."""
         ids, data = self.encode(text, allowed_special), as_utf8(text)
-        restorer, numbers = Restorer(self.vocabulary, self.splitting), np.array(ids, np.int64)
+        restorer, numbers = Decoder(self.vocabulary, self.splitting), np.array(ids, np.int64)
         if restorer.feed(numbers, final=True) != data:
             raise UsageError(
                 "This tokenizer alters the text, so its tokens have no exact spans in it. "
@@ -242,16 +242,16 @@ class Tokenizer:
         return self._text_encoder.encode(texts, allowed, noted)
 
     def _decode(self, ids: Array) -> bytes:
-        return Restorer(self.vocabulary, self.splitting).feed(ids, final=True)
+        return Decoder(self.vocabulary, self.splitting).feed(ids, final=True)
 
     @property
     def _is_transcoded(self) -> bool:
-        return not Restorer(self.vocabulary, self.splitting).is_idle
+        return not Decoder(self.vocabulary, self.splitting).is_idle
 
     @cached_property
     def _text_encoder(self) -> TextEncoder:
-        from tokenflow.encoding import TextEncoder
-        from tokenflow.random_encoding import TextSampler
+        from tokenflow.encoding.native import TextEncoder
+        from tokenflow.encoding.sampled import TextSampler
 
         if self.sampling.strength is not None:
             return TextSampler(self.vocabulary, self.splitting, self.encoder, self.sampling)
@@ -326,7 +326,7 @@ class StreamDecoder:
     def __init__(self, tokenizer: Tokenizer, skip_special: bool, ignore_unknown: bool) -> None:
         self._tokenizer = tokenizer
         self._options = {"skip_special": skip_special, "ignore_unknown": ignore_unknown}
-        self._restorer = Restorer(tokenizer.vocabulary, tokenizer.splitting)
+        self._restorer = Decoder(tokenizer.vocabulary, tokenizer.splitting)
         self._characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def feed(self, ids: int | Ids) -> str:
@@ -337,6 +337,16 @@ class StreamDecoder:
     def finish(self) -> str:
         """What was held back."""
         return self._characters.decode(self._restorer.feed(np.empty(0, int), final=True), True)
+
+
+def as_tokenizer(given: Tokenizer | storage.Location) -> Tokenizer:
+    return given if isinstance(given, Tokenizer) else Tokenizer.load(given)
+
+
+def configured(tokenizer: Tokenizer, settings: Encoding) -> Tokenizer:
+    """The tokenizer as these settings would have it encode."""
+    given = settings.only(Encoding).model_dump(exclude_defaults=True)
+    return tokenizer.with_encoder(**given) if given else tokenizer
 
 
 def encode_narrow(tokenizer: Tokenizer, texts: Ragged, noted: Counter[str]) -> Ragged:

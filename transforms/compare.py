@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import apache_beam as beam
 
-from tokenflow.report.survey import Origin, Survey, measure
+from tokenflow.report.survey import PartLabel, Survey, measure
 from tokenflow.settings import Reading
 from tokenflow.settings.comparing import Comparing
 from tokenflow.sources.part import Ledger, Part
@@ -16,7 +16,7 @@ from tokenflow.transforms.tokenizers import ShippedTokenizer
 
 @dataclass
 class SurveyParts(beam.PTransform):
-    """Lists of Parts in, each with its Origin; one Survey out."""
+    """Lists of Parts in, each with its PartLabel; one Survey out."""
 
     tokenizers: Sequence[ShippedTokenizer]
     reading: Reading
@@ -29,7 +29,7 @@ class SurveyParts(beam.PTransform):
 
 
 def _survey(
-    task: Sequence[tuple[Part, Origin]],
+    task: Sequence[tuple[Part, PartLabel]],
     job: Job,
     shipped: Sequence[ShippedTokenizer],
     reading: Reading,

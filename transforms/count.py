@@ -12,24 +12,25 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from tokenflow import storage
-from tokenflow.counting import weighted_chunks
-from tokenflow.counts import ChunkCounts, Tally
-from tokenflow.counts_file import RowGroup
+from tokenflow.chunks.numbering import BLOCK, hashes
+from tokenflow.counts import ChunkCounts
+from tokenflow.counts.chunk_counts import CountsBuilder
+from tokenflow.counts.count import weighted_chunks
+from tokenflow.counts.histogram import CountHistogram
+from tokenflow.counts.parquet import RowGroup
+from tokenflow.counts.tables import CountTable, into_buckets, spill
 from tokenflow.errors import DataError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading, Splitting
 from tokenflow.sources.part import Ledger, Task
-from tokenflow.spectrum import Spectrum
-from tokenflow.spill import Table, into_buckets, spill
-from tokenflow.table import BLOCK, hashes
+from tokenflow.storage.work import fingerprint
 from tokenflow.transforms.job import Job, Work
 from tokenflow.transforms.read import read_part
-from tokenflow.workspace import fingerprint
 
 # A table may fill this part of a worker's memory: when it doubles, it is briefly there twice.
 _TABLE_SHARE = 1 / 4
 
-Counted = tuple[Ledger, list[tuple[int, Table]]]  # a share's tables, each with its bucket
+Counted = tuple[Ledger, list[tuple[int, CountTable]]]  # a share's tables, each with its bucket
 _COUNTED = TypeAdapter(Counted)
 
 
@@ -60,8 +61,8 @@ class Bucket:
     """The totals of one range of hashes."""
 
     number: int
-    tables: list[Table]  # narrower ranges, the lowest first
-    spectrum: Spectrum
+    tables: list[CountTable]  # narrower ranges, the lowest first
+    histogram: CountHistogram
 
 
 @dataclass
@@ -98,28 +99,28 @@ class SumTables(beam.CombineFn):
     def __init__(self, splitting: Splitting, scale: int, job: Job) -> None:
         self.splitting, self.scale, self.job = splitting, scale, job
 
-    def create_accumulator(self) -> list[Table]:
+    def create_accumulator(self) -> list[CountTable]:
         return []
 
-    def add_input(self, tables: list[Table], table: Table) -> list[Table]:
+    def add_input(self, tables: list[CountTable], table: CountTable) -> list[CountTable]:
         tables.append(table)
         return tables
 
-    def merge_accumulators(self, accumulators: Iterable[list[Table]]) -> list[Table]:
+    def merge_accumulators(self, accumulators: Iterable[list[CountTable]]) -> list[CountTable]:
         return list(chain.from_iterable(accumulators))
 
-    def extract_output(self, tables: list[Table]) -> tuple[list[Table], Spectrum]:
+    def extract_output(self, tables: list[CountTable]) -> tuple[list[CountTable], CountHistogram]:
         with self.job.reporting():
-            summed, spectra = [], []
+            summed, histograms = [], []
             for total in self._totals(tables, 0, 2**64 - 1):
                 total = replace(total, counts=-(-total.counts // self.scale))  # never to zero
                 summed += spill([total], self.job.path("totals"))
-                spectra.append(Spectrum.of(total))
-            return summed, Spectrum.sum(spectra)
+                histograms.append(CountHistogram.of(total))
+            return summed, CountHistogram.sum(histograms)
 
-    def _totals(self, tables: list[Table], low: int, high: int) -> Iterator[ChunkCounts]:
+    def _totals(self, tables: list[CountTable], low: int, high: int) -> Iterator[ChunkCounts]:
         """Sum the chunks in a range of hashes, halving the range until they fit in memory."""
-        tally = Tally()
+        tally = CountsBuilder()
         for table in tables:
             self.job.advance()
             piece = table.load(self.splitting)
@@ -158,8 +159,8 @@ def _count(share: Share, job: Job, splitting: Splitting, buckets: int) -> Counte
 
 def _spill(
     blocks: Iterable[tuple[Ragged, Array]], weight: int, buckets: int, job: Job
-) -> list[tuple[int, Table]]:
-    tables: list[tuple[int, Table]] = []
+) -> list[tuple[int, CountTable]]:
+    tables: list[tuple[int, CountTable]] = []
     for counts in _tallies(blocks, _TABLE_SHARE * job.memory):
         if int(counts.counts.max(initial=0)) * weight >= 2**63:
             raise DataError("A weighted count exceeds 2**63. Use smaller or rounder weights.")
@@ -170,10 +171,10 @@ def _spill(
 
 
 def _tallies(blocks: Iterable[tuple[Ragged, Array]], memory: float) -> Iterator[ChunkCounts]:
-    tally = Tally()
+    tally = CountsBuilder()
     for chunks, counts in blocks:
         tally.add(chunks, counts)
         if tally.nbytes > memory:
             yield tally.to_counts(Splitting())
-            tally = Tally()
+            tally = CountsBuilder()
     yield tally.to_counts(Splitting())

@@ -9,8 +9,8 @@ import pyarrow as pa
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
 from tokenflow.shards.framing import encode_and_frame
-from tokenflow.shards.manifest import Split, Stored, Tokens
-from tokenflow.shards.pieces import Piece, Store, Writer
+from tokenflow.shards.manifest import FileRecord, IdLayout, Split
+from tokenflow.shards.pieces import Piece, PieceStore, Writer
 from tokenflow.sources.part import Ledger, Part, Task
 from tokenflow.transforms.job import Job, tally
 from tokenflow.transforms.read import read_part
@@ -25,14 +25,14 @@ class Encoded:
     ledger: Ledger
     records: list[int]  # in each Part
 
-    def files(self) -> Iterable[Stored]:
+    def files(self) -> Iterable[FileRecord]:
         return [stored for piece in self.pieces.values() for stored in piece.files()]
 
 
 @dataclass(frozen=True)
 class Encoder:
     tokenizer: ShippedTokenizer
-    ids: Tokens
+    ids: IdLayout
     val_fraction: float
 
     def batches(
@@ -47,7 +47,7 @@ class Encoder:
                 names = documents.columns[column].take(chosen) if column else None
                 yield split, framed, documents.rows[chosen], names
 
-    def write(self, store: Store, work: tuple[Task, Reading], stem: str, job: Job) -> Encoded:
+    def write(self, store: PieceStore, work: tuple[Task, Reading], stem: str, job: Job) -> Encoded:
         """Read, encode and write in one go, so that no token passes through Beam."""
         task, reading = work
         ledger, records = Ledger(), []

@@ -13,9 +13,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from tokenflow import __version__, machine, storage
+from tokenflow import machine, storage
 from tokenflow.console import Progress
 from tokenflow.errors import TokenflowError
+from tokenflow.storage.versions import __version__
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
 _SECONDS_BETWEEN_LOOKS = 5

@@ -10,13 +10,13 @@ import apache_beam as beam
 import numpy as np
 
 from tokenflow import storage
-from tokenflow.distilling import passes
-from tokenflow.distilling.candidates import Found, Miner, Share
+from tokenflow.algorithms.distilled import passes
+from tokenflow.algorithms.distilled.candidates import Found, Miner, SuffixRange
+from tokenflow.chunks.split import as_counted, split
+from tokenflow.chunks.transcode import in_charset
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading, Splitting
 from tokenflow.sources.part import Ledger, Task
-from tokenflow.split import as_counted, split
-from tokenflow.transcoding import in_charset
 from tokenflow.transforms.job import Job, Work, unpickle
 from tokenflow.transforms.read import read_part
 
@@ -72,7 +72,7 @@ def _cut(chunks: Ragged, special: Sequence[str]) -> Ragged:
     return Ragged(text, np.unique(np.concatenate([offsets, *cuts])))
 
 
-def mine(samples: Shelf, miner: Miner, share: Share, job: Job) -> Found:
+def mine(samples: Shelf, miner: Miner, share: SuffixRange, job: Job) -> Found:
     found = miner.mine(samples.get("sample"), share)
     job.advance(int(share[1].sum()))
     return found

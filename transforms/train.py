@@ -6,16 +6,17 @@ from typing import Any
 
 import apache_beam as beam
 
-from tokenflow import extending
-from tokenflow.counting import weighted_chunks
-from tokenflow.counts import ChunkCounts, Tally, joined
+from tokenflow.counts import ChunkCounts
+from tokenflow.counts.chunk_counts import CountsBuilder, joined
+from tokenflow.counts.count import weighted_chunks
+from tokenflow.counts.histogram import CountHistogram
+from tokenflow.counts.tables import into_buckets
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Extending, Selecting, Splitting, Training, TrainSettings
-from tokenflow.spectrum import Spectrum
-from tokenflow.spill import into_buckets
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import train_tokenizers
+from tokenflow.training import extend as extending
+from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.batches import Batches
 from tokenflow.transforms.job import tally
 
@@ -55,10 +56,10 @@ class TrainTokenizer(beam.PTransform):
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         totals = _summed(counts, self.buckets)
-        spectra = beam.pvalue.AsIter(totals | "Survey" >> beam.Map(Spectrum.of))
+        histograms = beam.pvalue.AsIter(totals | "Survey" >> beam.Map(CountHistogram.of))
         return (
             totals
-            | "Cut" >> beam.Map(_cut, spectra, self.settings.only(Selecting))
+            | "Cut" >> beam.Map(_cut, histograms, self.settings.only(Selecting))
             | "Gather" >> beam.combiners.ToList()
             | "Train" >> beam.FlatMap(_train, self.settings)
         )
@@ -95,7 +96,7 @@ def _summed(counts: beam.PCollection, buckets: int) -> beam.PCollection:
 
 def _count(documents: Ragged, splitting: Splitting) -> ChunkCounts:
     tally(counted_documents=len(documents), counted_bytes=len(documents.flat))
-    return Tally.of(weighted_chunks([documents], splitting)).to_counts(splitting)
+    return CountsBuilder.of(weighted_chunks([documents], splitting)).to_counts(splitting)
 
 
 def _keyed(counts: ChunkCounts, buckets: int) -> Iterator[tuple[int, ChunkCounts]]:
@@ -104,8 +105,10 @@ def _keyed(counts: ChunkCounts, buckets: int) -> Iterator[tuple[int, ChunkCounts
     return ((key, piece) for key, piece in enumerate(into_buckets(counts, buckets)) if len(piece))
 
 
-def _cut(total: ChunkCounts, spectra: Iterable[Spectrum], selecting: Selecting) -> ChunkCounts:
-    return total.cut(Spectrum.sum(spectra).cutoff_for(selecting))
+def _cut(
+    total: ChunkCounts, histograms: Iterable[CountHistogram], selecting: Selecting
+) -> ChunkCounts:
+    return total.cut(CountHistogram.sum(histograms).cutoff_for(selecting))
 
 
 def _train(pieces: list[ChunkCounts], settings: TrainSettings) -> list[Tokenizer]:

@@ -14,24 +14,24 @@ import numpy as np
 from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.transforms.window import GlobalWindow
 
-from tokenflow import storage, workspace
+from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading, Sharding
 from tokenflow.settings.sharding import Layout
 from tokenflow.shards import assemble, publish
-from tokenflow.shards.accounts import Totals
+from tokenflow.shards.accounts import SourceTotals
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.framing import frame
 from tokenflow.shards.layout import SHARD_TOKENS, choose_ids, name_for_readers
-from tokenflow.shards.manifest import TOKENIZER, Manifest, Tokens
+from tokenflow.shards.manifest import TOKENIZER, IdLayout, Manifest
 from tokenflow.shards.mixing import Source
-from tokenflow.shards.pieces import Piece, Store
+from tokenflow.shards.pieces import Piece, PieceStore
 from tokenflow.shards.publish import Publication
-from tokenflow.shards.reader import as_tokenizer
 from tokenflow.sources.part import BATCH_BYTES, Ledger
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.storage import work
+from tokenflow.tokenizer import Tokenizer, as_tokenizer
 from tokenflow.transforms.batches import Batches
 from tokenflow.transforms.job import tally
 
@@ -148,7 +148,7 @@ class _Writer:
 
     output: str
     sharding: Sharding
-    ids: Tokens
+    ids: IdLayout
     tokenizer_name: str | None
     overwrite: bool
     job: str  # tells a retry, which finds its own manifest, from a later job
@@ -173,7 +173,7 @@ class _Writer:
         return folder, (writer.piece, ledger)
 
     def plan(self, folder: str, written: Iterable[tuple[Piece, Ledger]]) -> Iterator[Any]:
-        totals, stream = Totals(Source(None, None, Reading())), []
+        totals, stream = SourceTotals(Source(None, None, Reading())), []
         for piece, ledger in written:
             totals.add(ledger, piece.tokens)
             stream.append(piece.whole())
@@ -220,9 +220,9 @@ class _Writer:
             raise TokenflowError(f"{folder} holds shards. Pass overwrite=True to replace them.")
         return bool(old and old.job == self.job)
 
-    def _store(self, folder: str) -> Store:
+    def _store(self, folder: str) -> PieceStore:
         # Its own workspace, because it takes no lock and so must never remove another job's.
-        return Store(storage.join(folder, f"{workspace.NAME}-{self.job}"), self.ids)
+        return PieceStore(storage.join(folder, f"{work.NAME}-{self.job}"), self.ids)
 
     def _ids_of(self, batch: Ragged, tokenizer: _Packed, ledger: Ledger) -> Ragged:
         if batch.values.dtype == np.uint8:

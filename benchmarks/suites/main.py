@@ -57,7 +57,7 @@ def run(bench: Bench) -> None:
 def check_merges(bench: Bench) -> None:
     """Speed counts only if the result is right."""
     import tokenflow
-    from tokenflow.alphabet import spell
+    from tokenflow.vocabulary.alphabet import spell
 
     file = bench.corpus.files()[0]
     settings = {"separator": SEPARATOR, "pattern": "gpt2", "quiet": True}

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 
 from benchmarks.harness import Bench
 from benchmarks.suites.interchange import llama_ranks
-from tokenflow import Tokenizer, patterns
+from tokenflow import Tokenizer
+from tokenflow.settings import patterns
 
 MODELS = (
     "gpt2",

@@ -10,8 +10,8 @@ from tokenflow.console import readable_size
 from tokenflow.pipelines import count
 from tokenflow.pipelines.runner import running_job
 from tokenflow.pipelines.train import MEMORY_PRICES
-from tokenflow.sampling import Growth
 from tokenflow.settings import CountSettings
+from tokenflow.sources.probe import Growth
 from tokenflow.transforms.job import LIBRARY_MEMORY
 
 SIZES = (10**12, 10**13)
@@ -27,12 +27,12 @@ def run(bench: Bench) -> None:
             totals = count.total(runner, count.find(inputs, settings, runner.job.scratch), settings)
             seconds = time.process_time() - started
             stored = sum(Path(path).stat().st_size for path in {t.path for t in totals.tables})
-            return totals, seconds, stored / totals.spectrum.cost(1), totals.gather()
+            return totals, seconds, stored / totals.histogram.cost(1), totals.gather()
 
     quarter = counted(files[::4])[0]
     totals, counting, entry_bytes, counts = counted(files)
-    text, distinct = totals.ledger.text_bytes, totals.spectrum.cost(1)
-    chunk_bytes = totals.spectrum.cost(1, 0, 1) / distinct
+    text, distinct = totals.ledger.text_bytes, totals.histogram.cost(1)
+    chunk_bytes = totals.histogram.cost(1, 0, 1) / distinct
     tokenizer = tokenflow.train(counts, vocab_size=50_304, quiet=True)
     tokenflow.encode(files[:1], tokenizer, bench.scratch / "warm", **reading)
     started = time.process_time()
@@ -42,7 +42,7 @@ def run(bench: Bench) -> None:
 
     def growth(size: float) -> Growth:
         share = quarter.ledger.text_bytes / text
-        return Growth.fit(quarter.spectrum.cost(1), distinct, share, size / text)
+        return Growth.fit(quarter.histogram.cost(1), distinct, share, size / text)
 
     def spilled(size: int) -> float:
         return count._MOST_SHARES * growth(size / count._MOST_SHARES).distinct * entry_bytes

@@ -6,12 +6,13 @@ from functools import cache
 
 from hypothesis import strategies as st
 
-from tokenflow import ChunkCounts, Ragged, encoders
-from tokenflow.counting import weighted_chunks
-from tokenflow.counts import Tally
+from tokenflow import ChunkCounts, Ragged
+from tokenflow.counts.chunk_counts import CountsBuilder
+from tokenflow.counts.count import weighted_chunks
+from tokenflow.encoding import encoders
 from tokenflow.settings import TrainSettings
 from tokenflow.settings.splitting import Splitting
-from tokenflow.training import train_tokenizers
+from tokenflow.training.train import train_tokenizers
 
 _SYLLABLES = [*"asoolEN7éßж語ก🙂", "an", "ing", "the", "re", "tion", "er", "да", "中文", "##", "12"]
 _GAPS = [" "] * 12 + [", ", ". ", "\n", "'s ", "  ", "\r\n", " <|endoftext|>", "‿"]
@@ -44,7 +45,7 @@ def random_counts(seed, words=150):
 @cache
 def counted(**splitting):
     parsed, texts = Splitting.parse(splitting), Ragged.from_bytes(map(str.encode, documents(0)))
-    return Tally.of(weighted_chunks([texts], parsed)).to_counts(parsed)
+    return CountsBuilder.of(weighted_chunks([texts], parsed)).to_counts(parsed)
 
 
 def trained(counts, **settings):

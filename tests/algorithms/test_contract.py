@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import tokenflow
 from tests.algorithms.material import counted, documents, spelled, trained
 from tests.reference import segmenting
-from tokenflow import Tokenizer, algorithms, encoders
+from tokenflow import Tokenizer, algorithms
+from tokenflow.settings.encoding import ENCODERS, GENERAL_ENCODERS
 from tokenflow.settings.splitting import Splitting
 
 VARIANTS = {
@@ -169,7 +170,7 @@ def test_any_vocabulary_by_longest_match_or_fewest_tokens(name, tmp_path):
 @every_variant
 def test_another_algorithms_rule_is_refused(name):
     tokenizer = tokenizer_of(name)
-    for encoder in set(encoders.NAMES) - {tokenizer.encoder, *encoders.GENERAL}:
+    for encoder in set(ENCODERS) - {tokenizer.encoder, *GENERAL_ENCODERS}:
         with pytest.raises(tokenflow.UsageError, match="fewest"):
             tokenizer.with_encoder(encoder)
         with pytest.raises(tokenflow.UsageError, match="fewest"):

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.algorithms.material import trained
-from tokenflow import ChunkCounts, encoders
+from tokenflow import ChunkCounts
+from tokenflow.encoding import encoders
 
 
 @pytest.mark.slow

@@ -9,7 +9,8 @@ from tests.algorithms.material import encode_chunks, random_counts, spelled, tin
 from tests.reference import merging, unigram
 from tokenflow import ChunkCounts, Tokenizer
 from tokenflow.algorithms.substrings import frequent_substrings
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 LIMITS = {"min_pair_count": st.integers(1, 8), "max_token_length": st.integers(1, 6)}
 WIDE = {"cap_divisor": st.integers(1, 4), "max_batch_size": st.integers(1, 9)}

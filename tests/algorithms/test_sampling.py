@@ -12,7 +12,8 @@ import tokenflow
 from tests.algorithms.material import counted, documents, spelled, trained
 from tests.reference import merging, unigram
 from tokenflow import Tokenizer, UsageError
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 WAYS = {"bpe": {"dropout": 0.2}, "unigram": {"alpha": 0.2}}
 TEXTS = [*documents(1, 6), "", "a"]

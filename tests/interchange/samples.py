@@ -12,12 +12,12 @@ import sentencepiece
 import tiktoken
 import tokenizers
 
-from tokenflow import patterns
 from tokenflow.counts import ChunkCounts
-from tokenflow.settings import TrainSettings
+from tokenflow.settings import TrainSettings, patterns
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import train_tokenizers
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.training.train import train_tokenizers
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 EOT = "<|endoftext|>"
 _PIECES = [

@@ -10,7 +10,7 @@ import tokenizers
 import tokenflow
 from tests.interchange.samples import hugging_face, ours, sentencepiece_model, texts
 from tokenflow.errors import TokenflowError
-from tokenflow.interchange.delegated import NOT_UTF8, UNKNOWN
+from tokenflow.interchange.foreign import NOT_UTF8, UNKNOWN
 from tokenflow.tokenizer import Tokenizer
 
 

@@ -23,9 +23,9 @@ from tests.interchange.samples import (
     trained,
     written,
 )
-from tokenflow import patterns
 from tokenflow.errors import TokenflowError
 from tokenflow.interchange import exporting
+from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 

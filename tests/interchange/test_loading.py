@@ -23,14 +23,14 @@ from tests.interchange.samples import (
     trained,
     written,
 )
+from tokenflow.chunks.split import split
 from tokenflow.cli.tokenizers import add_tokenizer_options, load_tokenizers
 from tokenflow.errors import DataError, UsageError
 from tokenflow.interchange import hub, loading
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
-from tokenflow.split import split
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import BYTES
+from tokenflow.vocabulary.tokens import BYTES
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 

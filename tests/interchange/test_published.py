@@ -12,10 +12,10 @@ import sentencepiece
 from huggingface_hub import hf_hub_download
 
 from tests.interchange.samples import EOT, hugging_face, ours, texts, tiktoken_of, written
-from tokenflow import patterns
-from tokenflow.encoding import LOST_BYTES
+from tokenflow.encoding.native import LOST_BYTES
 from tokenflow.errors import TokenflowError
-from tokenflow.interchange.delegated import SPECIAL
+from tokenflow.interchange.foreign import SPECIAL
+from tokenflow.settings import patterns
 from tokenflow.tokenizer import Tokenizer
 
 PYTHIA, SMOLLM = "EleutherAI/pythia-70m", "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -16,12 +16,13 @@ from tests.interchange.samples import (
     trained,
     written,
 )
-from tokenflow import patterns
 from tokenflow.errors import DataError
 from tokenflow.interchange.tokenizer_json import FLAGS
+from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
 DIGITS = {"type": "Digits", "individual_digits": True}

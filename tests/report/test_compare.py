@@ -11,14 +11,15 @@ from hypothesis import strategies as st
 
 import tokenflow
 from tests.reference import figures as reference
-from tokenflow import algorithms, patterns
+from tokenflow import algorithms
 from tokenflow.counts import ChunkCounts
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.pipelines import compare as pipeline
 from tokenflow.ragged import Ragged
 from tokenflow.report import survey
 from tokenflow.report.census import SCRIPTS, census
 from tokenflow.report.cutoffs import kept_by_cutoff
-from tokenflow.spectrum import Spectrum
+from tokenflow.settings import patterns
 
 
 @pytest.fixture(scope="module")
@@ -207,7 +208,7 @@ def test_what_each_cutoff_keeps(corpus, rows):
     pattern = regex.compile(patterns.as_regex("gpt4"))
     chunks = Counter(chunk for row in rows for chunk in pattern.findall(row["text"]))
     text = {chunk: count * len(chunk.encode()) for chunk, count in chunks.items()}
-    for row in kept_by_cutoff(Spectrum.of(tokenflow.count(corpus, quiet=True))):
+    for row in kept_by_cutoff(CountHistogram.of(tokenflow.count(corpus, quiet=True))):
         kept = [chunk for chunk, count in chunks.items() if count >= row.cutoff]
         assert (row.chunks, row.chunk_share) == (len(kept), len(kept) / len(chunks))
         assert row.text_share == sum(map(text.get, kept)) / sum(text.values())

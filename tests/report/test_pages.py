@@ -9,7 +9,8 @@ import tokenflow
 from tests.report.conftest import HOSTILE
 from tokenflow.report.playground import MAX_TEXT
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 pytestmark = pytest.mark.slow
 

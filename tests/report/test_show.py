@@ -8,7 +8,8 @@ import tokenflow
 from tests.report.conftest import HOSTILE
 from tokenflow.settings import Splitting
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 COLOUR = re.compile(r"\x1b\[[\d;]+m")
 

@@ -5,7 +5,8 @@ import random
 from pathlib import Path
 
 import tokenflow
-from tokenflow.vocabulary import BYTES, AddedToken, Vocabulary
+from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 EOS, BOS, PAD = 256, 257, 258
 _ADDED = AddedToken("<|endoftext|>", EOS), AddedToken("<s>", BOS), AddedToken("<pad>", PAD)

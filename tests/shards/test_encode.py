@@ -22,8 +22,9 @@ from tests.shards.corpus import (
 from tokenflow import DataError, Ragged, UsageError
 from tokenflow.settings import Sharding
 from tokenflow.shards.layout import choose_ids
-from tokenflow.shards.pieces import Store
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.shards.pieces import PieceStore
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 
 def test_native_shards_open_with_numpy_alone(encode, out, texts):
@@ -164,7 +165,7 @@ def test_documents_of_many_small_files_are_all_traced(encode, out, tmp_path, mon
 
 
 def test_many_documents_never_wait_in_memory_for_the_index(tmp_path):
-    store, rows = Store(str(tmp_path), choose_ids(TOKENIZER, Sharding())), np.arange(5000)
+    store, rows = PieceStore(str(tmp_path), choose_ids(TOKENIZER, Sharding())), np.arange(5000)
     with store.writing("piece") as writer:
         writer.add_encoded(Ragged(np.ones(5000, np.uint16), np.arange(5001)), 0, rows)
         assert writer.documents == 5000

@@ -31,7 +31,8 @@ def stop_at(patch, step, error):
 
         return guarded
 
-    patch.setattr(storage, "creating", guard(storage.creating))
+    for home in storage, storage.files:
+        patch.setattr(home, "creating", guard(home.creating))
     patch.setattr(storage, "move", guard(storage.move))
     patch.setattr(storage, "remove", guard(storage.remove))
 

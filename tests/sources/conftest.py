@@ -66,13 +66,13 @@ def save(tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make small files cross many batch boundaries."""
-    for module in ("blocks", "columns", "delimited", "memory", "parquet"):
+    for module in ("blocks", "columns", "formats.delimited", "memory", "formats.parquet"):
         monkeypatch.setattr(f"tokenflow.sources.{module}.BATCH_BYTES", 300)
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr("tokenflow.sources.stored.RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("tokenflow.sources.retrying.RETRY_SECONDS", (0, 0, 0))
 
 
 @pytest.fixture

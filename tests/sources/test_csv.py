@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.sources.samples import delimited
-from tokenflow import DataError, UsageError, counts_csv, patterns
+from tokenflow import DataError, UsageError
+from tokenflow.counts import csv as counts_csv
 from tokenflow.ragged import Ragged
+from tokenflow.settings import patterns
 
 AWKWARD = st.text('a,;"\r\n\t é', min_size=1)
 

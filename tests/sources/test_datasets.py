@@ -14,7 +14,7 @@ def datasets(monkeypatch, tmp_path):
 
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    monkeypatch.setattr("tokenflow.sources.huggingface._SHARD_BYTES", 1000)
+    monkeypatch.setattr("tokenflow.sources.formats.huggingface._SHARD_BYTES", 1000)
     return datasets
 
 

@@ -67,7 +67,7 @@ def test_a_cut_last_line_is_located_and_skipped_only_on_request(read, save):
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz"])
 def test_bad_records_give_their_true_lines(read, save, small_batches, monkeypatch, name):
-    monkeypatch.setattr("tokenflow.sources.jsonl._STRIDE", 1000)
+    monkeypatch.setattr("tokenflow.sources.formats.jsonl._STRIDE", 1000)
     kinds = [b"", b"oops", b'{"text": 1}', b"[]", b'{"text": "' + b"a" * 70 + b'"}']
     lines = [kinds[-1], *random.Random(0).choices(kinds, [9, 1, 1, 1, 50], k=600)]
     data = b"\xef\xbb\xbf" + b"\r\n".join(lines)

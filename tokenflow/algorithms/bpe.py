@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from tokenflow.algorithms.merging import Merging
-from tokenflow.alphabet import BYTES_BY_CHARACTER
 from tokenflow.console import log, plural
 from tokenflow.counts import ChunkCounts
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import TrainSettings
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.alphabet import BYTES_BY_CHARACTER
+from tokenflow.vocabulary.tokens import BYTES
 
 ENCODER = "merges"
 

@@ -7,7 +7,8 @@ from tokenflow.errors import UsageError
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT, Training
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 ENCODER = "merges"
 START_OF_TEXT = "<|startoftext|>"

@@ -14,8 +14,9 @@ import numpy as np
 
 from tokenflow.algorithms import name_of
 from tokenflow.errors import TokenflowError
-from tokenflow.lattice import rounded
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.lattice import rounded
+from tokenflow.vocabulary.tokens import BYTES
 
 if TYPE_CHECKING:
     from tokenflow.counts import ChunkCounts

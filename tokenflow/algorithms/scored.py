@@ -10,7 +10,7 @@ from tokenflow.counts import ChunkCounts
 from tokenflow.errors import UsageError
 from tokenflow.kernels.pairs import count_disjoint
 from tokenflow.ragged import Array
-from tokenflow.vocabulary import BYTES
+from tokenflow.vocabulary.tokens import BYTES
 
 
 class Pairs(NamedTuple):

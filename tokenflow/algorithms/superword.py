@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from tokenflow import encoders
 from tokenflow.algorithms import bpe, distilled
 from tokenflow.algorithms.merging import Merging
-from tokenflow.counting import weighted_chunks
-from tokenflow.counts import ChunkCounts, Tally
+from tokenflow.chunks.transcode import in_charset
+from tokenflow.counts import ChunkCounts
+from tokenflow.counts.chunk_counts import CountsBuilder
+from tokenflow.counts.count import weighted_chunks
+from tokenflow.encoding import encoders
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Splitting, TrainSettings
-from tokenflow.transcoding import in_charset
 from tokenflow.vocabulary import Vocabulary
 
 ENCODER = "merges"
@@ -51,7 +52,7 @@ def _words(passages: Ragged, splitting: Splitting) -> ChunkCounts:
     Two spaces, say, would take the space that opens a word. That costs 1% of the compression.
     """
     cuts = Splitting(pattern=splitting.pattern, digits=splitting.digits)  # the rest has been done
-    counts = Tally.of(weighted_chunks([passages], cuts)).to_counts(splitting)
+    counts = CountsBuilder.of(weighted_chunks([passages], cuts)).to_counts(splitting)
     is_word = [bool(_WORD.fullmatch(chunk)) for chunk in counts.chunks.to_bytes()]
     words = counts.take(np.flatnonzero(is_word))
     return replace(words, chunks=in_charset(words.chunks, splitting))

@@ -10,11 +10,12 @@ from tokenflow.algorithms.merging import token_counts
 from tokenflow.algorithms.substrings import frequent_substrings
 from tokenflow.console import log
 from tokenflow.counts import ChunkCounts
-from tokenflow.lattice import Lattice, rounded
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import TrainSettings
-from tokenflow.trie import Trie
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.lattice import Lattice, rounded
+from tokenflow.vocabulary.tokens import BYTES
+from tokenflow.vocabulary.trie import Trie
 
 ENCODER = "viterbi"
 

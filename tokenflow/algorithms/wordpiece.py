@@ -10,7 +10,8 @@ from tokenflow.counts import ChunkCounts
 from tokenflow.kernels import likelihood
 from tokenflow.ragged import Array, Ragged, with_room
 from tokenflow.settings import TrainSettings
-from tokenflow.vocabulary import BYTES, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 ENCODER = "wordpiece"
 

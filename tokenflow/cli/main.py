@@ -73,7 +73,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    from tokenflow import __version__
+    from tokenflow.storage.versions import __version__
 
     parser = _Parser(prog="tokenflow", description="Train tokenizers and write token shards.")
     parser.add_argument("--version", action="version", version=f"tokenflow {__version__}")

@@ -12,10 +12,11 @@ from tokenflow.interchange.common import (
     read_id,
     reading,
 )
-from tokenflow.patterns import BATCHBPE_GPT4
+from tokenflow.settings.patterns import BATCHBPE_GPT4
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import BYTES, AddedToken, Vocabulary
+from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.tokens import BYTES
 
 NAME = "tokenizer.model"
 HEADERS = (b"BatchBPE v1", b"minbpe v1")

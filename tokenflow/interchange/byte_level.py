@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from tokenflow import patterns
-from tokenflow.alphabet import spell, unspell
 from tokenflow.interchange import portable
 from tokenflow.interchange.common import Inexact, Json, Lacking, by_id, ids_by_token
+from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.alphabet import spell, unspell
 
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}

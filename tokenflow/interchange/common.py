@@ -10,8 +10,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError
+from tokenflow.settings.base import MAX_IDS
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import MAX_IDS
 
 T = TypeVar("T")
 Id = Annotated[int, Field(ge=0, lt=MAX_IDS, strict=True)]

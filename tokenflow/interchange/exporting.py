@@ -3,10 +3,10 @@
 from importlib import import_module
 from pathlib import PurePosixPath
 
-from tokenflow import storage, tokenizer_file
+from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import TokenflowError, UsageError, suggest
-from tokenflow.interchange import FORMATS, tokenizer_json
+from tokenflow.interchange import FORMATS, tokenflow_json, tokenizer_json
 from tokenflow.interchange.common import Inexact
 from tokenflow.tokenizer import Tokenizer
 
@@ -29,7 +29,7 @@ def export(tokenizer: Tokenizer, place: str, to: str, force: bool = False) -> No
     else:
         paths = {name: storage.join(place, name) for name in files}
     folder, _, name = paths[main].rpartition("/")
-    if name in (main, tokenizer_file.NAME):
+    if name in (main, tokenflow_json.NAME):
         _check_alike(tokenizer, folder, name)
     for name, path in paths.items():
         storage.write(path, files[name])
@@ -37,16 +37,16 @@ def export(tokenizer: Tokenizer, place: str, to: str, force: bool = False) -> No
 
 def _check_alike(tokenizer: Tokenizer, folder: str, name: str) -> None:
     """`-t FOLDER` reads tokenflow.json and other tools read the export, so the two must agree."""
-    if not storage.exists(own := storage.join(folder, tokenizer_file.NAME)):
+    if not storage.exists(own := storage.join(folder, tokenflow_json.NAME)):
         return
-    saved = tokenizer_file.loads(storage.read(own), own)
-    if name == tokenizer_file.NAME or saved.fingerprint != tokenizer.fingerprint:
+    saved = tokenflow_json.loads(storage.read(own), own)
+    if name == tokenflow_json.NAME or saved.fingerprint != tokenizer.fingerprint:
         raise UsageError(f"The export would be at odds with {own}. Choose another folder.")
 
 
 def refresh_beside(tokenizer: Tokenizer, folder: str) -> None:
     """Before saving over another tokenizer, whose export would go on giving the old ids."""
-    own, theirs = (storage.join(folder, name) for name in (tokenizer_file.NAME, HF_FILES[0]))
+    own, theirs = (storage.join(folder, name) for name in (tokenflow_json.NAME, HF_FILES[0]))
     is_pair = storage.exists(own) and storage.exists(theirs)
     if is_pair and storage.checksum(own) != tokenizer.fingerprint:
         write_beside(tokenizer, folder)

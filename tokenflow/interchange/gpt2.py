@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 from tokenflow import storage
-from tokenflow.alphabet import spell
 from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.interchange import byte_level, tokenizer_json
@@ -23,6 +22,7 @@ from tokenflow.interchange.common import (
 )
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary.alphabet import spell
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 _BRACKETED = re.compile(r"<.+>|\[.+\]")

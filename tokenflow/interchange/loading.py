@@ -5,12 +5,21 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from tokenflow import storage, tokenizer_file
+from tokenflow import storage
 from tokenflow.console import log, readable_size
 from tokenflow.errors import DataError, UsageError
-from tokenflow.interchange import batchbpe, bert_list, gpt2, hub, pieces, ranks, tokenizer_json
+from tokenflow.interchange import (
+    batchbpe,
+    bert_list,
+    gpt2,
+    hub,
+    ranks,
+    tokenflow_json,
+    tokenizer_json,
+)
+from tokenflow.interchange import sentencepiece as pieces
 from tokenflow.interchange.common import Finder, parse_json, reading
-from tokenflow.interchange.delegated import Delegated
+from tokenflow.interchange.foreign import Delegated
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 
@@ -18,7 +27,7 @@ SpecialTokens = Mapping[str, int | None] | Iterable[str]
 
 MOST_BYTES = 500_000_000  # fifteen times the largest files in use
 
-_OWN = (tokenizer_file.NAME, f"tokenizer/{tokenizer_file.NAME}")
+_OWN = (tokenflow_json.NAME, f"tokenizer/{tokenflow_json.NAME}")
 _FOREIGN = (tokenizer_json.NAME, *pieces.NAMES, gpt2.MERGES, ranks.NAME, bert_list.NAME)
 _SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".bpe")
 
@@ -63,7 +72,7 @@ def _locate(name: str) -> tuple[str, Finder]:
             if path := next(filter(None, map(find, _OWN + _FOREIGN)), None):
                 return path, find
             raise DataError(
-                f"The folder {name} holds no {tokenizer_file.NAME} or {tokenizer_json.NAME}. "
+                f"The folder {name} holds no {tokenflow_json.NAME} or {tokenizer_json.NAME}. "
                 "Name a folder that `train` wrote, or the tokenizer's file."
             )
         if name and storage.exists(place):
@@ -76,7 +85,7 @@ def _locate(name: str) -> tuple[str, Finder]:
                 "file, or a Hugging Face model as hf://OWNER/NAME."
             )
     find = partial(hub.find, model)
-    if path := next(filter(None, map(find, (*_FOREIGN, tokenizer_file.NAME))), None):
+    if path := next(filter(None, map(find, (*_FOREIGN, tokenflow_json.NAME))), None):
         return path, find
     raise DataError(
         f"There is no file or folder {name}, and the Hugging Face Hub gave no tokenizer of that "
@@ -96,16 +105,16 @@ def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
     if len(data) > MOST_BYTES:
         raise DataError(f"{path} is over {readable_size(MOST_BYTES)}, too large for a tokenizer.")
     name = path.rpartition("/")[2]
-    if name == tokenizer_file.NAME:
-        return tokenizer_file.loads(data, path)
+    if name == tokenflow_json.NAME:
+        return tokenflow_json.loads(data, path)
     if data.lstrip().startswith(b"{"):
         document = parse_json(data, path)
         if isinstance(document.get("model"), dict):
             # The files around one of another name may belong to another tokenizer.
             is_usual = name == tokenizer_json.NAME
             return tokenizer_json.load(document, path, beside if is_usual else lambda _: None)
-        if document.get("format") == tokenizer_file.FORMAT:
-            return tokenizer_file.loads(data, path)
+        if document.get("format") == tokenflow_json.FORMAT:
+            return tokenflow_json.loads(data, path)
         if name.endswith(gpt2.VOCAB) and (merges := beside(name.replace(gpt2.VOCAB, gpt2.MERGES))):
             return gpt2.load(path, merges, beside, splitting)
     elif name.endswith(gpt2.MERGES):

@@ -2,8 +2,8 @@
 
 import re
 
-from tokenflow import patterns
 from tokenflow.interchange.common import Inexact, unless_forced
+from tokenflow.settings import patterns
 
 # Left out, because the three engines differ on them: \w, \b, anchors, flags other than on ASCII
 # letters, {m,n}+, {m}?, {,n}, scripts by name, and sets within sets.

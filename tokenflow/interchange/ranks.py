@@ -26,7 +26,8 @@ from tokenflow.interchange.models.bpe import check_all_may_be_whole
 from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import MAX_IDS, AddedToken, Vocabulary
+from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.tokens import MAX_IDS
 
 NAME = "tokenizer.tiktoken"
 ARGUMENTS = ".json"  # added to the file's name: what tiktoken.Encoding takes besides the ranks
@@ -85,7 +86,7 @@ def merges_of(vocabulary: Vocabulary) -> Array:
     Within a token's span, the steps are the same in any context. So only one pair can ever form
     it: the two tokens that shorter merges leave of its bytes. If they leave more, none can.
     """
-    from tokenflow.encoders.merges import replaying  # which loads Numba
+    from tokenflow.encoding.encoders.merges import replaying
 
     tokens = Ragged.from_bytes(vocabulary.tokens)
     lengths, nothing = tokens.lengths, len(tokens)

@@ -70,7 +70,7 @@ def read(document: Json, place: str) -> Tokenizer:
             raise Lacking(f"its {kind} model")
         return models.named(kind).read(document, added)
     except Lacking as lacking:
-        from tokenflow.interchange.delegated import ThroughTokenizers
+        from tokenflow.interchange.foreign import ThroughTokenizers
 
         return ThroughTokenizers.of(document, added, str(lacking))
 
@@ -128,7 +128,7 @@ def _markers(
 
 
 def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
-    from tokenflow.interchange.delegated import ThroughTokenizers
+    from tokenflow.interchange.foreign import ThroughTokenizers
 
     check_fixed(tokenizer)
     if isinstance(tokenizer, ThroughTokenizers):

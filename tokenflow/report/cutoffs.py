@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tokenflow.spectrum import Spectrum
+from tokenflow.counts.histogram import CountHistogram
 
 CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
 
@@ -14,8 +14,8 @@ class Kept(NamedTuple):
     text_share: float
 
 
-def kept_by_cutoff(spectrum: Spectrum) -> list[Kept]:
-    counts, chunks, sizes = spectrum.rows.T
+def kept_by_cutoff(histogram: CountHistogram) -> list[Kept]:
+    counts, chunks, sizes = histogram.rows.T
     text = counts.astype(float) * sizes
     return [
         Kept(

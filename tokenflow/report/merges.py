@@ -11,7 +11,7 @@ from tokenflow.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class Step:
+class MergeStep:
     merge: int  # its place in the list, from one; zero for the bytes before any merge
     tokens: list[str]
     joined: list[int]  # which of `tokens` this merge made
@@ -23,16 +23,16 @@ class Merges:
         self._taken_whole = {*tokenizer.vocabulary.stop_list, *tokenizer.special_tokens.values()}
         self._ranks = {pair: rank for rank, pair in reversed(list(enumerate(tokenizer.merges)))}
 
-    def steps(self, id: int) -> list[Step]:
+    def steps(self, id: int) -> list[MergeStep]:
         """The merges replayed on a token's bytes; none if they do not arrive at the token."""
         pieces = [bytes([byte]) for byte in self._tokenizer.token_bytes(id)]
         if id in self._taken_whole:
             return []
-        steps = [Step(0, self._spell(pieces), [])]
+        steps = [MergeStep(0, self._spell(pieces), [])]
         while known := [pair for pair in pairwise(pieces) if pair in self._ranks]:
             pair = min(known, key=self._ranks.__getitem__)
             pieces, joined = _join(pieces, pair)
-            steps.append(Step(self._ranks[pair] + 1, self._spell(pieces), joined))
+            steps.append(MergeStep(self._ranks[pair] + 1, self._spell(pieces), joined))
         return steps if len(pieces) == 1 else []
 
     def _spell(self, pieces: list[bytes]) -> list[str]:

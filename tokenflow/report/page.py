@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tokenflow import storage
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.report import charts, tables, web
 from tokenflow.report.cutoffs import kept_by_cutoff
 from tokenflow.report.excerpts import PROBES
@@ -14,7 +15,6 @@ from tokenflow.report.figures import RARE, Figures
 from tokenflow.report.terminal import visible
 from tokenflow.report.tokens import cut, shortened, spellings
 from tokenflow.report.usage import Usage
-from tokenflow.spectrum import Spectrum
 from tokenflow.tokenizer import Tokenizer
 
 MAX_SAMPLES = 8
@@ -26,7 +26,7 @@ class Report:
     tokenizers: Mapping[str, Tokenizer]
     usages: Sequence[Usage]
     samples: Mapping[str, bytes]  # by caption
-    spectrum: Spectrum | None
+    histogram: CountHistogram | None
     caveat: str = ""
 
     def save(self, location: storage.Location) -> None:
@@ -35,7 +35,7 @@ class Report:
     def _render(self) -> str:
         owns = self.figures["tokenizers"]
         curves = [own["bytes_per_token_by_size"] for own in owns]
-        kept = kept_by_cutoff(self.spectrum) if self.spectrum else []
+        kept = kept_by_cutoff(self.histogram) if self.histogram else []
         return web.render(
             "report",
             names=list(map(visible, shortened(self.tokenizers))),

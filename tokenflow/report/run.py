@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tokenflow import storage
-from tokenflow.arrow_numbers import to_numpy
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.ragged import Array
 from tokenflow.report.excerpts import excerpt
 from tokenflow.report.figures import of_usage
@@ -14,7 +14,7 @@ from tokenflow.report.page import Report
 from tokenflow.report.tokens import title
 from tokenflow.report.usage import Usage, length_bins
 from tokenflow.shards.reader import Shards, open_shards
-from tokenflow.spectrum import Spectrum
+from tokenflow.storage.arrow import to_numpy
 from tokenflow.tokenizer import Tokenizer
 
 WINDOWS, WINDOW_TOKENS = 128, 1 << 17  # the most that is read, spread evenly
@@ -26,7 +26,7 @@ def write_report(
     location: storage.Location,
     folder: storage.Location,
     tokenizer: Tokenizer,
-    spectrum: Spectrum | None = None,
+    histogram: CountHistogram | None = None,
 ) -> None:
     """Report on the shards in `folder`, which `tokenizer` wrote."""
     shards = open_shards(folder)
@@ -45,7 +45,7 @@ def write_report(
     own = {"tokens": tokens, "bytes_per_token": ratio, **of_usage(tokenizer, usage, ratio)}
     figures = {"documents": manifest.documents, "bytes": size, "tokenizers": [own]}
     name, samples = title(tokenizer), dict(_samples(shards, tokenizer))
-    Report(figures, {name: tokenizer}, [usage], samples, spectrum, _caveat(shards)).save(location)
+    Report(figures, {name: tokenizer}, [usage], samples, histogram, _caveat(shards)).save(location)
 
 
 def _frequencies(shards: Shards, vocab_size: int) -> Array:

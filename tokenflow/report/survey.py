@@ -81,7 +81,7 @@ def _merge(mine: dict[Any, Any], theirs: Mapping[Any, Any], combine: Callable[..
         mine[key] = combine(mine[key], value) if key in mine else value
 
 
-class Origin(NamedTuple):
+class PartLabel(NamedTuple):
     """Where a batch of documents is from."""
 
     part: int
@@ -90,7 +90,7 @@ class Origin(NamedTuple):
 
 
 def measure(
-    documents: Documents, origin: Origin, tokenizers: Sequence[Tokenizer], comparing: Comparing
+    documents: Documents, origin: PartLabel, tokenizers: Sequence[Tokenizer], comparing: Comparing
 ) -> Survey:
     texts, survey = documents.texts, Survey()
 

@@ -12,6 +12,8 @@ from tokenflow.errors import UsageError, suggest
 
 S = TypeVar("S", bound="Settings")
 
+MAX_IDS = 1 << 24  # sixty times the largest vocabularies in use
+
 
 @dataclass(frozen=True)
 class Flag:

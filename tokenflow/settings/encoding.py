@@ -1,14 +1,23 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, model_validator
 
-from tokenflow import encoders
+from tokenflow.errors import UsageError, suggest
 from tokenflow.settings.base import Count, Flag, Settings
 
-if TYPE_CHECKING:
-    from tokenflow.tokenizer import Tokenizer
+# Each is a module in encoding/encoders/.
+GENERAL_ENCODERS = ("longest", "fewest", "ungreedy2", "ungreedy3")  # these run any vocabulary
+ENCODERS = ("merges", "wordpiece", "viterbi", *GENERAL_ENCODERS)
 
-EncoderName = Annotated[str, AfterValidator(encoders.check)]
+
+def check_encoder(name: str) -> str:
+    if name not in ENCODERS:
+        hint = suggest(name, ENCODERS)
+        raise UsageError(f"Unknown encoder {name!r}: use {', '.join(ENCODERS)}.{hint}")
+    return name
+
+
+EncoderName = Annotated[str, AfterValidator(check_encoder)]
 
 
 class Sampling(Settings):
@@ -44,10 +53,5 @@ class Sampling(Settings):
 
 class Encoding(Sampling):
     encoder: Annotated[EncoderName | None, Flag("NAME")] = Field(
-        None, description=f"a rule other than the tokenizer's own: {', '.join(encoders.NAMES)}"
+        None, description=f"a rule other than the tokenizer's own: {', '.join(ENCODERS)}"
     )
-
-    def applied_to(self, tokenizer: "Tokenizer") -> "Tokenizer":
-        """The tokenizer as these settings would have it encode."""
-        given = self.only(Encoding).model_dump(exclude_defaults=True)
-        return tokenizer.with_encoder(**given) if given else tokenizer

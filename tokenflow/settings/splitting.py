@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from tokenflow import patterns
+from tokenflow.settings import patterns
 from tokenflow.settings.base import Flag, NonEmpty, Settings
 
 

@@ -2,9 +2,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tokenflow import algorithms, encoders
-from tokenflow.settings.base import Count, Flag, NonEmpty, Positive, Settings, as_list
-from tokenflow.settings.encoding import EncoderName
+from tokenflow import algorithms
+from tokenflow.settings.base import MAX_IDS, Count, Flag, NonEmpty, Positive, Settings, as_list
+from tokenflow.settings.encoding import GENERAL_ENCODERS, EncoderName
 
 END_OF_TEXT = "<|endoftext|>"
 
@@ -26,7 +26,7 @@ class Training(Settings):
         "bpe", description=f"{', '.join(algorithms.OPTIONS)}, or your own as module:name"
     )
     encoder: Annotated[EncoderName | None, Flag("NAME")] = Field(
-        None, description=f"a rule other than the algorithm's own: {', '.join(encoders.GENERAL)}"
+        None, description=f"a rule other than the algorithm's own: {', '.join(GENERAL_ENCODERS)}"
     )
     special_tokens: Annotated[
         tuple[NonEmpty, ...], BeforeValidator(as_list), Flag("TEXT", repeated_as="special-token")
@@ -88,19 +88,17 @@ class Training(Settings):
                 )
         if "cap_divisor" in self.model_fields_set and self.batches != "wide":
             raise ValueError("cap_divisor sizes wide batches. Give it with --batches wide")
-        if self.encoder and self.encoder not in encoders.GENERAL:
+        if self.encoder and self.encoder not in GENERAL_ENCODERS:
             own = algorithms.resolve(self.algorithm).ENCODER
             if own and own != self.encoder:
                 raise ValueError(
                     f"The encoder {self.encoder} cannot run a {chosen} vocabulary. "
-                    f"Use {', '.join(dict.fromkeys([own, *encoders.GENERAL]))}"
+                    f"Use {', '.join(dict.fromkeys([own, *GENERAL_ENCODERS]))}"
                 )
         return self
 
     @model_validator(mode="after")
     def _everything_fits(self) -> "Training":
-        from tokenflow.vocabulary import MAX_IDS
-
         if len(set(self.special_tokens)) < len(self.special_tokens):
             raise ValueError("A special token is given twice. Name each once")
         if len(set(self.vocab_size)) < len(self.vocab_size):

@@ -12,7 +12,7 @@ from tokenflow.sources.part import Ledger
 
 
 @dataclass
-class Totals:
+class SourceTotals:
     source: Source
     ledger: Ledger = field(default_factory=Ledger)
     tokens: int = 0

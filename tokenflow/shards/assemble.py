@@ -5,12 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenflow.arrow_numbers import to_numpy
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS, NATIVE, Contents
 from tokenflow.shards.layout import shard_sizes
-from tokenflow.shards.manifest import Stored
-from tokenflow.shards.pieces import Piece, Store, Stream, covering, divide, read_index, with_column
+from tokenflow.shards.manifest import FileRecord
+from tokenflow.shards.pieces import (
+    Piece,
+    PieceStore,
+    Stream,
+    covering,
+    divide,
+    read_index,
+    with_column,
+)
+from tokenflow.storage.arrow import to_numpy
 
 
 @dataclass(frozen=True)
@@ -18,9 +26,9 @@ class Assembled:
     """A shard that still lies in the workspace, and has no number yet."""
 
     piece: Piece
-    beside: dict[str, Stored]  # by suffix
+    beside: dict[str, FileRecord]  # by suffix
 
-    def files(self) -> Iterable[Stored]:
+    def files(self) -> Iterable[FileRecord]:
         return *self.piece.files(), *self.beside.values()
 
 
@@ -32,7 +40,7 @@ def plan(stream: Stream, sharding: Sharding) -> Sequence[Stream]:
 
 @dataclass(frozen=True)
 class Assembler:
-    store: Store
+    store: PieceStore
     sharding: Sharding
     tokenizer_name: str
     file_names: Sequence[str]

@@ -8,10 +8,10 @@ import numpy as np
 import xxhash
 
 from tokenflow import storage
-from tokenflow.arrow_numbers import to_numpy
 from tokenflow.ragged import Array
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.reader import Shards, check_content, damaged
+from tokenflow.storage.arrow import to_numpy
 
 SLOTS = 256  # files share a sum beyond this many, so that a worker's result stays small
 ROW_STEP = 4

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from tokenflow.arrow_numbers import to_numpy
 from tokenflow.errors import DataError
 from tokenflow.ragged import Array, offsets_of
-from tokenflow.shards.manifest import Tokens
+from tokenflow.shards.manifest import IdLayout
+from tokenflow.storage.arrow import to_numpy
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Contents:
 
     index: pa.Table
     tokens: int
-    ids: Tokens
+    ids: IdLayout
     row_length: int | None
     tokenizer_name: str
     file_names: Sequence[str]
@@ -34,7 +34,7 @@ class Contents:
         return np.append(to_numpy(self.index["start"]).clip(0), self.tokens).astype("<i8")
 
 
-def _no_header(ids: Tokens, count: int, row_length: int | None) -> bytes:
+def _no_header(ids: IdLayout, count: int, row_length: int | None) -> bytes:
     return b""
 
 
@@ -42,11 +42,11 @@ def _no_header(ids: Tokens, count: int, row_length: int | None) -> bytes:
 class Format:
     stem: str
     suffix: str
-    header: Callable[[Tokens, int, int | None], bytes] = _no_header
+    header: Callable[[IdLayout, int, int | None], bytes] = _no_header
     # By suffix. Each gives a file's bytes, or None where the shard needs no such file.
     beside: Mapping[str, Callable[[Contents], bytes | None]] = field(default_factory=dict)
     # By name, once in each folder of shards.
-    in_folder: Mapping[str, Callable[[Tokens], bytes]] = field(default_factory=dict)
+    in_folder: Mapping[str, Callable[[IdLayout], bytes]] = field(default_factory=dict)
     wide_dtype: str | None = "uint32"
     narrow_limit: int = 2**16  # the largest vocabulary that goes in uint16
     shard_tokens: int | None = 10**9  # None: a shard for each piece, which saves a copy
@@ -62,7 +62,7 @@ class Format:
         return "{number" not in self.stem
 
 
-def _npy_header(ids: Tokens, count: int, row_length: int | None) -> bytes:
+def _npy_header(ids: IdLayout, count: int, row_length: int | None) -> bytes:
     """Always 128 bytes, so that it can be filled in once the count is known."""
     shape = (count // row_length, row_length) if row_length else (count,)
     fields = f"{{'descr': '<u{ids.width}', 'fortran_order': False, 'shape': {shape}}}"
@@ -86,7 +86,7 @@ def _native_padding(shard: Contents) -> bytes | None:
     return _as_npy(padding)
 
 
-def _llmc_header(ids: Tokens, count: int, row_length: int | None) -> bytes:
+def _llmc_header(ids: IdLayout, count: int, row_length: int | None) -> bytes:
     magic, version = (20240520, 1) if ids.width == 2 else (20240801, 7)
     return struct.pack("<3i", magic, version, count).ljust(1024, b"\0")
 

@@ -8,13 +8,13 @@ import xxhash
 
 from tokenflow.kernels import markers
 from tokenflow.ragged import Array, Ragged, offsets_of, read_only
-from tokenflow.shards.manifest import Split, Tokens
+from tokenflow.shards.manifest import IdLayout, Split
 from tokenflow.sources.part import Ledger
 from tokenflow.tokenizer import Tokenizer, encode_narrow
 
 
 def encode_and_frame(
-    texts: Ragged, tokenizer: Tokenizer, ids: Tokens, val_fraction: float, ledger: Ledger
+    texts: Ragged, tokenizer: Tokenizer, ids: IdLayout, val_fraction: float, ledger: Ledger
 ) -> Iterator[tuple[Split, Array, Ragged]]:
     """For each split: which of the texts go there, and their tokens as a shard holds them."""
     encoded = encode_narrow(tokenizer, texts, ledger.noted)
@@ -28,7 +28,7 @@ def encode_and_frame(
             yield split, rows, frame(encoded, rows, ids)
 
 
-def has_tokens(encoded: Ragged, ids: Tokens, ledger: Ledger) -> Array:
+def has_tokens(encoded: Ragged, ids: IdLayout, ledger: Ledger) -> Array:
     """A normalizer may leave nothing of a text. Without markers, a shard could not show it."""
     kept = (encoded.lengths > 0) | (ids.before is not None or ids.after is not None)
     if lost := len(kept) - int(kept.sum()):
@@ -37,7 +37,7 @@ def has_tokens(encoded: Ragged, ids: Tokens, ledger: Ledger) -> Array:
     return kept
 
 
-def frame(encoded: Ragged, rows: Array, ids: Tokens) -> Ragged:
+def frame(encoded: Ragged, rows: Array, ids: IdLayout) -> Ragged:
     before, after = (-1 if marker is None else marker for marker in (ids.before, ids.after))
     offsets = offsets_of(encoded.lengths[rows] + (before >= 0) + (after >= 0))
     values = np.empty(offsets[-1], f"u{ids.width}")

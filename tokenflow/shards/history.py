@@ -13,12 +13,12 @@ from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import Input, Manifest
 from tokenflow.shards.mixing import Source
 from tokenflow.sources.part import File
-from tokenflow.workspace import NAME as WORKSPACE
+from tokenflow.storage import work
 
 
 def as_input(file: File, source: str | None) -> Input:
     path: str | None = file.path
-    if f"/{WORKSPACE}/" in file.path:
+    if f"/{work.NAME}/" in file.path:
         path = None  # staged from memory; its name holds a hash of it
     elif not storage.is_remote(file.path):
         path = str(Path(file.path).resolve())

@@ -7,13 +7,13 @@ from tokenflow.errors import UsageError
 from tokenflow.interchange import hub
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.manifest import Tokens
+from tokenflow.shards.manifest import IdLayout
 from tokenflow.tokenizer import Tokenizer
 
 SHARD_TOKENS = 10**8  # in a native shard, where pieces cannot serve as they are
 
 
-def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> Tokens:
+def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> IdLayout:
     _check_format(sharding)
     before = after = pad = None
     if sharding.bos or sharding.bos_token:
@@ -28,7 +28,9 @@ def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> Tokens:
     if FORMATS[sharding.format].marks_starts:
         before, after = after if before is None else before, None
     dtype = _dtype(tokenizer.vocab_size, sharding)
-    return Tokens(dtype=dtype, vocab_size=tokenizer.vocab_size, before=before, after=after, pad=pad)
+    return IdLayout(
+        dtype=dtype, vocab_size=tokenizer.vocab_size, before=before, after=after, pad=pad
+    )
 
 
 def name_for_readers(tokenizer: Tokenizer | storage.Location) -> str | None:

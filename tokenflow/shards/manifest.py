@@ -33,13 +33,13 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Stored(Record):
+class FileRecord(Record):
     path: Inside
     size: Natural
     checksum: str
 
 
-class Tokens(Record):
+class IdLayout(Record):
     """How ids lie in a shard."""
 
     dtype: Literal["uint16", "uint32", "int32"]
@@ -59,9 +59,9 @@ class Shard(Record):
     documents: Natural  # that begin here
     tokens: Natural  # markers and padding included
     padding: Natural
-    data: Stored
-    index: Stored
-    extras: tuple[Stored, ...]  # what else the format's reader wants
+    data: FileRecord
+    index: FileRecord
+    extras: tuple[FileRecord, ...]  # what else the format's reader wants
 
 
 class Input(Record):
@@ -105,10 +105,10 @@ class Manifest(Record):
     job: str | None = None  # which WriteShards wrote it
     tokenizer: str  # its fingerprint
     settings: Sharding
-    ids: Tokens
+    ids: IdLayout
     sources: tuple[Account, ...]
     shards: tuple[Shard, ...]
-    extras: tuple[Stored, ...]
+    extras: tuple[FileRecord, ...]
     inputs: tuple[Input, ...]
 
     @property
@@ -139,7 +139,7 @@ class Manifest(Record):
     def tokens(self) -> int:
         return sum(shard.tokens for shard in self.shards)
 
-    def files(self) -> Iterator[Stored]:
+    def files(self) -> Iterator[FileRecord]:
         for shard in self.shards:
             yield from (shard.data, shard.index, *shard.extras)
         yield from self.extras
@@ -206,3 +206,6 @@ class Manifest(Record):
 
 def _checksum(content: dict[str, Any]) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True).encode())
+
+
+Stored, Tokens = FileRecord, IdLayout  # as the pickles of release 0.1.0 name them

@@ -8,12 +8,12 @@ from bisect import bisect_left, insort
 import numpy as np
 
 from tokenflow.ragged import Array
-from tokenflow.shards.pieces import Piece, Store, Stream, with_column
+from tokenflow.shards.pieces import Piece, PieceStore, Stream, with_column
 
 BLOCK_TOKENS = 1 << 24  # packed together
 
 
-def pack(store: Store, row_length: int, block: Stream, stem: str) -> Piece:
+def pack(store: PieceStore, row_length: int, block: Stream, stem: str) -> Piece:
     documents, index = store.load(block)
     order, starts, total = best_fit(documents.lengths, row_length)
     values = np.full(total, store.ids.pad, store.ids.dtype)

@@ -16,10 +16,10 @@ import numpy as np
 import pyarrow as pa
 
 from tokenflow import storage
-from tokenflow.arrow_numbers import to_arrow, to_numpy
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.shards.formats import NATIVE, Format
-from tokenflow.shards.manifest import Stored, Tokens
+from tokenflow.shards.manifest import FileRecord, IdLayout
+from tokenflow.storage.arrow import to_arrow, to_numpy
 
 # `start` and `length` are in tokens. A document that began in an earlier shard starts below zero.
 INDEX = pa.schema(
@@ -37,8 +37,8 @@ _WAITING = 1024  # documents that may wait to enter the index
 
 @dataclass(frozen=True)
 class Piece:
-    data: Stored  # both paths are within the workspace
-    index: Stored
+    data: FileRecord  # both paths are within the workspace
+    index: FileRecord
     documents: int
     tokens: int
     padding: int
@@ -46,7 +46,7 @@ class Piece:
     # first row of every such Part. Without them, the index already holds files and rows.
     origins: tuple[tuple[int, int], ...] = ()
 
-    def files(self) -> Iterable[Stored]:
+    def files(self) -> Iterable[FileRecord]:
         return self.data, self.index
 
     def whole(self) -> Span:
@@ -108,11 +108,11 @@ def read_tokens(location: str, dtype: str, offset: int, count: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Store:
+class PieceStore:
     """The pieces in a workspace."""
 
     folder: str
-    ids: Tokens
+    ids: IdLayout
 
     def locate(self, path: str) -> str:
         return storage.join(self.folder, path)
@@ -177,7 +177,7 @@ class Store:
         with storage.creating(self.locate(name)) as path:
             yield Draft(name, path)
 
-    def put(self, name: str, data: bytes) -> Stored:
+    def put(self, name: str, data: bytes) -> FileRecord:
         with self.creating(name) as draft:
             draft.path.write_bytes(data)
             return draft.stored()
@@ -195,9 +195,9 @@ class Draft:
     name: str
     path: Path
 
-    def stored(self) -> Stored:
+    def stored(self) -> FileRecord:
         size, checksum = self.path.stat().st_size, storage.checksum(self.path)
-        return Stored(path=self.name, size=size, checksum=checksum)
+        return FileRecord(path=self.name, size=size, checksum=checksum)
 
 
 class Writer:
@@ -242,7 +242,7 @@ class Writer:
             self._enter(index, base)
 
     def add_documents(self, documents: Ragged, index: pa.Table, order: Array) -> None:
-        """Append these rows of what `Store.load` gave, a few megabytes at a time."""
+        """Append these rows of what `PieceStore.load` gave, a few megabytes at a time."""
         blocks = offsets_of(documents.lengths[order])[:-1] // _BLOCK
         for rows in np.split(order, np.flatnonzero(np.diff(blocks)) + 1):
             chosen = documents.take(rows)

@@ -13,10 +13,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tokenflow import storage, tokenizer_file
+from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, TokenflowError
-from tokenflow.interchange import tokenizer_json
+from tokenflow.interchange import tokenflow_json, tokenizer_json
 from tokenflow.interchange.common import Inexact
 from tokenflow.shards import history
 from tokenflow.shards.assemble import Assembled
@@ -24,14 +24,14 @@ from tokenflow.shards.formats import Format
 from tokenflow.shards.manifest import (
     NAME,
     TOKENIZER,
+    FileRecord,
     Inside,
     Manifest,
     Record,
     Shard,
     Split,
-    Stored,
 )
-from tokenflow.shards.pieces import Store
+from tokenflow.shards.pieces import PieceStore
 from tokenflow.tokenizer import Tokenizer
 
 _JOURNAL = "publishing.json"
@@ -48,11 +48,13 @@ class _Journal(Record):
 class Publication:
     """Gives files their public names, on top of the output that is being appended to, if any."""
 
-    def __init__(self, store: Store, format: Format, output: str, base: Manifest | None) -> None:
+    def __init__(
+        self, store: PieceStore, format: Format, output: str, base: Manifest | None
+    ) -> None:
         self.store, self.format, self.output, self.base = store, format, output, base
         self.shards = list(base.shards if base else ())
         self.extras = {stored.path: stored for stored in (base.extras if base else ())}
-        self._moves: dict[str, Stored] = {}
+        self._moves: dict[str, FileRecord] = {}
 
     def add_shards(self, groups: Mapping[Group, Sequence[Assembled]]) -> None:
         numbers = Counter((shard.source, shard.split) for shard in self.shards)
@@ -81,7 +83,7 @@ class Publication:
     def add_tokenizer(self, tokenizer: Tokenizer) -> None:
         if self.base:
             return
-        files = {tokenizer_file.NAME: tokenizer_file.dumps(tokenizer)}
+        files = {tokenflow_json.NAME: tokenflow_json.dumps(tokenizer)}
         if self.format.names_tokenizer:
             try:
                 files |= tokenizer_json.files(tokenizer, force=False)
@@ -113,7 +115,7 @@ class Publication:
         finish(self.store.folder, self.output)
         return manifest
 
-    def _name(self, stored: Stored, path: str) -> Stored:
+    def _name(self, stored: FileRecord, path: str) -> FileRecord:
         self._moves[path] = stored
         return stored.model_copy(update={"path": path})
 

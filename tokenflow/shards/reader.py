@@ -6,21 +6,19 @@ import functools
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tokenflow import storage
-from tokenflow.arrow_numbers import to_numpy
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.manifest import TOKENIZER, Manifest, Stored
+from tokenflow.shards.manifest import TOKENIZER, FileRecord, Manifest
 from tokenflow.shards.pieces import INDEX, mapped, read_index, read_tokens
-
-if TYPE_CHECKING:
-    from tokenflow.tokenizer import Tokenizer
+from tokenflow.storage.arrow import to_numpy
+from tokenflow.tokenizer import Tokenizer, as_tokenizer
 
 
 def open_shards(
@@ -58,17 +56,11 @@ def open_shards(
     return shards
 
 
-def as_tokenizer(tokenizer: Tokenizer | storage.Location) -> Tokenizer:
-    from tokenflow.tokenizer import Tokenizer
-
-    return tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
-
-
 def damaged(location: str, reason: str) -> DataError:
     return DataError(f"{location} {reason}. Restore it, or encode again with --overwrite.")
 
 
-def check_size(folder: str, stored: Stored) -> None:
+def check_size(folder: str, stored: FileRecord) -> None:
     location = storage.join(folder, stored.path)
     try:
         with storage.reaching(location) as system:
@@ -79,7 +71,7 @@ def check_size(folder: str, stored: Stored) -> None:
         raise damaged(location, f"has {size:,} bytes where the manifest says {stored.size:,}")
 
 
-def check_content(folder: str, stored: Stored) -> None:
+def check_content(folder: str, stored: FileRecord) -> None:
     check_size(folder, stored)
     location = storage.join(folder, stored.path)
     if storage.checksum(location) != stored.checksum:

@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 
 from tokenflow.ragged import Array
-from tokenflow.shards.manifest import Stored
-from tokenflow.shards.pieces import Piece, Store, Stream
+from tokenflow.shards.manifest import FileRecord
+from tokenflow.shards.pieces import Piece, PieceStore, Stream
 
 # Both shape the output, so neither may depend on the machine.
 BLOCK_TOKENS = 1 << 25  # in memory at once
@@ -25,7 +25,7 @@ class Dealt:
     bounds: list[int]  # between its piles, in tokens
     documents: list[int]  # in each pile
 
-    def files(self) -> Iterable[Stored]:
+    def files(self) -> Iterable[FileRecord]:
         return self.piece.files()
 
 
@@ -34,7 +34,7 @@ def piles_for(tokens: int) -> int:
     return min(-(-5 * tokens // (4 * BLOCK_TOKENS)), MAX_PILES) if tokens > BLOCK_TOKENS else 1
 
 
-def deal(store: Store, block: Stream, piles: int, seed: str, stem: str) -> Dealt:
+def deal(store: PieceStore, block: Stream, piles: int, seed: str, stem: str) -> Dealt:
     """Write a block's documents in random order, and so that each pile is one range."""
     documents, index = store.load(block)
     keys = _random_keys(seed, len(documents))

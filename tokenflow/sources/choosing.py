@@ -3,12 +3,12 @@
 import json
 import re
 
-from tokenflow import workspace
 from tokenflow.errors import DataError
 from tokenflow.sources import formats
 from tokenflow.sources.listing import Tree
 from tokenflow.sources.part import File
-from tokenflow.sources.stored import Stored
+from tokenflow.sources.retrying import RetryingFile
+from tokenflow.storage import work
 
 _ABOUT_THE_DATA = re.compile(
     r"(readme|licen[cs]e|copying|citation|(md5|sha\d+)sums?)(\.(md|txt|rst|cff|html))?"
@@ -44,7 +44,7 @@ def choose(tree: Tree, output: str | None) -> tuple[list[File], list[str]]:
             files[name] = file
     if not tree.kind_chosen:
         files = _without_sidecars(files)
-    rest = sorted(name for name in tree.files.keys() - files.keys() if workspace.NAME not in name)
+    rest = sorted(name for name in tree.files.keys() - files.keys() if work.NAME not in name)
     return [files[name] for name in sorted(files)], [tree.prefix + name for name in rest]
 
 
@@ -65,7 +65,7 @@ def _written_by_tokenflow(tree: Tree) -> tuple[str, ...]:
     """How the names of jobs' outputs begin, finished or not. The tree's own root may hold text."""
     starts = []
     for name, file in tree.files.items():
-        folder, mark, _ = name.partition(workspace.NAME)
+        folder, mark, _ = name.partition(work.NAME)
         if name == "tokenflow.json":
             starts += [name, "vocabulary.txt", "tokenizer.json", "tokenizer_config.json"]
         elif name.endswith("/tokenflow.json"):
@@ -75,7 +75,7 @@ def _written_by_tokenflow(tree: Tree) -> tuple[str, ...]:
         elif mark and folder:
             starts.append(folder)
         elif file and name.endswith("/manifest.json"):
-            with Stored(file) as stored:
+            with RetryingFile(file) as stored:
                 if _MANIFEST.match(stored.read(200)):
                     starts.append(name.removesuffix("manifest.json"))
     return tuple(starts)
@@ -87,7 +87,7 @@ def _saved_datasets(tree: Tree) -> dict[str, set[str]]:
     for name, file in tree.files.items():
         stem = name.removesuffix("state.json")
         if file and stem != name and f"{stem}dataset_info.json" in tree.files:
-            with Stored(file) as stored:
+            with RetryingFile(file) as stored:
                 try:
                     shards = {str(s["filename"]) for s in json.loads(stored.read())["_data_files"]}
                 except (ValueError, LookupError, TypeError, RecursionError):

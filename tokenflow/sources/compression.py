@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tokenflow.errors import DataError
-from tokenflow.sources.stored import Stored
+from tokenflow.sources.retrying import RetryingFile
 
 # Text shrinks about fivefold, and very repetitive text a hundredfold.
 MAX_RATIO = 1000
@@ -43,7 +43,7 @@ def codec_of(head: bytes) -> Callable[[], Any] | None:
     return next((codec for magic, codec in _CODECS.items() if magic.match(head)), None)
 
 
-def decompress(stored: Stored, codec: Callable[[], Any]) -> Iterator[bytes]:
+def decompress(stored: RetryingFile, codec: Callable[[], Any]) -> Iterator[bytes]:
     """The content of every stream in the file, in pieces."""
     name, total, data = stored.file.name, 0, b""
     while data := data or stored.read(1 << 16):

@@ -17,7 +17,7 @@ from tokenflow.settings import Reading
 from tokenflow.sources import estimating, hub, listing, memory, web
 from tokenflow.sources.choosing import choose
 from tokenflow.sources.part import File
-from tokenflow.sources.stored import retrying
+from tokenflow.sources.retrying import retrying
 
 # In larger folders, the first file of a format speaks for the rest.
 _MOST_FILES_OPENED = 32
@@ -95,7 +95,7 @@ def _contents(
             log.warning(f"Counts lie among the text in {item}, and add to it: {_some(counts)}.")
         yield from found
     elif _is_dataset(item):
-        from tokenflow.sources import huggingface
+        from tokenflow.sources.formats import huggingface
 
         yield from huggingface.files_of(item, corpus.reading, scratch)
     elif isinstance(item, Mapping) or _is_instance(item, "tokenflow.counts", "ChunkCounts"):
@@ -158,11 +158,11 @@ def _copied(file: File, scratch: str) -> File:
 
 def _holds_counts(file: File, reading: Reading) -> bool:
     if file.format == "parquet":
-        from tokenflow.sources.parquet import holds_counts
+        from tokenflow.sources.formats.parquet import holds_counts
 
         return holds_counts(file)
     if file.format == "delimited" and reading.text_column not in ("text_chunk", "str"):
-        from tokenflow.counts_csv import is_counts_csv
+        from tokenflow.counts.csv import is_counts_csv
 
         return is_counts_csv(file, reading.encoding)
     return False

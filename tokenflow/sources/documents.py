@@ -85,7 +85,7 @@ def _sift(
         chosen, texts, records.noted["thinned"] = sample(texts, reading.sample, passages)
         rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)
     if columns and len(rows) < len(records.texts):
-        from tokenflow.arrow_numbers import to_arrow
+        from tokenflow.storage.arrow import to_arrow
 
         columns = {name: column.take(to_arrow(rows)) for name, column in columns.items()}
     ledger.records += len(records.texts)

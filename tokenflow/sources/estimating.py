@@ -50,7 +50,7 @@ def _density(file: File, reading: Reading) -> float:
             reached = records.reached
             break
     if file.format == "parquet" and reached < file.size:
-        from tokenflow.sources.parquet import column_bytes
+        from tokenflow.sources.formats.parquet import column_bytes
 
         # The footer knows better than the first rows, unless texts repeat and were stored once.
         stated = column_bytes(file, reading) / file.size

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 from tokenflow.errors import DataError, UsageError
 from tokenflow.sources import listing
 from tokenflow.sources.part import File
-from tokenflow.sources.stored import retrying
+from tokenflow.sources.retrying import retrying
 
 
 def is_dataset(location: str) -> bool:

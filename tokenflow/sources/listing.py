@@ -13,7 +13,7 @@ from tokenflow import storage
 from tokenflow.errors import DataError, suggest
 from tokenflow.sources import formats, web
 from tokenflow.sources.part import File
-from tokenflow.sources.stored import retrying
+from tokenflow.sources.retrying import retrying
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _STAMPS = ("ETag", "etag", "md5Hash", "blob_id", "generation", "mtime", "LastModified", "created")

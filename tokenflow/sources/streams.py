@@ -12,7 +12,7 @@ from typing import Any
 from tokenflow.errors import DataError
 from tokenflow.sources.compression import codec_of, decompress
 from tokenflow.sources.part import File
-from tokenflow.sources.stored import Stored
+from tokenflow.sources.retrying import RetryingFile
 
 _HEAD_BYTES = 4096
 _MARKS = {  # UTF-32's little-endian mark begins with UTF-16's
@@ -27,7 +27,7 @@ _MARKS = {  # UTF-32's little-endian mark begins with UTF-16's
 @dataclass(frozen=True)
 class Stream:
     data: Any  # a binary file, whose reads fall short only at its end
-    stored: Stored
+    stored: RetryingFile
     head: bytes  # how `data` begins
 
     @property
@@ -46,7 +46,7 @@ class Stream:
 @contextmanager
 def open_text(file: File, encoding: str | None) -> Iterator[Stream]:
     """A byte-order mark is dropped, and overrules any `encoding` but binary."""
-    with Stored(file) as stored:
+    with RetryingFile(file) as stored:
         binary = encoding == "binary"
         stream = _unpacked(stored, sniff=file.compressed or not binary)
         if file.compressed and stream.plain and file.size:
@@ -74,7 +74,7 @@ def open_text(file: File, encoding: str | None) -> Iterator[Stream]:
 @contextmanager
 def open_seekable(file: File) -> Iterator[Any]:
     """For formats that compress themselves. One compressed again is unpacked to disk."""
-    with Stored(file) as stored:
+    with RetryingFile(file) as stored:
         stream = _unpacked(stored)
         if stream.plain:
             yield stored
@@ -85,7 +85,7 @@ def open_seekable(file: File) -> Iterator[Any]:
             yield copy
 
 
-def _unpacked(stored: Stored, sniff: bool = True) -> Stream:
+def _unpacked(stored: RetryingFile, sniff: bool = True) -> Stream:
     stream = Stream(stored, stored, stored.read(_HEAD_BYTES))
     stored.seek(0)
     codec = codec_of(stream.head) if sniff else None

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from tokenflow.added import AddedTokens
-from tokenflow.cache import ChunkCache
 from tokenflow.console import log
-from tokenflow.encoders import wordpiece
+from tokenflow.encoding.added import AddedTokens
+from tokenflow.encoding.cache import ChunkCache
+from tokenflow.encoding.encoders import wordpiece
 from tokenflow.interchange.common import Json, Lacking, by_id
-from tokenflow.interchange.delegated import ThroughTokenizers
+from tokenflow.interchange.foreign import ThroughTokenizers
 from tokenflow.kernels.match import WHOLE
 from tokenflow.ragged import Ragged, offsets_of
 from tokenflow.settings.splitting import Splitting

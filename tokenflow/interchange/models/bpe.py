@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tokenflow import encoders
-from tokenflow.alphabet import spell, unspell
+from tokenflow.encoding import encoders
 from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.alphabet import spell, unspell
 
 
 def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
@@ -66,7 +66,7 @@ def check_all_may_be_whole(vocabulary: Vocabulary) -> None:
 
 def _is_chunk(entry: str, splitting: Splitting) -> bool:
     """Whether `ignore_merges` could find this entry of the vocabulary in a text."""
-    from tokenflow.split import split
+    from tokenflow.chunks.split import split
 
     try:
         return sum(map(len, split(Ragged.from_bytes([unspell(entry)]), splitting))) == 1

@@ -6,9 +6,9 @@ import numpy as np
 
 from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking, checked
-from tokenflow.lattice import rounded
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.lattice import rounded
 
 NEVER = -1e9  # the score of an id that ordinary text must not get
 

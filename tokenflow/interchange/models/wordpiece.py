@@ -3,12 +3,12 @@
 from dataclasses import replace
 from itertools import zip_longest
 
-from tokenflow.alphabet import spell
 from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.interchange.models.unigram import check_plain_pieces
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.alphabet import spell
 
 # BERT's ## could not be told from text that starts so. This is outside the byte-level alphabet.
 PREFIX = "‿"

@@ -1,0 +1,161 @@
+"""Submitting pipelines to a runner other than this machine's threads, and watching over them."""
+
+import logging
+import pickle
+import re
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options import pipeline_options as groups
+from apache_beam.runners import create_runner
+
+from tokenflow import machine, storage
+from tokenflow.console import log
+from tokenflow.errors import TokenflowError, UsageError, suggest
+from tokenflow.pipelines.runners import wheel
+from tokenflow.settings import Running
+from tokenflow.transforms.job import Job
+
+_RUNNERS = ("DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner")
+
+
+class Cluster:
+    def __init__(self, running: Running) -> None:
+        try:
+            self.runner = create_runner(running.runner)
+        except ImportError as error:
+            raise UsageError(f"Cannot load the runner {running.runner}: {error}.") from None
+        except (ValueError, AttributeError):
+            hint = suggest(running.runner, _RUNNERS) or f" Try {', '.join(_RUNNERS)}."
+            raise UsageError(f"Unknown runner {running.runner}.{hint}") from None
+        self.name = type(self.runner).__name__
+        self.is_dataflow = "Dataflow" in self.name
+        # Nothing that workers run lives in __main__, and a user's may not pickle.
+        self.options = groups.PipelineOptions(["--no_save_main_session", *running.beam_options])
+        self.temp_location = self.options.view_as(groups.GoogleCloudOptions).temp_location
+        if self.is_dataflow:
+            self._check_dataflow()
+            group, size = groups.WorkerOptions, "max_num_workers"
+        else:
+            group, size = groups.FlinkRunnerOptions, "parallelism"
+        chosen = max(getattr(self.options.view_as(group), size) or 0, 0)
+        if running.workers and not chosen:
+            setattr(self.options.view_as(group), size, running.workers)
+        self.workers: int = chosen or running.workers or machine.cores()
+        self._prepared = False
+
+    def temporary_folder(self) -> str | None:
+        if not self.temp_location:
+            return None
+        return storage.join(storage.absolute(self.temp_location), f"tokenflow-{uuid.uuid4().hex}")
+
+    def check_reach(self, location: str) -> None:
+        """Refuse now what would otherwise fail minutes later, once machines have started."""
+        if self.is_dataflow and not storage.is_remote(location):
+            raise UsageError(f"Dataflow's workers cannot reach {location}. Use a gs:// location.")
+
+    def pipeline(self) -> beam.Pipeline:
+        if not self._prepared:
+            self._prepare()
+            self._prepared = True
+        try:
+            return beam.Pipeline(self.runner, self.options)
+        except ValueError as error:
+            raise UsageError(" ".join(str(error).split())) from None
+
+    def run(self, pipeline: beam.Pipeline, job: Job) -> None:
+        """Run to the end. An interrupt, or an error that no retry can mend, cancels the job."""
+        storage.remove(job.failure)
+        with _without_tracebacks():
+            try:
+                _watch(pipeline.run(), job.failure)
+            except Exception as error:
+                if storage.exists(job.failure):
+                    raise pickle.loads(storage.read(job.failure)) from None
+                raise TokenflowError(f"The job failed on {self.name}: {_cause(error)}") from error
+
+    def _check_dataflow(self) -> None:
+        # Beam would run gcloud for some of these, and create a bucket for the last.
+        cloud = self.options.view_as(groups.GoogleCloudOptions)
+        for name in ("project", "region", "temp_location"):
+            if not getattr(cloud, name):
+                raise UsageError(f"DataflowRunner needs --{name}.")
+        self.check_reach(cloud.temp_location)
+        storage.filesystem(cloud.temp_location)
+
+    def _prepare(self) -> None:
+        options = self.options.get_all_options()
+        # Only Beam's stock container needs the package: other workers have it, or cannot install.
+        stock = options["environment_type"] in (None, "DOCKER") and not any(
+            options[name]
+            for name in ("sdk_container_image", "environment_config", "environment_options")
+        )
+        if stock and not options["setup_file"]:
+            self._wheels = tempfile.TemporaryDirectory(prefix="tokenflow-")
+            packed = wheel.pack(Path(self._wheels.name))
+            packages = [*(options["extra_packages"] or ()), str(packed)]
+            self.options.view_as(groups.SetupOptions).extra_packages = packages
+        if self.name in ("FlinkRunner", "SparkRunner") and not options["job_endpoint"]:
+            # Beam would start a JVM for each pipeline, and keep them all until we exit.
+            server = self.runner.default_job_server(self.options)
+            self.runner.default_job_server = lambda options: server
+
+
+def _watch(result: Any, failure: str) -> None:
+    errors: list[Exception] = []
+    finished = threading.Event()
+
+    def wait() -> None:
+        try:
+            result.wait_until_finish()
+        except Exception as error:
+            errors.append(error)
+        finally:
+            finished.set()
+
+    threading.Thread(target=wait, daemon=True).start()
+    try:
+        while not finished.wait(2):
+            with suppress(OSError):  # a lapse in the network is no reason to give up a long job
+                if storage.exists(failure):
+                    raise RuntimeError("A worker reported a failure.")
+    except BaseException as stop:
+        try:
+            if not isinstance(stop, Exception):
+                # Beam's job server only stops waiting for a Flink job. Workers heed this file.
+                storage.write(failure, pickle.dumps(TokenflowError("Interrupted.")))
+            result.cancel()
+            finished.wait(30)
+        except Exception as error:
+            log.warning(f"The job may still be running, as cancelling it failed: {_cause(error)}")
+        raise
+    if errors:
+        raise errors[0]
+
+
+def _cause(error: Exception) -> str:
+    """The line that matters among the Java and Python tracebacks that a runner sends."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    raised = [line for line in lines if re.match(r"[\w.]+(Error|Exception): ", line)]
+    line = raised[-1] if raised else " ".join(lines[:2]) or type(error).__name__
+    return re.sub(r"^(RuntimeError: )?tokenflow\.errors\.\w+: | \[while running .*", "", line)
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Beam's portable runner logs a failure, pages long, before it raises it."""
+
+    def is_short(record: logging.LogRecord) -> bool:
+        return record.module != "portable_runner"
+
+    logging.getLogger().addFilter(is_short)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeFilter(is_short)

@@ -1,0 +1,125 @@
+"""Mining and scoring, against brute force."""
+
+import random
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from tests.reference import segmenting
+from tokenflow.algorithms.distilled import passes
+from tokenflow.algorithms.distilled.candidates import Finder, Miner
+from tokenflow.algorithms.distilled.schedule import schedule
+from tokenflow.kernels.scoring import UNIT
+from tokenflow.ragged import Ragged
+from tokenflow.settings import Splitting, TrainSettings
+
+WORDS = ["the", "cat", "sat", "on", "The", "mat.", "(cat)", "don't", "été", "42", "\n", "nation"]
+
+
+def sample(seed, words=60):
+    rng = random.Random(seed)
+    return [" ".join(rng.choices(WORDS, k=rng.randrange(words))).encode() for _ in range(8)]
+
+
+def mined(texts, shares=1, **options):
+    settings = TrainSettings.parse({"algorithm": "distilled", "vocab_size": 9999} | options)
+    rows = Ragged.from_bytes(texts)
+    miner = Miner.of(settings, settings.only(Splitting), len(rows.flat))
+    pool, counts = miner.pool([miner.mine(rows, share) for share in miner.shares(rows, shares)])
+    return pool, counts
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_unfiltered_mining_counts_every_frequent_substring(seed):
+    texts = sample(seed)
+    pool, counts = mined(texts, 3, mode="unfiltered", max_token_length=9, min_occurrences=3)
+    found = dict(zip(pool.to_bytes()[256:], counts[256:].tolist(), strict=True))
+    spans = [(t, at, at + size) for t in texts for at in range(len(t)) for size in range(2, 10)]
+    seen = Counter(text[start:stop] for text, start, stop in spans if stop <= len(text))
+    frequent = {string: count for string, count in seen.items() if count >= 3}
+    assert found.items() <= frequent.items()
+    for string in frequent.keys() - found.keys():
+        assert any(seen[string + bytes([byte])] == seen[string] for byte in range(256))
+
+
+def test_the_pool_is_the_same_however_the_work_is_shared():
+    assert mined(sample(0), 1)[0].to_bytes() == mined(sample(0), 7)[0].to_bytes()
+
+
+def strings(**options):
+    return [s.decode(errors="ignore") for s in mined(sample(1, 600), **options)[0].to_bytes()[256:]]
+
+
+def test_modes_filter_the_candidates():
+    unfiltered, clean, strict = (set(strings(mode=m)) for m in ("unfiltered", "clean", "strict"))
+    assert strict < clean < unfiltered
+    assert "cat " in unfiltered and not any(re.search(r"\w.*\S \Z|\w \Z", s) for s in clean)
+    assert {" mat.", " (cat)", "at the"} <= clean
+    assert {" the cat", " don't", " été"} <= strict
+    for string in filter(re.compile(r"\w").search, strict):
+        assert re.fullmatch(r" ?[\w']+|( [\w']+)+", string)
+        assert string.count(" ") < 2 or string.split()[-1] in [*WORDS, "mat", "don"]
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_words_per_token_are_limited(most):
+    assert max(len(re.findall(r"[\w']+", s)) for s in strings(max_words=most)) == most
+
+
+def scored(seed, **step):
+    texts = sample(seed, 12)
+    pool, _ = mined(texts, max_token_length=12)
+    members = np.flatnonzero(np.random.default_rng(seed).random(len(pool)) < 0.3)
+    members = np.union1d(members, range(256))
+    selection = passes.Selection(members, members, members)
+    finder = Finder(pool)
+    index = finder.index(Ragged.from_bytes(texts))
+    scores = passes.score(passes.Pass(0, **step), selection, finder.table(), index)
+    return texts, pool.to_bytes(), pool.take(members).to_bytes(), scores
+
+
+def never_repeats(string, texts):
+    return all(text.find(string) == text.rfind(string) for text in texts)
+
+
+def cost(text, tokens):
+    return len(segmenting.fewest(text, tokens))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_token_used_once_is_worth_what_its_removal_costs(seed):
+    texts, _, members, scores = scored(seed)
+    tokens, checked = set(members), 0
+    for token, (loss, uses) in zip(members[256:], scores[256:], strict=True):
+        extra = sum(cost(t, tokens - {token}) - cost(t, tokens) for t in texts if token in t)
+        if never_repeats(token, texts):
+            assert loss == extra * UNIT and (uses or not extra)
+            checked += extra > 0
+    assert checked
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_revival_never_promises_more_than_a_candidate_saves(seed):
+    texts, pool, members, scores = scored(seed, revives=True)
+    tokens, promised, real = set(members), 0, 0
+    for string, (gain, _) in zip(pool[256:], scores[256:], strict=True):
+        if never_repeats(string, texts):
+            saved = sum(cost(t, tokens) - cost(t, tokens | {string}) for t in texts if string in t)
+            assert gain <= saved * UNIT
+            promised, real = promised + gain, real + saved * UNIT
+    assert promised > 0.9 * real
+
+
+@pytest.mark.parametrize("branches", [1, 2])
+def test_scoring_for_an_encoder_follows_its_choices(branches):
+    texts, _, members, scores = scored(0, branches=branches)
+    used = Counter(t for text in texts for t in segmenting.ungreedy(text, set(members), branches))
+    assert scores[256:, 1].tolist() == [used[token] for token in members[256:]]
+
+
+@pytest.mark.parametrize("pool", [256, 300, 301, 5000, 10**7])
+def test_each_stage_of_a_schedule_ends_by_pruning_to_its_size(pool):
+    ends = [stage[-1] for stage in schedule(pool, [4000, 300, 256], 0)]
+    assert [(end.size, end.revives) for end in ends] == [(4000, False), (300, False), (256, False)]

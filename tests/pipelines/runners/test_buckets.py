@@ -1,0 +1,209 @@
+"""Files, leases and whole jobs in s3:// and gs://, on emulators."""
+
+import json
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tokenflow
+from tests.pipelines.runners.conftest import contents
+from tokenflow import TokenflowError, sources, storage
+from tokenflow.settings import Reading
+from tokenflow.sources.part import Ledger, Part
+from tokenflow.storage import lease
+from tokenflow.storage.work import holding
+
+pytestmark = pytest.mark.cloud
+
+
+def test_files_are_written_listed_moved_and_removed(bucket):
+    assert (storage.exists(bucket), storage.names_in(bucket)) == (False, [])
+    for name in ("work/a", "work/deep/b", "work.lock", "w[o]rk/a"):
+        storage.write(f"{bucket}/{name}", name.encode())
+    assert storage.names_in(f"{bucket}/work") == ["a", "deep"]
+    assert storage.is_folder(f"{bucket}/work")
+    assert not storage.is_folder(f"{bucket}/work/a")
+
+    storage.move(f"{bucket}/work/a", f"{bucket}/work/deep/b")
+    assert storage.read(f"{bucket}/work/deep/b") == b"work/a"
+    assert not storage.exists(f"{bucket}/work/a")
+
+    storage.remove(f"{bucket}/w[o]rk")
+    assert storage.names_in(bucket) == ["work", "work.lock"]
+    storage.remove(f"{bucket}/work")
+    assert storage.names_in(bucket) == ["work.lock"]
+
+
+def test_what_another_machine_writes_is_seen_at_once(bucket):
+    storage.write(f"{bucket}/first", b"1")
+    assert storage.names_in(bucket) == ["first"]
+    anonymous = {"token": "anon"} if bucket.startswith("gs") else {}
+    other = fsspec.filesystem(bucket[:2], skip_instance_cache=True, **anonymous)
+    other.pipe_file(f"{bucket}/second", b"2")
+    other.pipe_file(f"{bucket}/first", b"longer")
+    assert storage.names_in(bucket) == ["first", "second"]
+    with storage.open_binary(f"{bucket}/first") as file:
+        assert file.read() == b"longer"
+
+
+def test_a_write_that_fails_leaves_nothing(bucket):
+    with pytest.raises(ZeroDivisionError), storage.creating(f"{bucket}/file") as draft:
+        draft.write_bytes(b"half")
+        raise ZeroDivisionError
+    assert not storage.exists(f"{bucket}/file")
+
+
+def test_errors_name_the_place(bucket):
+    with pytest.raises(FileNotFoundError) as caught:
+        storage.read(f"{bucket}/missing")
+    assert caught.value.filename == f"{bucket}/missing"
+
+
+def test_a_second_run_is_refused_while_the_first_renews_its_lease(bucket, monkeypatch):
+    monkeypatch.setattr(lease, "SECONDS", 3)
+    with holding(f"{bucket}/work"):
+        first = storage.read(f"{bucket}/work.lock")
+        while storage.read(f"{bucket}/work.lock") == first:
+            time.sleep(0.1)
+        with pytest.raises(TokenflowError, match="Another run"), holding(f"{bucket}/work"):
+            pass
+    assert storage.names_in(bucket) == []
+
+
+@pytest.mark.parametrize("claim", [{"host": "elsewhere", "until": 0}, {"pid": 2**22 + 1}])
+def test_the_lease_of_a_dead_run_is_taken_over(bucket, claim):
+    held = f"{bucket}/work.lock"
+    with lease.lease(held):
+        dead = json.loads(storage.read(held)) | claim
+    storage.write(held, json.dumps(dead).encode())
+    with lease.lease(held):
+        assert json.loads(storage.read(held))["pid"] == os.getpid()
+
+
+def test_of_two_runs_that_find_no_lease_only_one_gets_it(s3, monkeypatch):
+    both_looked, outcomes = threading.Barrier(2, timeout=30), []
+    monkeypatch.setattr(lease, "_is_live", lambda holder: both_looked.wait() is None)
+
+    def run(number):
+        try:
+            with lease.lease(f"{s3}/race.lock"):
+                outcomes.append("held")
+                both_looked.wait()
+        except TokenflowError:
+            outcomes.append("refused")
+            both_looked.wait()
+
+    storage.each(run, range(2))
+    assert sorted(outcomes) == ["held", "refused"]
+
+
+@pytest.fixture
+def stored_corpus(bucket, corpus):
+    for file in corpus.iterdir():
+        storage.write(f"{bucket}/corpus/{file.name}", file.read_bytes())
+    return f"{bucket}/corpus"
+
+
+def test_every_command_works_in_a_bucket(
+    bucket, stored_corpus, cli, tokenizer, documents, tmp_path, small_tasks
+):
+    encode = ["encode", stored_corpus, "--shuffle", 3, "--shard-tokens", "50k"]
+    for command in (
+        ["count", f"{stored_corpus}/*.jsonl", "-o", f"{bucket}/counts.parquet"],
+        ["train", f"{bucket}/counts.parquet", "--vocab-size", 600, "-o", f"{bucket}/tokenizer"],
+        [*encode, "-t", f"{bucket}/tokenizer", "-o", f"{bucket}/shards"],
+        [*encode, "-t", tokenizer, "-o", tmp_path],
+        ["verify", f"{bucket}/shards"],
+    ):
+        result = cli(*command)
+        assert result.returncode == 0, result.stderr
+    assert contents(f"{bucket}/tokenizer") == contents(tokenizer)
+    assert contents(f"{bucket}/shards") == contents(tmp_path)
+    assert storage.names_in(bucket) == ["corpus", "counts.parquet", "shards", "tokenizer"]
+    assert cli("decode", f"{bucket}/shards", "--document", 5).stdout.strip() + "\n" in documents
+
+
+def test_a_listing_of_several_pages_misses_nothing(bucket, tmp_path):
+    names = [f"{number:04d}.txt" for number in range(1010 if bucket.startswith("s3") else 250)]
+    with ThreadPoolExecutor(4) as threads:  # the emulators take few connections at once
+        list(threads.map(lambda name: storage.write(f"{bucket}/{name}", b"text"), names))
+    assert storage.names_in(bucket) == names
+    for location in bucket, f"{bucket}/*.txt":
+        found = sources.find(location, Reading(), str(tmp_path))
+        assert [file.path for file in found.files] == [f"{bucket}/{name}" for name in names]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "parquet"])
+def test_a_part_fetches_only_its_own_range(bucket, tmp_path, monkeypatch, form):
+    chance = random.Random(1)
+    texts = [chance.randbytes(20_000).hex() for _ in range(1200)]
+    with storage.creating(f"{bucket}/big.{form}") as draft:
+        if form == "parquet":
+            pq.write_table(pa.table({"text": texts}), draft, row_group_size=20, compression=None)
+        else:
+            draft.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    (file,) = sources.find(f"{bucket}/big.{form}", Reading(), str(tmp_path)).files
+
+    import aiohttp
+
+    fetched, read = [], aiohttp.StreamReader.feed_data
+    monkeypatch.setattr(
+        aiohttp.StreamReader,
+        "feed_data",
+        lambda self, data, *rest: (fetched.append(len(data)), read(self, data, *rest))[1],
+    )
+    part = Part(file, file.size // 2, file.size // 2 + file.size // 20)
+    got = [
+        t.decode()
+        for batch in sources.read(part, Reading(), Ledger())
+        for t in batch.texts.to_bytes()
+    ]
+    first = texts.index(got[0])
+    assert 580 <= first <= 620
+    assert got == texts[first : first + len(got)]
+    assert part.size / 2 < sum(fetched) < file.size / 3
+
+
+def test_tasks_that_run_twice_at_once_change_no_byte(
+    bucket, stored_corpus, tokenizer, tmp_path, monkeypatch, small_tasks
+):
+    def run(folder):
+        tokenflow.train(stored_corpus, f"{folder}/tokenizer", vocab_size=600, quiet=True)
+        tokenflow.encode(stored_corpus, tokenizer, f"{folder}/shards", shuffle=1, quiet=True)
+        return contents(folder)
+
+    def work_twice(element, function, job, *rest):
+        with ThreadPoolExecutor(2) as threads:
+            attempts = [threads.submit(function, element, job, *rest) for _ in range(2)]
+        return [attempt.result() for attempt in attempts][1]
+
+    expected = run(tmp_path)
+    monkeypatch.setattr("tokenflow.transforms.job.work_on", work_twice)
+    assert run(f"{bucket}/out") == expected
+
+
+def test_dying_between_a_copy_and_its_delete_is_mended_by_running_again(
+    bucket, stored_corpus, tokenizer, tmp_path, monkeypatch, small_tasks
+):
+    tokenflow.encode(stored_corpus, tokenizer, tmp_path, quiet=True)
+    move = storage.move
+
+    def copy_and_die(source, target):
+        if ".tokenflow-work" in target:
+            return move(source, target)
+        storage.write(target, storage.read(source))
+        raise ConnectionError
+
+    with monkeypatch.context() as patch, pytest.raises(ConnectionError):
+        patch.setattr(storage, "move", copy_and_die)
+        tokenflow.encode(stored_corpus, tokenizer, f"{bucket}/shards", quiet=True)
+    assert not storage.exists(f"{bucket}/shards/manifest.json")
+    tokenflow.encode(stored_corpus, tokenizer, f"{bucket}/shards", quiet=True)
+    assert contents(f"{bucket}/shards") == contents(tmp_path)

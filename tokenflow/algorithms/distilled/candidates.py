@@ -1,0 +1,127 @@
+"""The pool of strings from which tokens are chosen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from tokenflow.chunks.transcode import in_charset
+from tokenflow.kernels import mining, scoring
+from tokenflow.kernels.unicode import CLASSES
+from tokenflow.ragged import Array, Ragged, offsets_of, with_room
+from tokenflow.settings import Splitting, TrainSettings
+from tokenflow.vocabulary.tokens import BYTES
+from tokenflow.vocabulary.trie import Trie
+
+_MODES = {"unfiltered": mining.UNFILTERED, "clean": mining.CLEAN, "strict": mining.STRICT}
+_USUAL_LENGTH = 64  # in UTF-8
+_CANDIDATES_PER_TOKEN = 50  # more only slow the passes
+
+SuffixRange = tuple[int, Array]  # of the suffixes: a first pair of bytes, and the counts from it on
+Found = tuple[Ragged, Array]  # candidates, and how often they occur
+
+
+@dataclass(frozen=True)
+class Miner:
+    splitting: Splitting
+    mode: int
+    longest: int  # in the tokenizer's charset
+    most_words: int
+    least: int  # occurrences
+    most: int  # candidates
+
+    @staticmethod
+    def of(settings: TrainSettings, splitting: Splitting, sample_bytes: int) -> "Miner":
+        most = _CANDIDATES_PER_TOKEN * max(settings.vocab_size)
+        usual = _USUAL_LENGTH * (2 if splitting.charset == "utf-16" else 1)
+        return Miner(
+            splitting,
+            _MODES["unfiltered" if splitting.charset == "binary" else settings.mode],
+            settings.max_token_length or usual,
+            settings.max_words or mining.LONGEST,
+            settings.min_occurrences or max(2, sample_bytes // most),
+            most,
+        )
+
+    def shares(self, sample: Ragged, count: int) -> list[SuffixRange]:
+        counts = np.zeros(1 << 16, np.int64)
+        self._place(sample, 0, counts, np.empty(0, np.int64))
+        cuts = offsets_of(counts).searchsorted(np.linspace(0, counts.sum(), count + 1))
+        return [(low, counts[low:high]) for low, high in pairwise(np.unique(cuts).tolist())]
+
+    def mine(self, sample: Ragged, share: SuffixRange) -> Found:
+        low, counts = share
+        groups, largest = offsets_of(counts), counts.max()
+        suffixes = np.empty(groups[-1], np.int64)
+        self._place(sample, low, groups[:-1].copy(), suffixes)
+        rule = self.least, self.mode, self.most_words, self.splitting.capcode
+        scratch = (
+            np.empty(largest, np.int64),
+            np.empty(largest, np.uint16),
+            np.empty((mining.STACK, 3), np.int64),
+            np.zeros(257, np.int64),
+            np.empty(258, np.uint16),
+        )
+        found, size = np.empty((1 << 18, 3), np.int64), 0
+        for pair in np.flatnonzero(counts >= self.least):
+            group = suffixes[groups[pair] : groups[pair + 1]]
+            while True:
+                end = size + mining.mine(sample.values, group, rule, CLASSES, found[size:], scratch)
+                if end <= len(found):
+                    break
+                found = with_room(found, end, size)
+            size = end
+        places, lengths, occurrences = found[self._commonest(found[:size, 2])].T
+        spans = Ragged(sample.values, np.column_stack([places, places + lengths]).ravel())
+        return spans.take(2 * np.arange(len(places))), occurrences.copy()
+
+    def pool(self, shares: Sequence[Found]) -> Found:
+        """The bytes, then the commonest candidates: so each comes after its prefixes."""
+        # Only in UTF-16 are these longer than a byte.
+        ascii = Ragged.from_bytes(BYTES[:128]), np.full(128, 1 << 40)
+        strings, counts = zip(ascii, *shares, strict=True)
+        candidates = in_charset(Ragged.concatenate(strings), self.splitting)
+        occurrences = np.concatenate(counts)
+        rows = self._commonest(occurrences)
+        rows = rows[np.isin(candidates.lengths[rows], range(2, self.longest + 1))]
+        pool = Ragged.concatenate([Ragged.from_bytes(BYTES), candidates.take(rows)])
+        return pool, np.concatenate([np.zeros(256, np.int64), occurrences[rows]])
+
+    def _commonest(self, occurrences: Array) -> Array:
+        return np.argsort(-occurrences, kind="stable")[: self.most]
+
+    def _place(self, sample: Ragged, low: int, slots: Array, suffixes: Array) -> None:
+        # Two bytes of UTF-16 may be three of UTF-8.
+        longest = self.longest * 3 // 2 if self.splitting.charset == "utf-16" else self.longest
+        mining.place_suffixes(
+            sample.values,
+            sample.offsets,
+            min(longest, mining.LONGEST),
+            self.mode,
+            low,
+            slots,
+            suffixes,
+        )
+
+
+class Finder:
+    """Finds the longest candidate that starts at each byte, by matching backwards."""
+
+    def __init__(self, candidates: Ragged) -> None:
+        backwards = _reversed(candidates).take(np.arange(len(candidates))[::-1])
+        self._trie = Trie(backwards)
+
+    def table(self) -> Array:
+        """The candidates, laid out for the scoring kernels."""
+        table = np.zeros((len(self._trie.lengths), 4), np.int32)
+        table[:, scoring.LENGTH], table[:, scoring.SHORTER] = self._trie.lengths, self._trie.shorter
+        return table
+
+    def index(self, passages: Ragged) -> Ragged:
+        found = self._trie.endings(_reversed(passages))[::-1]
+        return Ragged.from_lengths(found, passages.lengths)
+
+
+def _reversed(rows: Ragged) -> Ragged:
+    return Ragged.from_lengths(rows.flat[::-1], rows.lengths[::-1])

@@ -1,0 +1,1 @@
+"""From text to chunks: the pieces that are counted, and that no token crosses."""

@@ -1,7 +1,0 @@
-"""Of the two longest tokens, take the one that gets furthest with the longest after it."""
-
-from functools import partial
-
-from tokenflow.encoders import longest
-
-build = partial(longest.build, branches=2)

@@ -1,0 +1,7 @@
+"""Of the two longest tokens, take the one that gets furthest with the longest after it."""
+
+from functools import partial
+
+from tokenflow.encoding.encoders import longest
+
+build = partial(longest.build, branches=2)

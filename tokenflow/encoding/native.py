@@ -1,0 +1,79 @@
+"""From texts to ids: added tokens, normalization, splitting, and the encoder behind its cache."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
+
+import numpy as np
+
+from tokenflow.chunks.normalize import normalize
+from tokenflow.chunks.split import precut, split, style_of
+from tokenflow.chunks.transcode import fold_case, in_charset
+from tokenflow.encoding import encoders
+from tokenflow.encoding.added import AddedTokens
+from tokenflow.encoding.cache import ChunkCache
+from tokenflow.kernels.match import STYLES
+from tokenflow.kernels.rows import count_marked
+from tokenflow.ragged import Ragged
+from tokenflow.settings.splitting import Splitting
+from tokenflow.vocabulary import Vocabulary
+
+LOST_BYTES = "bytes that the tokenizer has no token for"
+_BATCH = 1 << 23  # bytes that are precut at once
+
+
+class TextEncoder:
+    """The working parts of a Tokenizer. Threads may share one."""
+
+    def __init__(self, vocabulary: Vocabulary, splitting: Splitting, encoder: str) -> None:
+        self._vocabulary, self._splitting = vocabulary, splitting
+        self._encoder = encoders.build(encoder, vocabulary)
+        self._missing = vocabulary.byte_ids < 0
+        self._lossy = bool(self._missing.any())
+        self._threads = _ForEachThread(partial(ChunkCache, self._encoder, vocabulary, splitting))
+        # Whole documents seldom repeat, so they skip the cache, unless its whole tokens matter.
+        self._repeats = splitting.pattern != "none" or bool(vocabulary.whole + vocabulary.stop_list)
+        steps = splitting.to_saved().keys() - {"pattern"}
+        plain = all(token.special for token in vocabulary.added) and not self._lossy
+        self._style = style_of(splitting)
+        self._only_splits = plain and not steps and splitting.pattern in STYLES
+        self._unsplit = plain and not self._repeats and steps <= {"capcode"}
+        early = [token for token in vocabulary.added if not token.normalized]
+        late = [token for token in vocabulary.added if token.normalized]
+        needles = normalize(Ragged.from_bytes(token.text.encode() for token in late), splitting)
+        self._early = AddedTokens({token.text.encode(): token for token in early})
+        self._late = AddedTokens(dict(zip(needles.to_bytes(), late, strict=True)))
+
+    def encode(self, texts: Ragged, allowed: Collection[str], noted: Counter[str]) -> Ragged:
+        def encode_raw(raw: Ragged) -> Ragged:
+            return self._late.encode(normalize(raw, self._splitting), allowed, encode_normalized)
+
+        def encode_normalized(plain: Ragged) -> Ragged:
+            if self._lossy and (lost := count_marked(plain.flat, self._missing)):
+                noted[LOST_BYTES] += lost
+            return self._encode_plain(fold_case(plain, self._splitting))
+
+        return self._early.encode(texts, allowed, encode_raw)
+
+    def encode_short(self, text: bytes) -> list[int] | None:
+        """The ids of one short text that needs no step but splitting; None for any other."""
+        if self._unsplit:
+            whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
+            return self._encoder(fold_case(whole, self._splitting)).flat.tolist()
+        return self._threads.cache.encode_short(text, self._style) if self._only_splits else None
+
+    def _encode_plain(self, texts: Ragged) -> Ragged:
+        if not self._repeats:
+            [chunks] = split(texts, self._splitting)
+            return self._encoder(in_charset(chunks, self._splitting)).grouped(chunks, texts)
+        blocks = []
+        for batch in texts.batches(_BATCH) if len(texts) else [texts]:
+            pieces = precut(batch, self._splitting)
+            blocks.append(self._threads.cache.encode(pieces, self._style).grouped(pieces, batch))
+        return Ragged.concatenate(blocks)
+
+
+class _ForEachThread(threading.local):
+    def __init__(self, new_cache: Callable[[], ChunkCache]) -> None:
+        self.cache = new_cache()

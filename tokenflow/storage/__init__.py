@@ -1,0 +1,3 @@
+"""Files, locks and unfinished work, on local disk or in a bucket."""
+
+from tokenflow.storage.files import *  # noqa: F403 - `storage.read` says more than `files.read`

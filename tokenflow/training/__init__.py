@@ -1,0 +1,1 @@
+"""All that surrounds an algorithm: checks, the stop list, special tokens, extending."""

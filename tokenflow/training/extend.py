@@ -1,0 +1,110 @@
+"""Learning more merges for an existing tokenizer, whose ids and merges all stay."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from tokenflow.algorithms.bpe import next_batch
+from tokenflow.algorithms.merging import Merging
+from tokenflow.counts import ChunkCounts
+from tokenflow.counts.chunk_counts import check_alike
+from tokenflow.errors import UsageError
+from tokenflow.interchange.ranks import NoPattern
+from tokenflow.settings import TrainSettings
+from tokenflow.settings.splitting import Splitting
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.alphabet import spell
+
+
+def prepared(settings: TrainSettings) -> TrainSettings:
+    """With `extend` loaded and checked, and its splitting in force. Call this before counting."""
+    if (base := settings.extend) is None:
+        return settings
+    if isinstance(base, str | os.PathLike):
+        base = _load(base)
+    if not isinstance(base, Tokenizer) or base.encoder != "merges":
+        raise UsageError(f"Only byte-level BPE can be extended, and {settings.extend} is not.")
+    splitting = base.splitting.model_dump()
+    given = settings.model_dump(include=settings.model_fields_set & set(splitting))
+    for name in (name for name in given if given[name] != splitting[name]):
+        raise UsageError(
+            f"The tokenizer to extend has the {name} {splitting[name]!r}. Leave out --{name}."
+        )
+    # The default end marker is for new tokenizers: this one has its own.
+    special = settings.special_tokens if "special_tokens" in settings.model_fields_set else ()
+    base = base.with_tokens(settings.add_tokens)
+    settled = {"extend": base, "add_tokens": (), "special_tokens": special}
+    settings = settings.model_copy(update=splitting | settled)
+    if min(settings.vocab_size) < (least := base.vocab_size + len(_new_special(settings))):
+        raise UsageError(
+            f"vocab_size {min(settings.vocab_size)} is too small: it is the total, and the "
+            f"tokenizer to extend needs {least} ids before any is learned."
+        )
+    return settings
+
+
+def extend(
+    counts: ChunkCounts, settings: TrainSettings, advance: Callable[[int], None]
+) -> list[Tokenizer]:
+    """One for each size."""
+    settings = prepared(settings)
+    base, special = settings.extend, _new_special(settings)
+    check_alike({"the tokenizer to extend": base.splitting, "the counts": counts.splitting})
+    markers = settings.model_dump(include={"bos_token", "eos_token"}, exclude_none=True)
+    tokenizers = []
+    for size in settings.vocab_size:
+        vocabulary = _learn(base, counts, size - len(special), settings, advance)
+        tokenizer = replace(base, vocabulary=vocabulary, encoder=settings.encoder or base.encoder)
+        tokenizers.append(replace(tokenizer.with_special_tokens(special), **markers))
+    return tokenizers
+
+
+def _load(location: str | os.PathLike[str]) -> Tokenizer:
+    try:
+        return Tokenizer.load(location)
+    except NoPattern:
+        # Here --special-token means a new token, so it cannot also describe the old ones.
+        raise UsageError(
+            f"{location} is a rank file, which names no split pattern or special tokens. Extend "
+            "what `tokenflow export --to hf` makes of it with --pattern and --special-token."
+        ) from None
+
+
+def _new_special(settings: TrainSettings) -> list[str]:
+    return [t for t in settings.all_special_tokens if t not in settings.extend.special_tokens]
+
+
+def _learn(
+    base: Tokenizer,
+    counts: ChunkCounts,
+    size: int,
+    settings: TrainSettings,
+    advance: Callable[[int], None],
+) -> Vocabulary:
+    """New merges rank after all the old, so they start from what the old make of each chunk."""
+    old = base.vocabulary
+    unsplit = Tokenizer(old, Splitting(pattern="none"))
+    words = unsplit.encode_batch(counts.chunks, noted=Counter())
+    merging = Merging(words, counts.counts, old.spellings.lengths, settings.max_token_length)
+    del words
+    tokens = [*old.tokens, *[b""] * (old.size - len(old.tokens))]
+    cut_out = {token.id for token in old.added if not token.special}
+    names = {*(token.text for token in old.added), *settings.all_special_tokens}
+    taken = {*tokens, *(name.encode() for name in names)}
+
+    def is_new(left: int, right: int) -> bool:
+        """Whether encoding could reach the pair's token, and every format tell it from the rest."""
+        token = tokens[left] + tokens[right]
+        return not (cut_out & {left, right} or token in taken or spell(token) in names)
+
+    merges = [old.merges]
+    while merging.tokens < size and len(batch := next_batch(merging, size, settings)):
+        batch = batch[[is_new(*pair) for pair in merging.sides(batch).tolist()]]
+        merges.append(merging.merge(batch))
+        tokens += [tokens[left] + tokens[right] for left, right, _ in merges[-1].tolist()]
+        advance(len(batch))
+    return replace(old, tokens=tuple(tokens), merges=np.concatenate(merges))
