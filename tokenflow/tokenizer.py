@@ -6,7 +6,7 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,15 +16,10 @@ import xxhash
 from tokenflow import storage
 from tokenflow.chunks.transcode import Decoder
 from tokenflow.console import log
-from tokenflow.encoding import encoders
 from tokenflow.errors import DataError, UsageError, suggest
 from tokenflow.ragged import Array, Ragged, offsets_of
-from tokenflow.settings.encoding import ENCODERS, Encoding, Sampling
-from tokenflow.settings.splitting import Splitting
-from tokenflow.settings.training import END_OF_TEXT
-from tokenflow.vocabulary import AddedToken, Vocabulary
-from tokenflow.vocabulary.alphabet import spell
-from tokenflow.vocabulary.shrink import shrunk
+from tokenflow.settings.encoding import Encoding
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 if TYPE_CHECKING:
     from tokenflow.encoding.native import TextEncoder
@@ -34,22 +29,8 @@ AllowedSpecial = str | Collection[str]  # "none", "all", "none_raise", or the to
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tokenizer:
+class Tokenizer(TokenizerSpec):
     """Turns text into ids and back. It never changes, and threads may share one."""
-
-    vocabulary: Vocabulary
-    splitting: Splitting = field(default_factory=Splitting)
-    algorithm: str = "bpe"  # how the vocabulary was learned
-    encoder: str = "merges"
-    bos_token: str | None = None
-    eos_token: str | None = None
-    sampling: Sampling = field(default_factory=Sampling)
-
-    def __post_init__(self) -> None:
-        encoders.check_runs(self.encoder, self.vocabulary, self.sampling)
-        for token in self.vocabulary.added if self._is_transcoded else ():
-            if any(self.vocabulary.tokens[token.id : token.id + 1]):
-                raise UsageError(f"Under capcode or UTF-16, {token.text!r} needs an id of its own.")
 
     @staticmethod
     def load(
@@ -84,85 +65,8 @@ class Tokenizer:
 
         return xxhash.xxh3_128_hexdigest(tokenflow_json.dumps(self))
 
-    @property
-    def vocab_size(self) -> int:
-        """The largest id plus one: the rows that an embedding table needs."""
-        return self.vocabulary.size
-
-    @property
-    def special_tokens(self) -> dict[str, int]:
-        return {token.text: token.id for token in self.vocabulary.added if token.special}
-
-    @property
-    def merges(self) -> list[tuple[bytes, bytes]]:
-        tokens = self.vocabulary.tokens
-        return [(tokens[left], tokens[right]) for left, right, _ in self.vocabulary.merges.tolist()]
-
-    @property
-    def bos_id(self) -> int | None:
-        return self.token_id(self.bos_token) if self.bos_token else None
-
-    @property
-    def eos_id(self) -> int | None:
-        """The end marker that is named; else <|endoftext|>; else the only special token."""
-        if self.eos_token:
-            return self.token_id(self.eos_token)
-        special = self.special_tokens
-        return next(iter(special.values())) if len(special) == 1 else special.get(END_OF_TEXT)
-
     def token_bytes(self, id: int) -> bytes:
         return self.vocabulary.spellings[self._checked([id], ignore_unknown=False)[0]].tobytes()
-
-    def token_id(self, token: str | bytes) -> int:
-        """The id of the one token that is spelled so. Added tokens come first."""
-        data = as_utf8(token)
-        for added in self.vocabulary.added:
-            if added.text.encode() == data:
-                return added.id
-        if data and data in self.vocabulary.tokens:
-            return self.vocabulary.tokens.index(data)
-        hint = suggest(str(token), self.special_tokens)
-        raise UsageError(f"The tokenizer has no token {token!r}.{hint}")
-
-    def with_special_tokens(self, tokens: Mapping[str, int | None] | Iterable[str]) -> Tokenizer:
-        """A tokenizer with these as well. Those given no id take the next ones at the end."""
-        if not isinstance(tokens, Mapping):
-            tokens = dict.fromkeys([tokens] if isinstance(tokens, str) else tokens)
-        chosen = [id + 1 for id in tokens.values() if id is not None]
-        free = iter(range(max([self.vocab_size, *chosen]), 2**32))
-        added = [
-            AddedToken(text, next(free) if id is None else int(id)) for text, id in tokens.items()
-        ]
-        try:
-            vocabulary = self.vocabulary.with_added(added)
-        except DataError as error:
-            raise UsageError(str(error)) from None
-        # An end marker that was the only special token stays the end marker.
-        marker = next((text for text, id in self.special_tokens.items() if id == self.eos_id), None)
-        return replace(self, vocabulary=vocabulary, eos_token=self.eos_token or marker)
-
-    def with_tokens(self, texts: Iterable[str]) -> Tokenizer:
-        """A tokenizer in which each of these is one token, wherever it stands in a text."""
-        vocabulary = self.vocabulary
-        for text in [texts] if isinstance(texts, str) else texts:
-            if not text or any(token.text == text for token in vocabulary.added):
-                raise UsageError(f"The token {text!r} is empty or is there already.")
-            # As in Hugging Face, a token that its files would spell the same keeps its id.
-            known = spell(data := text.encode()) == text and data in vocabulary.tokens
-            known = known and not self._is_transcoded
-            id = vocabulary.tokens.index(data) if known else vocabulary.size
-            vocabulary = vocabulary.with_added([AddedToken(text, id, special=False)])
-        return self if vocabulary is self.vocabulary else replace(self, vocabulary=vocabulary)
-
-    def with_encoder(self, encoder: str | None = None, **sampling: float) -> Tokenizer:
-        """The same ids by another rule, or at random by `dropout` or `alpha`, with a `seed`."""
-        if self.encoder not in ENCODERS:
-            raise UsageError(f"This tokenizer runs through `{self.encoder}`, by its own rule only.")
-        return replace(self, encoder=encoder or self.encoder, sampling=Sampling.parse(sampling))
-
-    def shrunk(self, vocab_size: int) -> Tokenizer:
-        """A tokenizer without the least useful tokens. Special and added ones move down."""
-        return replace(self, vocabulary=shrunk(self.vocabulary, self.algorithm, vocab_size))
 
     def encode(
         self,
@@ -243,10 +147,6 @@ class Tokenizer:
 
     def _decode(self, ids: Array) -> bytes:
         return Decoder(self.vocabulary, self.splitting).feed(ids, final=True)
-
-    @property
-    def _is_transcoded(self) -> bool:
-        return not Decoder(self.vocabulary, self.splitting).is_idle
 
     @cached_property
     def _text_encoder(self) -> TextEncoder:
@@ -337,6 +237,10 @@ class StreamDecoder:
     def finish(self) -> str:
         """What was held back."""
         return self._characters.decode(self._restorer.feed(np.empty(0, int), final=True), True)
+
+
+def from_spec(spec: TokenizerSpec) -> Tokenizer:
+    return Tokenizer(*(getattr(spec, part.name) for part in fields(spec)))
 
 
 def as_tokenizer(given: Tokenizer | storage.Location) -> Tokenizer:

@@ -42,6 +42,11 @@ class Splitting(Settings):
     def _one_name_per_pattern(cls, pattern: str) -> str:
         return patterns.canonical(pattern)
 
+    @property
+    def transcodes(self) -> bool:
+        """Whether tokens spell other bytes than the text's own."""
+        return self.capcode or self.charset == "utf-16"
+
     def to_saved(self) -> dict[str, Any]:
         """The pattern, and whatever else is not at its default."""
         return {"pattern": self.pattern} | self.model_dump(exclude_defaults=True)

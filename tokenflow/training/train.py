@@ -9,13 +9,13 @@ import numpy as np
 from tokenflow import algorithms
 from tokenflow.algorithms import byte
 from tokenflow.counts import ChunkCounts
-from tokenflow.encoding import encoders
 from tokenflow.settings import TrainSettings
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training import extend as extending
 from tokenflow.training.stop_list import with_shared_stop_list
 from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.spec import own_encoder
 
 
 def train_tokenizers(
@@ -43,7 +43,7 @@ def train_tokenizers(
 
 def finish(vocabulary: Vocabulary, splitting: Splitting, settings: TrainSettings) -> Tokenizer:
     """Give learned tokens their encoder and the special tokens."""
-    own = algorithms.resolve(settings.algorithm).ENCODER or encoders.own(vocabulary)
+    own = algorithms.resolve(settings.algorithm).ENCODER or own_encoder(vocabulary)
     name = algorithms.name_of(settings.algorithm)
     tokenizer = Tokenizer(vocabulary, splitting, name, settings.encoder or own)
     tokenizer = tokenizer.with_special_tokens(settings.all_special_tokens)
