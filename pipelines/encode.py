@@ -154,7 +154,7 @@ class EncodeJob:
         streams, seed = self._streams(pieces, totals), self.sharding.shuffle
         if seed is None and any(source.weight for source in files):
             seed = 0
-        names = [file.name for file in inputs] if self.sharding.format == "olmo" else []
+        names = [file.name for file in inputs]
         assembler = Assembler(self.store, self.sharding, self.tokenizer_name, names)
         publication = Publication(self.store, FORMATS[self.sharding.format], self.output, base)
         publication.add_shards(repack.into_shards(self.steps, streams, assembler, seed))

@@ -230,3 +230,11 @@ def test_a_store_that_is_not_a_disk_gets_the_same_bytes(encode, corpus, out, tmp
     assert documents(remote) == documents(out)
     assert tokenflow.open_shards(remote)[77].tolist() == documents(out)[77]
     tokenflow.verify(remote, corpus)
+
+
+def test_results_describe_themselves_in_one_line(encode, out):
+    manifest = encode(tokenflow.Text("a" * 1999, "b" * 999))
+    shards = tokenflow.open_shards(out)
+    assert repr(manifest) == "<Manifest: 2 documents, 3,000 uint16 tokens, 1 native shard>"
+    assert repr(shards) == "<Shards: 2 train documents, 3,000 tokens>"
+    assert repr(shards.windows(1000, 500)) == "<Windows: 5 of 1,000 train tokens, one every 500>"

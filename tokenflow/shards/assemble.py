@@ -2,34 +2,32 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from itertools import chain
 
 from tokenflow.settings.sharding import Sharding
-from tokenflow.shards.formats import FORMATS, NATIVE, Contents
+from tokenflow.shards.formats import FORMATS
+from tokenflow.shards.formats.base import Contents
+from tokenflow.shards.index import read_index, with_column
 from tokenflow.shards.layout import shard_sizes
 from tokenflow.shards.manifest import FileRecord
-from tokenflow.shards.pieces import (
-    Piece,
-    PieceStore,
-    Stream,
-    covering,
-    divide,
-    read_index,
-    with_column,
-)
+from tokenflow.shards.pieces import Piece, PieceStore, Stream, covering, divide
 from tokenflow.storage.arrow import to_numpy
 
 
 @dataclass(frozen=True)
 class Assembled:
-    """A shard that still lies in the workspace, and has no number yet."""
+    """A shard that still lies in the work folder, and has no number yet."""
 
     piece: Piece
     beside: dict[str, FileRecord]  # by suffix
 
     def files(self) -> Iterable[FileRecord]:
         return *self.piece.files(), *self.beside.values()
+
+
+def copies_nothing(sharding: Sharding) -> bool:
+    """Whether each piece becomes a shard as it is."""
+    return shard_sizes(sharding)[0] is None
 
 
 def plan(stream: Stream, sharding: Sharding) -> Sequence[Stream]:
@@ -47,38 +45,48 @@ class Assembler:
 
     def __call__(self, spans: Stream, stem: str) -> Assembled:
         """Write one shard. It is empty if it lies within a document that may not be cut."""
-        format, row_length = FORMATS[self.sharding.format], self.sharding.sequence_length
         first = spans[0].piece
         if self.is_ready(spans):
             piece = self.store.relabel(first, stem) if first.origins else first
+            shard = self._contents(piece.index, piece.tokens)
         else:
-            piece = self._copy(spans, stem)
-        index = read_index(self.store.locate(piece.index.path))
-        shard = Contents(
-            index, piece.tokens, self.store.ids, row_length, self.tokenizer_name, self.file_names
-        )
+            piece, shard = self._copy(spans, stem)
         beside = {
             suffix: self.store.put(stem + suffix, data)
-            for suffix, make in format.beside.items()
+            for suffix, make in FORMATS[self.sharding.format].beside.items()
             if (data := make(shard)) is not None
         }
         return Assembled(piece, beside)
 
     def is_ready(self, spans: Stream) -> bool:
         """Whether a shard is one whole piece, whose tokens need no copying."""
-        is_plain = FORMATS[self.sharding.format] is NATIVE and not self.sharding.sequence_length
+        is_plain = not (FORMATS[self.sharding.format].shard_tokens or self.sharding.sequence_length)
         return is_plain and list(spans) == [spans[0].piece.whole()]
 
-    def _copy(self, spans: Stream, stem: str) -> Piece:
-        format, row_length = FORMATS[self.sharding.format], self.sharding.sequence_length
+    def _copy(self, spans: Stream, stem: str) -> tuple[Piece, Contents]:
+        """The index comes first, so that a format knows every document when it writes."""
+        store, row_length = self.store, self.sharding.sequence_length
+        format, taken = FORMATS[self.sharding.format], []
         cut = format.cuts_documents or bool(row_length)
-        with self.store.writing(stem, format, row_length) as writer:
+        with store.indexing(stem) as index:
             for planned in spans:
-                index = self.store.index(planned, cut)
-                span = planned if cut else covering(planned, index)
-                starts = to_numpy(index["start"]) - span.start
-                writer.add(self.store.blocks(span), with_column(index, "start", starts))
-            if row_length:
-                ids = self.store.ids
-                writer.add([np.full(-writer.tokens % row_length, ids.pad, ids.dtype)])
-        return writer.piece
+                own = store.index(planned, cut)
+                span = planned if cut else covering(planned, own)
+                starts = to_numpy(own["start"]) - span.start
+                index.add(with_column(own, "start", starts), span.tokens)
+                taken.append(store.blocks(span))
+        tokens = index.tokens
+        if short := -tokens % (row_length or 1):
+            taken.append(iter([store.padding(short)]))
+            tokens += short
+        shard = self._contents(index.record, tokens)
+        with store.creating(f"{stem}.tokens") as data:
+            format.write(data.file, shard, chain.from_iterable(taken))
+        padding = tokens - index.filled
+        return Piece({"ids": data.record}, index.record, index.documents, tokens, padding), shard
+
+    def _contents(self, index: FileRecord, tokens: int) -> Contents:
+        table, row_length = read_index(self.store.locate(index.path)), self.sharding.sequence_length
+        return Contents(
+            table, tokens, self.store.ids, row_length, self.tokenizer_name, self.file_names
+        )

@@ -9,8 +9,8 @@ import xxhash
 
 from tokenflow import storage
 from tokenflow.ragged import Array
-from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.reader import Shards, check_content, damaged
+from tokenflow.shards.manifest import damaged
+from tokenflow.shards.reader import Shards, check_content
 from tokenflow.storage.arrow import to_numpy
 
 SLOTS = 256  # files share a sum beyond this many, so that a worker's result stays small
@@ -19,16 +19,10 @@ _BLOCK = 1 << 22
 
 
 def check_shard(shards: Shards, number: int) -> None:
-    shard, manifest = shards.shards[number], shards.manifest
+    shard, ids = shards.shards[number], shards.manifest.ids
     for stored in (shard.data, shard.index, *shard.extras):
         check_content(shards.folder, stored)
     location = storage.join(shards.folder, shard.data.path)
-    ids, row_length = manifest.ids, manifest.settings.sequence_length
-    header = FORMATS[manifest.format].header(ids, shard.tokens, row_length)
-    with storage.open_binary(location) as file:
-        if file.read(len(header)) != header:
-            raise damaged(location, "has the wrong header")
-
     index, first = shards.index_of(number), int(shards.first_tokens[number])
     starts = to_numpy(index["start"])
     markers = {

@@ -9,6 +9,7 @@ import xxhash
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tokenflow import storage
+from tokenflow.console import plural
 from tokenflow.errors import DataError
 from tokenflow.settings.sharding import Sharding
 
@@ -196,12 +197,15 @@ class Manifest(Record):
         raise DataError(f"{location} was written by a newer tokenflow. Upgrade to read it.")
 
     def __repr__(self) -> str:
-        return (
-            f"<Manifest: {self.documents:,} documents, {self.tokens:,} {self.dtype} tokens, "
-            f"{len(self.shards):,} {self.format} shards>"
-        )
+        documents = plural(self.documents, "document")
+        shards = plural(len(self.shards), f"{self.format} shard")
+        return f"<Manifest: {documents}, {self.tokens:,} {self.dtype} tokens, {shards}>"
 
     __str__ = __repr__
+
+
+def damaged(location: str, reason: str) -> DataError:
+    return DataError(f"{location} {reason}. Restore it, or encode again with --overwrite.")
 
 
 def _checksum(content: dict[str, Any]) -> str:

@@ -8,20 +8,22 @@ from bisect import bisect_left, insort
 import numpy as np
 
 from tokenflow.ragged import Array
-from tokenflow.shards.pieces import Piece, PieceStore, Stream, with_column
+from tokenflow.shards.index import with_column
+from tokenflow.shards.pieces import Piece, PieceStore, Stream
 
 BLOCK_TOKENS = 1 << 24  # packed together
 
 
 def pack(store: PieceStore, row_length: int, block: Stream, stem: str) -> Piece:
-    documents, index = store.load(block)
-    order, starts, total = best_fit(documents.lengths, row_length)
-    values = np.full(total, store.ids.pad, store.ids.dtype)
-    for document, start in zip(order.tolist(), starts.tolist(), strict=True):
-        ids = documents[document]
-        values[start : start + len(ids)] = ids
+    columns, index = store.load(block)
+    order, starts, total = best_fit(columns["ids"].lengths, row_length)
+    packed = store.padding(total)
+    for name, documents in columns.items():
+        for document, start in zip(order.tolist(), starts.tolist(), strict=True):
+            values = documents[document]
+            packed[name][start : start + len(values)] = values
     with store.writing(stem) as writer:
-        writer.add([values], with_column(index.take(order), "start", starts))
+        writer.add(packed, with_column(index.take(order), "start", starts))
     return writer.piece
 
 

@@ -1,6 +1,6 @@
 """Moving finished shards into place, so that a stop at any moment leaves nothing half done.
 
-All that must be written is written in the workspace first, and last a journal of the moves.
+All that must be written is written in the work folder first, and last a journal of the moves.
 Once the journal exists, whichever run finds it carries it out.
 """
 
@@ -20,7 +20,7 @@ from tokenflow.interchange import tokenflow_json, tokenizer_json
 from tokenflow.interchange.common import Inexact
 from tokenflow.shards import history
 from tokenflow.shards.assemble import Assembled
-from tokenflow.shards.formats import Format
+from tokenflow.shards.formats.base import Format
 from tokenflow.shards.manifest import (
     NAME,
     TOKENIZER,
@@ -155,18 +155,18 @@ def mark(output: str, manifest: Manifest, complete: bool) -> Manifest:
     return manifest
 
 
-def finish(workspace: str, output: str) -> None:
+def finish(work_folder: str, output: str) -> None:
     """Carry out the journal, if there is one. Every step can be repeated."""
-    location, draft = storage.join(workspace, _JOURNAL), storage.join(workspace, NAME)
+    location, draft = storage.join(work_folder, _JOURNAL), storage.join(work_folder, NAME)
     if not storage.exists(location):
         return
     try:
         journal = _Journal.model_validate_json(storage.read(location))
     except ValidationError:
-        raise DataError(f"{location} is damaged. Remove {workspace}, then run again.") from None
+        raise DataError(f"{location} is damaged. Remove {work_folder}, then run again.") from None
 
     def move(path: str) -> None:
-        source, target = storage.join(workspace, journal.moves[path]), storage.join(output, path)
+        source, target = storage.join(work_folder, journal.moves[path]), storage.join(output, path)
         if storage.exists(source) or not storage.exists(target):
             storage.move(source, target)
 

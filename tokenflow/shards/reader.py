@@ -15,8 +15,9 @@ from tokenflow import storage
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.manifest import TOKENIZER, FileRecord, Manifest
-from tokenflow.shards.pieces import INDEX, mapped, read_index, read_tokens
+from tokenflow.shards.formats.base import Sliceable
+from tokenflow.shards.index import INDEX, read_index
+from tokenflow.shards.manifest import TOKENIZER, FileRecord, Manifest, damaged
 from tokenflow.storage.arrow import to_numpy
 from tokenflow.tokenizer import Tokenizer, as_tokenizer
 
@@ -54,10 +55,6 @@ def open_shards(
             for stored in (shard.data, shard.index):
                 check_size(folder, stored)
     return shards
-
-
-def damaged(location: str, reason: str) -> DataError:
-    return DataError(f"{location} {reason}. Restore it, or encode again with --overwrite.")
 
 
 def check_size(folder: str, stored: FileRecord) -> None:
@@ -212,16 +209,11 @@ class Shards(Sequence[Array]):
         shard = int(self.first_documents.searchsorted(number, "right")) - 1
         return shard, number - int(self.first_documents[shard])
 
-    def _open_data(self, number: int) -> Array | _RemoteTokens:
-        shard, ids, settings = self.shards[number], self.manifest.ids, self.manifest.settings
+    def _open_data(self, number: int) -> Sliceable:
+        shard = self.shards[number]
         check_size(self.folder, shard.data)
         location = storage.join(self.folder, shard.data.path)
-        header = len(FORMATS[settings.format].header(ids, 0, None))
-        if header + shard.tokens * ids.width != shard.data.size:
-            raise damaged(location, f"does not hold {shard.tokens:,} tokens")
-        if storage.is_remote(location):
-            return _RemoteTokens(location, ids.dtype, header)
-        return np.frombuffer(mapped(location), ids.dtype, shard.tokens, header)
+        return FORMATS[self.manifest.format].read(location, shard, self.manifest)
 
     def _open_index(self, number: int) -> _Index:
         shard = self.shards[number]
@@ -255,17 +247,6 @@ class Shards(Sequence[Array]):
 
 
 @dataclass(frozen=True)
-class _RemoteTokens:
-    location: str
-    dtype: str
-    header: int
-
-    def __getitem__(self, range: slice) -> Array:
-        offset = self.header + range.start * np.dtype(self.dtype).itemsize
-        return read_tokens(self.location, self.dtype, offset, range.stop - range.start)
-
-
-@dataclass(frozen=True)
 class Windows:
     """A map-style dataset. Each item is a fresh int64 array, which PyTorch takes as it is."""
 
@@ -279,6 +260,12 @@ class Windows:
     def __getitem__(self, window: int) -> Array:
         start = _position(window, len(self), "window") * self.stride
         return self.shards.read(start, start + self.length).astype(np.int64)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Windows: {len(self):,} of {self.length:,} {self.shards.split} tokens, "
+            f"one every {self.stride:,}>"
+        )
 
 
 def _position(number: int, count: int, noun: str) -> int:

@@ -36,14 +36,14 @@ def piles_for(tokens: int) -> int:
 
 def deal(store: PieceStore, block: Stream, piles: int, seed: str, stem: str) -> Dealt:
     """Write a block's documents in random order, and so that each pile is one range."""
-    documents, index = store.load(block)
-    keys = _random_keys(seed, len(documents))
+    columns, index = store.load(block)
+    keys = _random_keys(seed, len(index))
     order = np.argsort(keys)
     steps = np.array([2**64 * pile // piles for pile in range(piles)], np.uint64)
     firsts = np.append(keys[order].searchsorted(steps), len(order))
     with store.writing(stem) as writer:
-        writer.add_documents(documents, index, order)
-    bounds = np.append(0, documents.lengths[order].cumsum())[firsts]
+        writer.add_documents(columns, index, order)
+    bounds = np.append(0, columns["ids"].lengths[order].cumsum())[firsts]
     return Dealt(writer.piece, bounds.tolist(), np.diff(firsts).tolist())
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tokenflow.console import log, plural, readable_size
+from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.layout import shard_sizes
 from tokenflow.shards.manifest import Manifest
 
@@ -40,12 +41,11 @@ def warn(manifest: Manifest) -> None:
         log.warning("No document fell in the training split. Lower --val-fraction.")
     if settings.val_fraction and not splits["val"]:
         log.warning("No document fell in the validation split. Raise --val-fraction.")
-    elif settings.format == "nanogpt" and not splits["val"]:
-        log.warning("There is no val.bin, which nanoGPT needs. Set --val-fraction.")
-    if settings.min_shard_tokens or settings.format == "llmc":
-        _, least = shard_sizes(settings)
-        if short := [shard for shard in manifest.shards if shard.tokens < least]:
-            log.warning(
-                f"{short[0].data.path} holds only {plural(short[0].tokens, 'token')}, "
-                f"fewer than {least:,}. A loader that takes a whole step from it may refuse it."
-            )
+    elif not splits["val"] and (warning := FORMATS[settings.format].without_val):
+        log.warning(f"{warning} Set --val-fraction.")
+    _, least = shard_sizes(settings)
+    if short := [shard for shard in manifest.shards if shard.tokens < least]:
+        log.warning(
+            f"{short[0].data.path} holds only {plural(short[0].tokens, 'token')}, "
+            f"fewer than {least:,}. A loader that takes a whole step from it may refuse it."
+        )

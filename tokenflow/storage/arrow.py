@@ -1,5 +1,7 @@
 """Numbers between NumPy and Arrow. pyarrow's own conversions import pandas, which takes 0.4 s."""
 
+import os
+
 import numpy as np
 import pyarrow as pa
 
@@ -18,3 +20,9 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> Array:
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return np.from_dlpack(column)
+
+
+def mapped(location: str) -> pa.Buffer:
+    """A local file in memory. Unlike `np.memmap`, this keeps no file descriptor open."""
+    with pa.memory_map(os.fsencode(location)) as file:
+        return file.read_buffer()

@@ -1,0 +1,12 @@
+"""The shard formats. A new one is a file here, a line in the table and its name in the settings."""
+
+from tokenflow.shards.formats import datatrove, llmc, megatron, nanogpt, native, olmo
+
+FORMATS = {
+    "native": native.FORMAT,
+    "nanogpt": nanogpt.FORMAT,
+    "llmc": llmc.FORMAT,
+    "megatron": megatron.FORMAT,
+    "datatrove": datatrove.FORMAT,
+    "olmo": olmo.FORMAT,
+}

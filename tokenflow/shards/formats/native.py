@@ -1,0 +1,50 @@
+"""Arrays that NumPy opens: the tokens, and where each document begins."""
+
+import io
+import struct
+
+import numpy as np
+
+from tokenflow.ragged import Array
+from tokenflow.shards.formats.base import Contents, Format
+from tokenflow.shards.manifest import IdLayout
+from tokenflow.storage.arrow import to_numpy
+
+HEADER_SIZE = 128  # always, so that a header can be filled in once the count is known
+
+
+def npy_header(dtype: str, *shape: int) -> bytes:
+    fields = f"{{'descr': '{np.dtype(dtype).str}', 'fortran_order': False, 'shape': {shape}}}"
+    start = b"\x93NUMPY\x01\x00" + struct.pack("<H", HEADER_SIZE - 10)
+    return (start + fields.encode()).ljust(HEADER_SIZE - 1) + b"\n"
+
+
+def _header(ids: IdLayout, count: int, row_length: int | None) -> bytes:
+    shape = (count // row_length, row_length) if row_length else (count,)
+    return npy_header(ids.dtype, *shape)
+
+
+def _as_npy(array: Array) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def _padding(shard: Contents) -> bytes | None:
+    """How many pad tokens end each row."""
+    if not shard.row_length:
+        return None
+    ends = to_numpy(shard.index["start"]) + to_numpy(shard.index["length"])
+    gaps = shard.bounds[1:] - ends
+    padding = np.zeros(shard.tokens // shard.row_length, "<i8")
+    padding[ends[gaps > 0] // shard.row_length] = gaps[gaps > 0]
+    return _as_npy(padding)
+
+
+FORMAT = Format(
+    "{split}-{number:05}",
+    ".tokens.npy",
+    _header,
+    beside={".offsets.npy": lambda shard: _as_npy(shard.bounds), ".padding.npy": _padding},
+    shard_tokens=None,
+)

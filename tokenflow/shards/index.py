@@ -1,0 +1,56 @@
+"""The index of a piece or a shard: where each document lies, and where it came from."""
+
+import numpy as np
+import pyarrow as pa
+
+from tokenflow import storage
+from tokenflow.ragged import Array
+from tokenflow.shards.manifest import FileRecord
+from tokenflow.storage.arrow import mapped, to_arrow, to_numpy
+
+# `start` and `length` are in tokens. A document that began in an earlier shard starts below zero.
+INDEX = pa.schema(
+    [
+        ("start", pa.int64()),
+        ("length", pa.int64()),
+        ("file", pa.int64()),
+        ("row", pa.int64()),
+        ("id", pa.large_string()),
+    ]
+)
+
+
+def read_index(location: str) -> pa.Table:
+    data = storage.read(location) if storage.is_remote(location) else mapped(location)
+    return pa.ipc.open_file(data).read_all()
+
+
+def with_column(index: pa.Table, name: str, values: Array) -> pa.Table:
+    return index.set_column(index.schema.get_field_index(name), name, to_arrow(values))
+
+
+class IndexWriter:
+    record: FileRecord  # once it is closed
+
+    def __init__(self, file: pa.ipc.RecordBatchFileWriter) -> None:
+        self._file = file
+        self.documents = self.tokens = self.filled = 0
+
+    def add(self, index: pa.Table, tokens: int) -> None:
+        """Enter the documents of so many more tokens. Their starts count from the first token."""
+        starts = to_numpy(index["start"]) + self.tokens
+        ends = starts + to_numpy(index["length"])
+        self.tokens += tokens
+        if len(index):
+            self._file.write_table(_compact(with_column(index, "start", starts)))
+            self.documents += int((starts >= 0).sum())
+            self.filled += int((ends.clip(max=self.tokens) - starts.clip(0)).sum())
+
+
+def _compact(index: pa.Table) -> pa.Table:
+    """One batch in buffers of its own. A slice would be written with bytes from beyond its end."""
+    numbers = [to_arrow(to_numpy(index[name])) for name in INDEX.names[:-1]]
+    names = pa.nulls(len(index), pa.large_string())
+    if index["id"].null_count < len(index):  # else `take` is not worth its slow import
+        names = index["id"].take(to_arrow(np.arange(len(index)))).combine_chunks()
+    return pa.Table.from_arrays([*numbers, names], schema=INDEX)
