@@ -71,7 +71,7 @@ def _sampled(corpora: Sequence[sources.Corpus], usual: int) -> Sequence[sources.
     """Unless the user chose a sample, the same share of each, to make the usual size."""
     if any(corpus.reading.sample for corpus in corpora):
         return corpora
-    size = sum(map(sources.estimate_text_bytes, corpora))
+    size = sum(corpus.text_bytes() for corpus in corpora)
     if size <= usual:
         return corpora
     update = {"sample": usual / size}

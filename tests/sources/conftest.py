@@ -66,8 +66,9 @@ def save(tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make small files cross many batch boundaries."""
-    for module in ("blocks", "columns", "formats.delimited", "memory", "formats.parquet"):
-        monkeypatch.setattr(f"tokenflow.sources.{module}.BATCH_BYTES", 300)
+    for module in ("helpers.blocks", "helpers.columns", "delimited", "parquet"):
+        monkeypatch.setattr(f"tokenflow.sources.formats.{module}.BATCH_BYTES", 300)
+    monkeypatch.setattr("tokenflow.sources.memory.BATCH_BYTES", 300)
 
 
 @pytest.fixture(autouse=True)

@@ -95,7 +95,7 @@ def test_batches_stay_small_when_one_text_repeats(save, tmp_path, name):
     batches = sources.read(Part(corpus.files[0], 0, corpus.size), corpus.reading, Ledger())
     sizes = [len(batch.texts.values) for batch in batches]
     assert sum(sizes) == 30_000_000 and max(sizes) < 5_000_000
-    assert sources.estimate_text_bytes(corpus) == pytest.approx(sum(sizes), rel=0.1)
+    assert corpus.text_bytes() == pytest.approx(sum(sizes), rel=0.1)
 
 
 def test_documents_in_python(read, small_batches):
@@ -125,7 +125,7 @@ def test_staged_files_are_named_by_their_content(read):
     "kind", [pa.string_view(), pa.dictionary(pa.int32(), pa.string())], ids=str
 )
 def test_staging_writes_shared_buffers_once(read, monkeypatch, kind):
-    monkeypatch.setattr("tokenflow.sources.columns.BATCH_BYTES", 5000)
+    monkeypatch.setattr("tokenflow.sources.formats.helpers.columns.BATCH_BYTES", 5000)
     monkeypatch.setattr("tokenflow.sources.memory._FILE_BYTES", 20_000)
     texts = [f"{i:1000}" for i in range(200)]
     result = read(pa.array(texts, kind))

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -131,6 +133,18 @@ def test_a_plan_covers_each_file_in_order(kinds, task_bytes):
     assert next(parts, None) is None
     for task in tasks:
         assert sum(part.size for part in task if not part.file.compressed) <= 2 * task_bytes
+
+
+def test_planning_loads_no_reader(save):
+    code = (
+        "import sys; from tokenflow import settings, sources;"
+        "corpus = sources.find(sys.argv[1:], settings.Reading(), '');"
+        "from tokenflow.sources.part import File;"
+        "sources.plan([*corpus.files, File('', '', 'parquet', 9, '')], 1);"
+        "print(*{'numba', 'pyarrow', 'wcmatch', 'charset_normalizer'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", code, save("a/b.txt", "a").parent, save("c.jsonl", "{}")]
+    assert subprocess.check_output(command, text=True).split() == []
 
 
 def test_tiny_files_share_tasks():

@@ -116,8 +116,8 @@ def test_a_record_over_the_limit_is_refused(read, save, small_batches, name):
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_decompression_bomb_is_refused(read, save, monkeypatch, codec):
-    monkeypatch.setattr("tokenflow.sources.compression.UNCHECKED_BYTES", 1 << 20)
-    monkeypatch.setattr("tokenflow.sources.compression.MAX_RATIO", 200)
+    monkeypatch.setattr("tokenflow.sources.formats.helpers.compression.UNCHECKED_BYTES", 1 << 20)
+    monkeypatch.setattr("tokenflow.sources.formats.helpers.compression.MAX_RATIO", 200)
     with pytest.raises(DataError, match="bomb"):
         read(save(f"a.txt.{codec}", CODECS[codec](bytes(2 << 20))))
 

@@ -52,7 +52,7 @@ def test_mutated_lines_are_read_as_json_reads_them(read, tmp_path_factory, first
 
 
 def test_plain_records_need_no_python(read, save, monkeypatch):
-    monkeypatch.setattr("tokenflow.sources.json_values._parse", None)
+    monkeypatch.setattr("tokenflow.sources.formats.helpers.json_values._parse", None)
     texts = [*documents(), "".join(map(chr, [*range(0x900), 0xFFFF, 0x10000, 0x10FFFF]))]
     assert read(save("a.jsonl", jsonl(texts)), id_column="id").strings == texts
 

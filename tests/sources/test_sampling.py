@@ -28,7 +28,7 @@ def test_a_sample_by_size(read, save, monkeypatch, name):
     for path in save(name, data), save(f"{name}.zst", CODECS["zst"](data)):
         result = read(path, sample="200kB", separator=SEPARATOR)
         assert result.ledger.text_bytes == pytest.approx(200_000, rel=0.2)
-        assert sources.estimate_text_bytes(result.corpus) == pytest.approx(200_000, abs=1)
+        assert result.corpus.text_bytes() == pytest.approx(200_000, abs=1)
     assert read(path, sample="1GB", separator=SEPARATOR).strings == texts
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tokenflow import DataError
 from tokenflow.kernels.records import PADDING
 from tokenflow.ragged import offsets_of
-from tokenflow.sources.unicode import invalid_utf8
+from tokenflow.sources.formats.helpers.unicode import invalid_utf8
 
 
 @pytest.mark.parametrize("separator", ["\n", "\n\n", "aa", "aba", "a\nb", "\r\n", "\r", "a" * 9])

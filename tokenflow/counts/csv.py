@@ -9,25 +9,20 @@ from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged
-from tokenflow.settings import patterns
+from tokenflow.settings import Reading, patterns
 from tokenflow.settings.base import parse_count
-from tokenflow.sources import listing, names
+from tokenflow.sources import formats, listing
 from tokenflow.sources.formats import delimited
+from tokenflow.sources.formats.helpers.streams import open_text
+from tokenflow.sources.formats.helpers.unicode import NOT_UTF8, invalid_utf8
 from tokenflow.sources.part import BATCH_BYTES, File
-from tokenflow.sources.streams import open_text
-from tokenflow.sources.unicode import NOT_UTF8, invalid_utf8
 
-_HEADERS = [("text_chunk", "count"), ("str", "int")]
 _MAX_ROW_BYTES = 2_000_000_000
 
 
-def is_counts_csv(location: str | File, encoding: str | None = None) -> bool:
-    """Whether a file has the name and the header of a counts CSV."""
-    file = listing.one_file(location)
-    if file.format != "delimited":
-        return False
-    with open_text(file, encoding) as stream:
-        return delimited.find_header(stream.head, file, _places).found
+def is_counts_csv(location: str) -> bool:
+    """Whether a file that is not Parquet has the name and the header of a counts CSV."""
+    return formats.holds_counts(listing.one_file(location), Reading())
 
 
 def read(location: str, encoding: str | None = None) -> tuple[Ragged, Array, str | None]:
@@ -36,10 +31,10 @@ def read(location: str, encoding: str | None = None) -> tuple[Ragged, Array, str
     chunks, counts = [Ragged.from_bytes([])], [np.empty(0, np.int64)]
     with open_text(file, encoding) as stream:
         start = stream.data.read(BATCH_BYTES)
-        header = delimited.find_header(start, file, _places)
+        header = delimited.find_header(start, file, delimited.counts_columns)
         if not header.found:
             raise DataError(f"{file.name} is not a counts CSV: its header is not text_chunk,count.")
-        chunk, count = _places(header.cells)
+        chunk, count = delimited.counts_columns(header.cells)
         for rows in delimited.rows_below(header, start, stream, _MAX_ROW_BYTES):
             offsets = rows.fields.offsets
             rows = rows[
@@ -91,13 +86,6 @@ def write(path: storage.Location, pieces: Iterable[tuple[Ragged, Array]], patter
 
 def _quoted(chunk: bytes, special: re.Pattern[bytes] = re.compile(rb'[,"\r\n]')) -> bytes:
     return b'"%s"' % chunk.replace(b'"', b'""') if special.search(chunk) else chunk
-
-
-def _places(cells: list[str]) -> list[int]:
-    """Which columns hold the chunk and the count, if this is the header."""
-    cells = [re.sub(r"[ -]", "_", names.loose(cell)) for cell in cells]
-    known = (pair for pair in _HEADERS if all(cells.count(name) == 1 for name in pair))
-    return [] if "text" in cells else [cells.index(name) for name in next(known, ())]
 
 
 def _numbers(cells: Ragged, lines: Array, file: File) -> Array:

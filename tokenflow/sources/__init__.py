@@ -2,8 +2,7 @@
 
 from tokenflow.sources.corpus import Corpus, find
 from tokenflow.sources.documents import account, read
-from tokenflow.sources.estimating import estimate_text_bytes
 from tokenflow.sources.memory import Text
 from tokenflow.sources.planning import plan
 
-__all__ = ["Corpus", "Text", "account", "estimate_text_bytes", "find", "plan", "read"]
+__all__ = ["Corpus", "Text", "account", "find", "plan", "read"]

@@ -54,8 +54,8 @@ def _is_within(path: str, folder: str) -> bool:
 
 def _without_sidecars(files: dict[str, File]) -> dict[str, File]:
     """Files of no known format are text, unless they are the odds and ends of a dataset."""
-    unknown = {name for name in files if formats.extension(name)[0] not in formats.FORMATS}
-    tables = sum(file.size for file in files.values() if file.format != "text")
+    unknown = {name for name in files if formats.extension(name)[0] not in formats.BY_EXTENSION}
+    tables = sum(file.size for file in files.values() if not formats.FORMATS[file.format].plain)
     if tables <= sum(files[name].size for name in unknown):
         return files
     return {name: file for name, file in files.items() if name not in unknown}

@@ -14,7 +14,7 @@ from tokenflow import storage
 from tokenflow.console import log, plural
 from tokenflow.errors import UsageError
 from tokenflow.settings import Reading
-from tokenflow.sources import estimating, hub, listing, memory, web
+from tokenflow.sources import estimating, formats, hub, listing, memory, web
 from tokenflow.sources.choosing import choose
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
@@ -34,6 +34,10 @@ class Corpus:
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+    def text_bytes(self) -> int:
+        """About how many bytes of text reading the files will yield, their sample taken."""
+        return round(estimating.text_bytes(self.files, self.reading) * (self.reading.sample or 1))
 
 
 def find(
@@ -134,7 +138,7 @@ def _files_at(
 def _text_or_counts(files: list[File], reading: Reading) -> Iterator[File | str]:
     all_text: dict[str, bool] = {}
     for file in files:
-        is_text = all_text.get(file.format) or not _holds_counts(file, reading)
+        is_text = all_text.get(file.format) or not formats.holds_counts(file, reading)
         all_text.setdefault(file.format, is_text and len(files) > _MOST_FILES_OPENED)
         yield file if is_text else file.path
 
@@ -154,18 +158,6 @@ def _copied(file: File, scratch: str) -> File:
 
     path, size, stamp = retrying(copy, file.name) if web.is_url(file.path) else copy()
     return replace(file, path=path, size=size, stamp=stamp)
-
-
-def _holds_counts(file: File, reading: Reading) -> bool:
-    if file.format == "parquet":
-        from tokenflow.sources.formats.parquet import holds_counts
-
-        return holds_counts(file)
-    if file.format == "delimited" and reading.text_column not in ("text_chunk", "str"):
-        from tokenflow.counts.csv import is_counts_csv
-
-        return is_counts_csv(file, reading.encoding)
-    return False
 
 
 def _report(corpus: Corpus) -> None:

@@ -36,7 +36,7 @@ def read(
     With `passages`, a sample may take parts of long documents: fit to learn from, not to encode.
     """
     first_row, position = 0, part.start
-    for records in formats.reader(part.file.format)(part, reading, columns):
+    for records in formats.module(part.file.format).read(part, reading, columns):
         documents = _sift(records, first_row, reading, ledger, passages)
         _check_bad_records(ledger, reading)
         if len(documents.texts):

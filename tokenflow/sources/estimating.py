@@ -1,11 +1,8 @@
 """How much text files hold, judged from a little of it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,16 +10,8 @@ from tokenflow.settings import Reading
 from tokenflow.sources import formats
 from tokenflow.sources.part import File, Part
 
-if TYPE_CHECKING:
-    from tokenflow.sources.corpus import Corpus
-
 _PROBES = 12
 _PROBE_BYTES = 4 << 20
-
-
-def estimate_text_bytes(corpus: Corpus) -> int:
-    """About how many bytes of text reading the corpus will yield, its sample taken."""
-    return round(text_bytes(corpus.files, corpus.reading) * (corpus.reading.sample or 1))
 
 
 def text_bytes(files: Sequence[File], reading: Reading) -> float:
@@ -41,18 +30,16 @@ def text_bytes(files: Sequence[File], reading: Reading) -> float:
 
 def _density(file: File, reading: Reading) -> float:
     """Bytes of text for each byte of the file."""
-    if file.format == "text" and not file.compressed:
+    if formats.FORMATS[file.format].plain and not file.compressed:
         return 1.0
-    size, reached = 0, file.size
-    for records in formats.reader(file.format)(Part(file, 0, file.size), reading, ()):
+    reader, size, reached = formats.module(file.format), 0, file.size
+    for records in reader.read(Part(file, 0, file.size), reading, ()):
         size += len(records.texts.flat)
         if size > _PROBE_BYTES and records.reached:
             reached = records.reached
             break
-    if file.format == "parquet" and reached < file.size:
-        from tokenflow.sources.formats.parquet import column_bytes
-
-        # The footer knows better than the first rows, unless texts repeat and were stored once.
-        stated = column_bytes(file, reading) / file.size
+    if reached < file.size and hasattr(reader, "stated_text_bytes"):
+        # The file knows better than its first rows, unless texts repeat and were stored once.
+        stated = reader.stated_text_bytes(file, reading) / file.size
         return stated if 4 * stated > size / reached else size / reached
     return size / reached

@@ -96,7 +96,8 @@ def missing(location: str) -> DataError:
 
 def _file(path: str, name: str, size: int, stamp: str) -> File:
     extension, compressed = formats.extension(name)
-    return File(path, name, formats.FORMATS.get(extension, "text"), size, stamp, compressed)
+    format = formats.BY_EXTENSION.get(extension, formats.DEFAULT)
+    return File(path, name, format, size, stamp, compressed)
 
 
 def _local(path: str, name: str) -> File | None:

@@ -16,7 +16,7 @@ from tokenflow.console import log, plural
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources import names
+from tokenflow.sources.formats.helpers import names
 from tokenflow.sources.part import BATCH_BYTES, File
 
 if TYPE_CHECKING:
@@ -113,8 +113,8 @@ def _flattened(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[
     """Plain bytes, since Arrow would write a whole dictionary or view buffer with each slice."""
     import pyarrow as pa
 
-    from tokenflow.sources.columns import Columns
-    from tokenflow.sources.unicode import binaries
+    from tokenflow.sources.formats.helpers.columns import Columns
+    from tokenflow.sources.formats.helpers.unicode import binaries
 
     wanted = [reading.id_column] if reading.id_column else []
     for batch in batches:
@@ -127,7 +127,7 @@ def _flattened(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[
 
 def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
     """Each document is a str, bytes or None, or a mapping that holds one as its text column."""
-    from tokenflow.sources.unicode import utf8
+    from tokenflow.sources.formats.helpers.unicode import utf8
 
     texts: list[bytes | None] = []
     labels: list[bytes | None] = []
@@ -172,7 +172,7 @@ def _batch(
 ) -> pa.RecordBatch:
     import pyarrow as pa
 
-    from tokenflow.sources.unicode import binaries
+    from tokenflow.sources.formats.helpers.unicode import binaries
 
     columns = {reading.id_column: labels} if reading.id_column else {}
     columns[reading.text_column] = texts

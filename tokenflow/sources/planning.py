@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from math import ceil
 
+from tokenflow.sources.formats import FORMATS
 from tokenflow.sources.part import File, Part, Task
 
 # Rough costs, in bytes of plain text.
 _OPENING = 4096
-_COMPRESSED_BYTE, _PARQUET_BYTE = 4.0, 2.5
+_COMPRESSED_BYTE = 4.0
 
 
 def plan(files: Sequence[File], task_bytes: int) -> list[Task]:
@@ -24,14 +25,13 @@ def plan(files: Sequence[File], task_bytes: int) -> list[Task]:
 
 
 def weight(part: Part) -> float:
-    if part.file.compressed:
-        return _OPENING + part.size * _COMPRESSED_BYTE
-    return _OPENING + part.size * (_PARQUET_BYTE if part.file.format == "parquet" else 1)
+    cost = _COMPRESSED_BYTE if part.file.compressed else FORMATS[part.file.format].cost
+    return _OPENING + part.size * cost
 
 
 def _cut(file: File, task_bytes: int) -> list[Part]:
     whole = Part(file, 0, file.size)
-    if file.compressed or file.format in ("delimited", "huggingface"):
+    if file.compressed or not FORMATS[file.format].divisible:
         return [whole]
     count = max(1, min(file.size, ceil((weight(whole) - _OPENING) / task_bytes)))
     return [Part(file, file.size * i // count, file.size * (i + 1) // count) for i in range(count)]

@@ -8,8 +8,9 @@ from math import exp, lgamma, log
 
 import numpy as np
 
-from tokenflow import sources
 from tokenflow.ragged import Ragged
+from tokenflow.sources import documents
+from tokenflow.sources.corpus import Corpus
 from tokenflow.sources.part import Ledger
 from tokenflow.sources.planning import plan
 
@@ -43,8 +44,8 @@ class Probe:
         return self.texts[:middle], self.texts[middle:]
 
     @staticmethod
-    def of(corpora: Sequence[sources.Corpus]) -> "Probe":
-        sizes = [sources.estimate_text_bytes(corpus) for corpus in corpora]
+    def of(corpora: Sequence[Corpus]) -> "Probe":
+        sizes = [corpus.text_bytes() for corpus in corpora]
         is_whole = sum(sizes) <= SAMPLE_BYTES
         batches, seconds = [Ragged.from_bytes([])], 0.0
         for corpus, size in zip(corpora, sizes, strict=True):
@@ -62,14 +63,14 @@ class Probe:
         return Probe(texts, len(texts.flat) if is_whole else sum(sizes), seconds)
 
 
-def _read(corpus: sources.Corpus, wanted: int | None) -> Iterator[Ragged]:
+def _read(corpus: Corpus, wanted: int | None) -> Iterator[Ragged]:
     """The beginning of each of several equal stretches; or everything."""
     reading = corpus.reading.model_copy(update={"sample": None}) if wanted else corpus.reading
     tasks = plan(corpus.files, max(1 << 20, corpus.size // _PLACES)) if corpus.files else []
     tasks = tasks[:: max(1, len(tasks) // _PLACES)] if wanted else tasks
     size = 0
     for number, task in enumerate(tasks, 1):
-        for batch in (b for part in task for b in sources.read(part, reading, Ledger())):
+        for batch in (b for part in task for b in documents.read(part, reading, Ledger())):
             yield batch.texts
             size += len(batch.texts.flat)
             if wanted is not None and size >= wanted * number / len(tasks):

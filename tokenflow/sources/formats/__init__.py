@@ -1,27 +1,39 @@
-"""The input formats, and how a file's name tells them apart."""
+"""The input formats. Each is a module of this package, and a line in `FORMATS`.
 
-from collections.abc import Callable, Iterator, Sequence
+A module has `read(part, reading, columns)`, which yields Records. It may also have
+`stated_text_bytes(file, reading)`, if its files say how much text they hold.
+"""
+
+from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
 from tokenflow.settings import Reading
-from tokenflow.sources.part import Part, Records
+from tokenflow.sources.part import File
 
-Reader = Callable[[Part, Reading, Sequence[str]], Iterator[Records]]
 
-# Each format is a module of this package, whose `read` is a Reader.
+@dataclass(frozen=True)
+class Format:
+    """What is known of a format without importing its module, which may load pyarrow or Numba."""
+
+    extensions: tuple[str, ...] = ()
+    magic: bytes | None = None  # a regex for how a file begins, should its name not tell
+    divisible: bool = True  # whether workers can share one file
+    cost: float = 1  # of reading a byte, in bytes of plain text
+    plain: bool = False  # whether a file is nothing but its text
+    counts: bool = False  # whether the module has `holds_counts(file, reading)`
+
+
 FORMATS = {
-    "arrow": "arrow",
-    "csv": "delimited",
-    "feather": "arrow",
-    "ipc": "arrow",
-    "json": "jsonl",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "parquet": "parquet",
-    "pq": "parquet",
-    "tsv": "delimited",
-    "txt": "text",
+    "arrow": Format(("arrow", "feather", "ipc"), magic=rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0"),
+    "delimited": Format(("csv", "tsv"), divisible=False, counts=True),
+    "huggingface": Format(divisible=False),
+    "jsonl": Format(("json", "jsonl", "ndjson")),
+    "parquet": Format(("parquet", "pq"), magic=rb"PAR1\x15[\0-\x06]", cost=2.5, counts=True),
+    "text": Format(("txt",), plain=True),
 }
+DEFAULT = "text"
+BY_EXTENSION = {ending: name for name, format in FORMATS.items() for ending in format.extensions}
 COMPRESSED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
 
 
@@ -34,5 +46,10 @@ def extension(name: str) -> tuple[str, bool]:
     return suffixes[-1] if suffixes else "", compressed
 
 
-def reader(format: str) -> Reader:
-    return import_module(f"{__name__}.{format}").read
+def module(format: str) -> Any:
+    return import_module(f"{__name__}.{format}")
+
+
+def holds_counts(file: File, reading: Reading) -> bool:
+    """Whether a file holds counts of chunks, and not text."""
+    return FORMATS[file.format].counts and module(file.format).holds_counts(file, reading)

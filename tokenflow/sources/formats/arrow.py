@@ -6,9 +6,9 @@ from typing import IO
 import pyarrow as pa
 
 from tokenflow.settings import Reading
-from tokenflow.sources.columns import Columns, parsing
+from tokenflow.sources.formats.helpers.columns import Columns, parsing
+from tokenflow.sources.formats.helpers.streams import open_seekable
 from tokenflow.sources.part import Part, Records
-from tokenflow.sources.streams import open_seekable
 
 
 def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Records]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,14 +15,16 @@ from tokenflow.kernels import delimited as kernel
 from tokenflow.kernels.records import PADDING
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources import formats, names
-from tokenflow.sources.blocks import too_large
+from tokenflow.sources import formats
+from tokenflow.sources.formats.helpers import names
+from tokenflow.sources.formats.helpers.blocks import too_large
+from tokenflow.sources.formats.helpers.streams import Stream, open_text
+from tokenflow.sources.formats.helpers.unicode import NOT_UTF8, invalid_utf8, strings
 from tokenflow.sources.part import BATCH_BYTES, BadRecord, File, Part, Records
-from tokenflow.sources.streams import Stream, open_text
-from tokenflow.sources.unicode import NOT_UTF8, invalid_utf8, strings
 
 _MAX_TITLE_ROWS = 20
 _MAX_FIELDS = 1 << 20
+_COUNTS_HEADERS = [("text_chunk", "count"), ("str", "int")]
 _FAULTS = {
     kernel.STRAY_QUOTE: 'text follows a closing quote; inside a field, a quote is written "".',
     kernel.OPEN_QUOTE: "a quote opens here and never closes; the file may be cut short.",
@@ -119,6 +122,21 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                 noted=noted,
             )
             noted = Counter()
+
+
+def holds_counts(file: File, reading: Reading) -> bool:
+    """Whether the header is that of counts, unless the user named its chunks as the text."""
+    if reading.text_column in dict(_COUNTS_HEADERS):
+        return False
+    with open_text(file, reading.encoding) as stream:
+        return find_header(stream.head, file, counts_columns).found
+
+
+def counts_columns(cells: list[str]) -> list[int]:
+    """Which columns hold the chunk and the count; none unless this is a header of counts."""
+    cells = [re.sub(r"[ -]", "_", names.loose(cell)) for cell in cells]
+    known = (pair for pair in _COUNTS_HEADERS if all(cells.count(name) == 1 for name in pair))
+    return [] if "text" in cells else [cells.index(name) for name in next(known, ())]
 
 
 def find_header(start: bytes, file: File, is_header: Callable[[list[str]], object]) -> Header:

@@ -12,7 +12,7 @@ from tokenflow import storage
 from tokenflow.errors import DataError
 from tokenflow.settings import Reading
 from tokenflow.sources import listing, memory
-from tokenflow.sources.columns import Columns
+from tokenflow.sources.formats.helpers.columns import Columns
 from tokenflow.sources.part import File, Part, Records
 from tokenflow.storage.work import fingerprint
 

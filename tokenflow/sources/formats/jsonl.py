@@ -10,11 +10,11 @@ from tokenflow.errors import DataError
 from tokenflow.kernels import json as kernel
 from tokenflow.ragged import Array
 from tokenflow.settings import Reading
-from tokenflow.sources.blocks import Block, blocks
-from tokenflow.sources.json_values import NOT_JSON, extract_labels, extract_texts
+from tokenflow.sources.formats.helpers.blocks import Block, blocks
+from tokenflow.sources.formats.helpers.json_values import NOT_JSON, extract_labels, extract_texts
+from tokenflow.sources.formats.helpers.streams import Stream, open_text
+from tokenflow.sources.formats.helpers.unicode import strings
 from tokenflow.sources.part import BadRecord, File, Part, Records, without_empty_rows
-from tokenflow.sources.streams import Stream, open_text
-from tokenflow.sources.unicode import strings
 
 _ARRAY = re.compile(rb"\s*\[(?![^\n]*\]\s*\n\s*[\[{])")  # and not a first line that is one
 _SPREAD_OBJECT = re.compile(rb'\s*\{\s*\n\s*"')

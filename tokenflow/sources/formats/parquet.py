@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from tokenflow.errors import DataError
 from tokenflow.settings import Reading
-from tokenflow.sources.columns import Columns, parsing
+from tokenflow.sources.formats.helpers.columns import Columns, parsing
+from tokenflow.sources.formats.helpers.streams import open_seekable
 from tokenflow.sources.part import BATCH_BYTES, File, Part, Records
-from tokenflow.sources.streams import open_seekable
 
 _MAX_BATCH_ROWS = 1 << 16
 
@@ -41,12 +41,12 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
                 raise ValueError(f"row group {index} has {done:,} rows, and claims {total:,}")
 
 
-def holds_counts(file: File) -> bool:
+def holds_counts(file: File, reading: Reading) -> bool:
     with _open(file) as table:
         return _holds_counts(table)
 
 
-def column_bytes(file: File, reading: Reading) -> float:
+def stated_text_bytes(file: File, reading: Reading) -> float:
     """About the size of the text column before compression, by what the footer states."""
     with _open(file) as table:
         leaves = _leaves(table, [Columns(table.schema_arrow, file.name, reading, ()).text])

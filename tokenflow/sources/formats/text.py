@@ -9,13 +9,11 @@ from tokenflow.kernels import records
 from tokenflow.ragged import Ragged, offsets_of
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
-from tokenflow.sources.blocks import blocks, whole
+from tokenflow.sources.formats.helpers.blocks import blocks, whole
+from tokenflow.sources.formats.helpers.streams import Stream, open_text
+from tokenflow.sources.formats.helpers.unicode import invalid_utf8, null_strings
 from tokenflow.sources.part import Part, Records
-from tokenflow.sources.streams import Stream, open_text
-from tokenflow.sources.unicode import invalid_utf8, null_strings
 
-# A file of no known format counts as text, unless it begins like one of these.
-_TABLES = {"parquet": rb"PAR1\x15[\0-\x06]", "arrow": rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0"}
 _ARCHIVES = re.compile(
     rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|.{257}ustar(\x0000|  \0)", re.S
 )
@@ -25,9 +23,9 @@ _LIKE_UTF16 = re.compile(rb"(?:[\t-~]\0){4}|(?:\0[\t-~]){4}")
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
     with open_text(part.file, reading.encoding) as stream:
         is_text = reading.encoding != "binary"
-        for format, magic in _TABLES.items():
-            if is_text and re.match(magic, stream.head, re.S):
-                yield from formats.reader(format)(part, reading, columns)
+        for name, format in formats.FORMATS.items():
+            if is_text and format.magic and re.match(format.magic, stream.head, re.S):
+                yield from formats.module(name).read(part, reading, columns)
                 return
         if is_text and _ARCHIVES.match(stream.head):
             raise DataError(f"{part.file.name} is an archive, and not text. Unpack it first.")

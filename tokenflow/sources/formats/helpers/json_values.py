@@ -13,9 +13,9 @@ from tokenflow.kernels import json as kernel
 from tokenflow.kernels.records import PADDING
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources import names
-from tokenflow.sources.blocks import Block
-from tokenflow.sources.unicode import NOT_UTF8, invalid_utf8, utf8
+from tokenflow.sources.formats.helpers import names
+from tokenflow.sources.formats.helpers.blocks import Block
+from tokenflow.sources.formats.helpers.unicode import NOT_UTF8, invalid_utf8, utf8
 
 NOT_JSON = "this is not valid JSON"
 # Stands for a byte that is not UTF-8, which matters only inside the text. Escapes cannot spell

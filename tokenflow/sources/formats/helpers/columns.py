@@ -10,10 +10,10 @@ import pyarrow as pa
 from tokenflow.errors import DataError, TokenflowError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources import names
-from tokenflow.sources.blocks import too_large
+from tokenflow.sources.formats.helpers import names
+from tokenflow.sources.formats.helpers.blocks import too_large
+from tokenflow.sources.formats.helpers.unicode import strings
 from tokenflow.sources.part import BATCH_BYTES, File, Records
-from tokenflow.sources.unicode import strings
 
 Path = tuple[str, ...]
 

@@ -10,8 +10,8 @@ from tokenflow.console import readable_size
 from tokenflow.errors import DataError
 from tokenflow.kernels import records
 from tokenflow.ragged import Array, Ragged
+from tokenflow.sources.formats.helpers.streams import Stream
 from tokenflow.sources.part import BATCH_BYTES, File, Part
-from tokenflow.sources.streams import Stream
 
 _NO_END = 1 << 62
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenflow.errors import DataError
-from tokenflow.sources.compression import codec_of, decompress
+from tokenflow.sources.formats.helpers.compression import codec_of, decompress
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import RetryingFile
 
