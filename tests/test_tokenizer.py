@@ -1,5 +1,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 import tokenflow
 from tests import corpora
 from tokenflow import Tokenizer, UsageError
+from tokenflow.settings.splitting import Splitting
 
 END = "<|endoftext|>"
 TEXTS = corpora.documents(4)
@@ -96,3 +99,12 @@ def test_saving_over_a_tokenizer_replaces_its_export_too(tmp_path):
     new.save(tmp_path)
     theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
     assert theirs.encode("CRISPR").ids == new.encode("CRISPR") == [300]
+
+
+def test_it_describes_itself_on_one_line(tok):
+    assert repr(tok) == f"<Tokenizer: bpe, 700 ids, pattern gpt4, eos '{END}'>"
+    assert repr(tok.with_encoder(dropout=0.0)).endswith("', dropout 0.0>")
+    assert repr(Tokenizer.load("byte")).endswith(f"bos '<|startoftext|>', eos '{END}'>")
+    foreign = Tokenizer.load(Path(__file__).parent / "fixtures" / "tokenizer-1-delegated.json")
+    assert repr(foreign) == f"<Tokenizer: wordlevel, 4 ids, run by tokenizers, eos '{END}'>"
+    assert r"pattern \w+|\n," in repr(replace(tok, splitting=Splitting(pattern="\\w+|\n")))

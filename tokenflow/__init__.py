@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tokenflow import compat  # noqa: F401
 from tokenflow.errors import DataError, TokenflowError, UsageError
 
 if TYPE_CHECKING:

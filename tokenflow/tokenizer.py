@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xxhash
 
 from tokenflow import storage
-from tokenflow.chunks.transcode import Decoder
 from tokenflow.console import log
+from tokenflow.encoding.decoding import Decoder, ForeignStreamDecoder, Ids, StreamDecoder
+from tokenflow.encoding.foreign.huggingface import HuggingFaceEngine
+from tokenflow.encoding.foreign.sentencepiece import SentencePieceEngine
 from tokenflow.errors import DataError, UsageError, suggest
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings.encoding import Encoding
-from tokenflow.vocabulary.spec import TokenizerSpec
+from tokenflow.vocabulary.spec import Foreign, TokenizerSpec
 
 if TYPE_CHECKING:
+    from tokenflow.encoding.foreign import ForeignEngine
     from tokenflow.encoding.native import TextEncoder
 
-Ids = Sequence[int] | Array
 AllowedSpecial = str | Collection[str]  # "none", "all", "none_raise", or the tokens themselves
 
 
@@ -42,7 +42,7 @@ class Tokenizer(TokenizerSpec):
         """From a folder, a file or a Hugging Face model name. A .tiktoken file needs `pattern`."""
         from tokenflow.interchange import loading
 
-        return loading.load(location, pattern, special_tokens)
+        return from_spec(loading.load(location, pattern, special_tokens))
 
     def export(self, location: storage.Location, to: str = "hf", *, force: bool = False) -> None:
         """Write another tool's files, which give the same ids; or refuse with the reason."""
@@ -63,7 +63,7 @@ class Tokenizer(TokenizerSpec):
         """The same for any two tokenizers that would be saved alike."""
         from tokenflow.interchange import tokenflow_json
 
-        return xxhash.xxh3_128_hexdigest(tokenflow_json.dumps(self))
+        return tokenflow_json.fingerprint(self)
 
     def token_bytes(self, id: int) -> bytes:
         return self.vocabulary.spellings[self._checked([id], ignore_unknown=False)[0]].tobytes()
@@ -78,8 +78,8 @@ class Tokenizer(TokenizerSpec):
     ) -> list[int]:
         """Text that spells a special token is ordinary text, unless `allowed_special` names it."""
         data = as_utf8(text)
-        if allowed_special == "none" and not (add_bos or add_eos) and self._is_plain:
-            short = self._text_encoder.encode_short(data)
+        if allowed_special == "none" and not (add_bos or add_eos):
+            short = self._engine.encode_short(data)
             if short is not None:
                 return short
         ids = self.encode_batch([data], allowed_special, add_bos=add_bos, add_eos=add_eos)
@@ -100,7 +100,7 @@ class Tokenizer(TokenizerSpec):
         if not isinstance(texts, Ragged):
             texts = Ragged.from_bytes(map(as_utf8, texts))
         losses: Counter[str] = Counter() if noted is None else noted
-        ids = self._encode(texts, self._allowed(allowed_special, texts), losses)
+        ids = self._engine.encode(texts, self._allowed(allowed_special, texts), losses)
         ids = Ragged(ids.values.astype(np.uint32, copy=False), ids.offsets)
         if noted is None:
             for what, count in losses.items():
@@ -113,14 +113,18 @@ class Tokenizer(TokenizerSpec):
         self, text: str | bytes, allowed_special: AllowedSpecial = "none"
     ) -> tuple[list[int], list[tuple[int, int]]]:
         """The ids, and each token's span in `text`. Part of a character spans all of it."""
-        ids, data = self.encode(text, allowed_special), as_utf8(text)
-        restorer, numbers = Decoder(self.vocabulary, self.splitting), np.array(ids, np.int64)
-        if restorer.feed(numbers, final=True) != data:
+        ids = self.encode(text, allowed_special)
+        if engine := self._foreign_engine:
+            allowed = self._allowed(allowed_special, Ragged.from_bytes([]))
+            return ids, engine.spans(text, allowed, ids)
+        data = as_utf8(text)
+        decoder, numbers = Decoder(self.vocabulary, self.splitting), np.array(ids, np.int64)
+        if decoder.feed(numbers, final=True) != data:
             raise UsageError(
                 "This tokenizer alters the text, so its tokens have no exact spans in it. "
                 "Ask for the offsets of decode(encode(text)) instead."
             )
-        starts, stops = restorer.spans(numbers)
+        starts, stops = decoder.spans(numbers)
         if isinstance(text, str):
             # How many characters are begun before each byte.
             begun = offsets_of(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
@@ -135,21 +139,24 @@ class Tokenizer(TokenizerSpec):
     def decode_bytes(
         self, ids: Ids, *, skip_special: bool = False, ignore_unknown: bool = False
     ) -> bytes:
-        return self._decode(self._checked(ids, ignore_unknown, skip_special))
+        numbers = self._checked(ids, ignore_unknown, skip_special)
+        if engine := self._foreign_engine:
+            return engine.decode(numbers)
+        return Decoder(self.vocabulary, self.splitting).feed(numbers, final=True)
 
     def stream_decoder(
         self, *, skip_special: bool = False, ignore_unknown: bool = False
-    ) -> StreamDecoder:
-        return StreamDecoder(self, skip_special, ignore_unknown)
-
-    def _encode(self, texts: Ragged, allowed: Collection[str], noted: Counter[str]) -> Ragged:
-        return self._text_encoder.encode(texts, allowed, noted)
-
-    def _decode(self, ids: Array) -> bytes:
-        return Decoder(self.vocabulary, self.splitting).feed(ids, final=True)
+    ) -> StreamDecoder | ForeignStreamDecoder:
+        options: dict[str, Any] = {"skip_special": skip_special, "ignore_unknown": ignore_unknown}
+        if self.foreign:
+            return ForeignStreamDecoder(partial(self.decode, **options))
+        decoder = Decoder(self.vocabulary, self.splitting)
+        return StreamDecoder(decoder, partial(self._checked, **options))
 
     @cached_property
-    def _text_encoder(self) -> TextEncoder:
+    def _engine(self) -> TextEncoder | ForeignEngine:
+        if self._foreign_engine:
+            return self._foreign_engine
         from tokenflow.encoding.native import TextEncoder
         from tokenflow.encoding.sampled import TextSampler
 
@@ -158,9 +165,16 @@ class Tokenizer(TokenizerSpec):
         return TextEncoder(self.vocabulary, self.splitting, self.encoder)
 
     @cached_property
-    def _is_plain(self) -> bool:
-        """Neither run by another library, nor at random."""
-        return type(self) is Tokenizer and self.sampling.strength is None
+    def _foreign_engine(self) -> ForeignEngine | None:
+        if not self.foreign:
+            return None
+        if self.encoder == "sentencepiece":
+            return SentencePieceEngine(self, self.foreign)
+        if self.foreign.lacking:
+            return HuggingFaceEngine(self, self.foreign)
+        from tokenflow.encoding.foreign.bert import BertEngine  # which loads Numba
+
+        return BertEngine(self, self.foreign)
 
     @cached_property
     def _in_use(self) -> Array:
@@ -209,34 +223,18 @@ class Tokenizer(TokenizerSpec):
             raise UsageError(
                 'allowed_special takes "none", "all", "none_raise" or a collection of tokens.'
             )
-        for token in set(allowed) - set(special):
+        if unknown := [token for token in allowed if token not in special]:
+            token = unknown[0]
             raise UsageError(f"{token!r} is not a special token.{suggest(token, special)}")
         return allowed
 
     def __getstate__(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}
 
-    def __repr__(self) -> str:
-        return f"<Tokenizer: {self.algorithm}, {self.vocab_size:,} ids>"
-
-
-class StreamDecoder:
-    """Decodes ids as a model emits them, holding back a character until it is complete."""
-
-    def __init__(self, tokenizer: Tokenizer, skip_special: bool, ignore_unknown: bool) -> None:
-        self._tokenizer = tokenizer
-        self._options = {"skip_special": skip_special, "ignore_unknown": ignore_unknown}
-        self._restorer = Decoder(tokenizer.vocabulary, tokenizer.splitting)
-        self._characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
-
-    def feed(self, ids: int | Ids) -> str:
-        decode = self._tokenizer._decode if self._restorer.is_idle else self._restorer.feed
-        numbers = self._tokenizer._checked(np.atleast_1d(ids), **self._options)
-        return self._characters.decode(decode(numbers))
-
-    def finish(self) -> str:
-        """What was held back."""
-        return self._characters.decode(self._restorer.feed(np.empty(0, int), final=True), True)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "source" in state:  # pickled as one of the classes that compat.py stands in for
+            state["foreign"] = Foreign(*(state.pop(part.name) for part in fields(Foreign)))
+        vars(self).update(state)
 
 
 def from_spec(spec: TokenizerSpec) -> Tokenizer:
@@ -255,9 +253,7 @@ def configured(tokenizer: Tokenizer, settings: Encoding) -> Tokenizer:
 
 def encode_narrow(tokenizer: Tokenizer, texts: Ragged, noted: Counter[str]) -> Ragged:
     """Like `encode_batch`, but ids that were kept in 16 bits are not widened."""
-    if type(tokenizer) is not Tokenizer:
-        return tokenizer.encode_batch(texts, noted=noted)
-    return tokenizer._encode(texts, (), noted)
+    return tokenizer._engine.encode(texts, (), noted)
 
 
 def as_utf8(text: str | bytes) -> bytes:

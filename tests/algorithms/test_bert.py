@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.algorithms.material import documents
 from tokenflow import DataError, Tokenizer
-from tokenflow.interchange.models.bert import Bert
+from tokenflow.encoding.foreign.bert import BertEngine
 
 _PARTS = [*"aeo #\n\t\0\u0301\u00a0\ufffdÉİΣ語🙂.'", "the", "##", "[SEP]", "[UNK]", "a" * 99]
 _ANY = st.integers(0, 0xD7FF).map(chr)
@@ -32,7 +32,7 @@ def path(request, tmp_path_factory):
 
 
 def assert_same_ids(ours, theirs, texts):
-    assert isinstance(ours, Bert)
+    assert isinstance(ours._engine, BertEngine)
     for allowed in "all", "none":
         theirs.encode_special_tokens = allowed == "none"
         expected = [each.ids for each in theirs.encode_batch(texts, add_special_tokens=False)]

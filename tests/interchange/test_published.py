@@ -12,9 +12,9 @@ import sentencepiece
 from huggingface_hub import hf_hub_download
 
 from tests.interchange.samples import EOT, hugging_face, ours, texts, tiktoken_of, written
+from tokenflow.encoding.foreign import SPECIAL
 from tokenflow.encoding.native import LOST_BYTES
 from tokenflow.errors import TokenflowError
-from tokenflow.interchange.foreign import SPECIAL
 from tokenflow.settings import patterns
 from tokenflow.tokenizer import Tokenizer
 
@@ -36,7 +36,7 @@ slow = pytest.mark.slow
 )
 def test_ids_equal_the_originals(from_hub, name, on_kernels, markers):
     tokenizer, path = from_hub(name), hf_hub_download(name, "tokenizer.json")
-    assert (type(tokenizer) is Tokenizer) == on_kernels
+    assert (tokenizer.foreign is None) == on_kernels
     assert (tokenizer.bos_id, tokenizer.eos_id) == markers
     for allowed in ("none", "all"):
         assert ours(tokenizer, texts(400), allowed) == hugging_face(path, texts(400), allowed)

@@ -17,7 +17,7 @@ from tests.interchange.samples import (
     written,
 )
 from tokenflow.errors import DataError
-from tokenflow.interchange.tokenizer_json import FLAGS
+from tokenflow.interchange.added_tokens import FLAGS
 from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
@@ -67,7 +67,7 @@ def document(tmp_path):
     ],
 )
 def test_components_that_the_kernels_have(document, change, tmp_path):
-    assert type(load_alike(document | change, tmp_path, texts())) is Tokenizer
+    assert load_alike(document | change, tmp_path, texts()).foreign is None
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_missing_byte(document, unknown, tmp_path):
     document["model"]["unk_token"] = unknown
     vocab["spare"] = vocab.pop("Z")
     tokenizer = load_alike(document, tmp_path, ["thZe", "ZZ", "aZ Z"])
-    assert (type(tokenizer) is Tokenizer) == (unknown is None)
+    assert (tokenizer.foreign is None) == (unknown is None)
 
 
 def test_older_spellings(document, tmp_path):
@@ -126,7 +126,7 @@ def test_added_tokens_with_any_flags(seed, tmp_path):
         for place, content in enumerate(dict.fromkeys(rng.sample(contents, 5)))
     ]
     tokenizer = load_alike(document, tmp_path, texts(60, seed, [*contents, EOT] * 5))
-    assert type(tokenizer) is Tokenizer
+    assert tokenizer.foreign is None
 
 
 def test_a_match_that_is_dropped_swallows_nothing(document, tmp_path):

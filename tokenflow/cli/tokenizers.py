@@ -30,19 +30,20 @@ def add_tokenizer_options(parser: argparse.ArgumentParser) -> None:
 
 
 def load_tokenizer(name: str, args: argparse.Namespace) -> Tokenizer:
-    from tokenflow.interchange.loading import load
+    from tokenflow.tokenizer import Tokenizer
 
-    return load(name, args.rank_pattern, dict(args.rank_special_tokens))
+    special = dict(args.rank_special_tokens)
+    return Tokenizer.load(name, pattern=args.rank_pattern, special_tokens=special)
 
 
 def load_tokenizers(names: Sequence[str], args: argparse.Namespace) -> list[Tokenizer]:
     """Among several tokenizers, the options are for those that cannot do without."""
-    from tokenflow.interchange.loading import load
     from tokenflow.interchange.ranks import NoPattern
+    from tokenflow.tokenizer import Tokenizer
 
     def by_itself(name: str) -> Tokenizer | None:
         try:
-            return load(name)
+            return Tokenizer.load(name)
         except NoPattern:
             return None
 

@@ -29,6 +29,9 @@ class TextSampler(TextEncoder):
         self._whole_ids = whole[[row.tolist() != [id] for row, id in zip(ids, whole, strict=True)]]
         self._whole_chunks = vocabulary.spellings.take(self._whole_ids)
 
+    def encode_short(self, text: bytes) -> None:
+        return None
+
     def _encode_plain(self, texts: Ragged) -> Ragged:
         seeds = np.array([xxh3_64_intdigest(text.data, self._seed) for text in texts], np.uint64)
         blocks, lengths = [np.empty(0, np.uint32)], np.zeros(len(texts), np.int64)

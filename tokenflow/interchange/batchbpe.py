@@ -4,18 +4,12 @@ import numpy as np
 
 from tokenflow.console import log
 from tokenflow.interchange import portable
-from tokenflow.interchange.common import (
-    Inexact,
-    check_merges_only,
-    check_plain,
-    damaged,
-    read_id,
-    reading,
-)
+from tokenflow.interchange.common import Inexact, check_plain, damaged, read_id, reading
+from tokenflow.interchange.models.bpe import check_merges_only
 from tokenflow.settings.patterns import BATCHBPE_GPT4
 from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import BYTES
 
 NAME = "tokenizer.model"
@@ -23,7 +17,7 @@ HEADERS = (b"BatchBPE v1", b"minbpe v1")
 MOST_BYTES = 1 << 26  # in all tokens together: forty merges could describe a terabyte
 
 
-def load(data: bytes, place: str) -> Tokenizer:
+def load(data: bytes, place: str) -> TokenizerSpec:
     lines = data.rstrip().splitlines()
     number = 1
     try:
@@ -55,7 +49,7 @@ def load(data: bytes, place: str) -> Tokenizer:
     with reading(place):
         rows = np.array([(*pair, id) for pair, id in merges.items()])
         added = tuple(AddedToken(text, id) for id, text in special.items())
-        return Tokenizer(Vocabulary(tuple(tokens), rows, added=added), splitting)
+        return TokenizerSpec(Vocabulary(tuple(tokens), rows, added=added), splitting)
 
 
 def _check_merge(left: int, right: int, merged: int, special: dict[int, str]) -> None:
@@ -66,10 +60,10 @@ def _check_merge(left: int, right: int, merged: int, special: dict[int, str]) ->
         raise ValueError(f"the merge makes id {merged}, which {special[merged]!r} has")
 
 
-def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
-    vocabulary, special = tokenizer.vocabulary, tokenizer.special_tokens
-    check_plain(tokenizer, force)
-    check_merges_only(tokenizer)
+def files(spec: TokenizerSpec, force: bool) -> dict[str, bytes]:
+    vocabulary, special = spec.vocabulary, spec.special_tokens
+    check_plain(spec, force)
+    check_merges_only(vocabulary)
     lefts, rights, merged = vocabulary.merges.T.tolist()
     if vocabulary.tokens[:256] != BYTES or merged != list(range(256, 256 + len(merged))):
         raise Inexact("its ids are not the 256 bytes by value and then one for each merge")
@@ -81,8 +75,8 @@ def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
         if text.split() != [text] or id < 256 + len(merged):
             raise Inexact(f"the special token {text!r} holds whitespace or has an ordinary id")
     pattern = BATCHBPE_GPT4
-    if tokenizer.splitting.pattern != "gpt4":
-        pattern = portable.covering(tokenizer.splitting.pattern, force)
+    if spec.splitting.pattern != "gpt4":
+        pattern = portable.covering(spec.splitting.pattern, force)
         if "\n" in pattern or "\r" in pattern:
             raise Inexact("its pattern holds a line break")
         log.warning("BatchBPE does not apply a file's pattern. Pass line 2 to its constructor.")

@@ -4,8 +4,10 @@ import string
 
 from tokenflow.errors import DataError
 from tokenflow.interchange import tokenizer_json
+from tokenflow.interchange.added_tokens import write_added
 from tokenflow.interchange.common import Finder, read_json, reading
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import AddedToken
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 NAME = "vocab.txt"
 
@@ -13,7 +15,7 @@ _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 _PLAIN_CLASSES = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer")
 
 
-def load(data: bytes, place: str, beside: Finder) -> Tokenizer:
+def load(data: bytes, place: str, beside: Finder) -> TokenizerSpec:
     """The config beside it says how to normalize."""
     config = read_json(beside(tokenizer_json.CONFIG))
     kind = str(config.get("tokenizer_class") or _PLAIN_CLASSES[0])
@@ -22,8 +24,7 @@ def load(data: bytes, place: str, beside: Finder) -> Tokenizer:
     with reading(place):
         lines = data.decode().replace("\r\n", "\n").removesuffix("\n").split("\n")
         vocab = {piece: id for id, piece in enumerate(lines)}
-        flags = dict.fromkeys(tokenizer_json.FLAGS, False) | {"special": True}
-        added = [{"content": t, "id": vocab[t], **flags} for t in _SPECIAL if t in vocab]
+        added = [write_added(AddedToken(text, vocab[text])) for text in _SPECIAL if text in vocab]
         first, last, _ = ([text, vocab[text]] for text in ("[CLS]", "[SEP]", "[UNK]"))
     # Without a config, capitals among the pieces show that the text keeps its case.
     lowercase = config.get("do_lower_case")

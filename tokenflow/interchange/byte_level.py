@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tokenflow.interchange import portable
-from tokenflow.interchange.common import Inexact, Json, Lacking, by_id, ids_by_token
+from tokenflow.interchange.common import Inexact, Json, Lacking, ids_by_token
 from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.alphabet import spell, unspell
+from tokenflow.vocabulary.tokens import by_id
 
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
@@ -80,8 +81,8 @@ def _pattern_name(split: Json) -> str:
 
 def write_splitting(splitting: Splitting) -> Json:
     """The normalizer, pre-tokenizer and decoder."""
-    for name in splitting.to_saved().keys() - {"pattern", "normalize", "digits"}:
-        raise Inexact(f"it uses {name}, which Hugging Face does not have")
+    if others := splitting.to_saved().keys() - {"pattern", "normalize", "digits"}:
+        raise Inexact(f"it uses {min(others)}, which Hugging Face does not have")
     steps = [_DIGITS[splitting.digits]] if splitting.digits in _DIGITS else []
     if splitting.pattern == "cl100k":
         steps.append(_split(patterns.HUGGING_FACE_CL100K))

@@ -1,7 +1,7 @@
 """What the readers and writers of all formats share."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
@@ -11,7 +11,7 @@ from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.settings.base import MAX_IDS
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 T = TypeVar("T")
 Id = Annotated[int, Field(ge=0, lt=MAX_IDS, strict=True)]
@@ -78,10 +78,6 @@ def to_json(document: Any) -> bytes:
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def by_id(tokens: Mapping[int, bytes]) -> tuple[bytes, ...]:
-    return tuple(tokens.get(id, b"") for id in range(max(tokens, default=-1) + 1))
-
-
 def ids_by_token(tokens: tuple[bytes, ...]) -> dict[bytes, int]:
     """For the formats that know a token by its bytes, and so can give it only one id."""
     ids: dict[bytes, int] = {}
@@ -101,31 +97,23 @@ def unless_forced(force: bool, reason: str) -> None:
     log.warning("The export will give other ids as it stands: %s.", reason)
 
 
-def check_fixed(tokenizer: Tokenizer) -> None:
-    if tokenizer.sampling.strength is not None:
+def check_fixed(spec: TokenizerSpec) -> None:
+    if spec.sampling.strength is not None:
         raise Inexact("it draws its ids at random. Export the tokenizer that it was made from")
 
 
-def check_plain(tokenizer: Tokenizer, force: bool) -> None:
+def check_plain(spec: TokenizerSpec, force: bool) -> None:
     """For the formats that hold byte-level BPE, one pattern, special tokens and nothing more."""
-    check_fixed(tokenizer)
-    if tokenizer.encoder != "merges":
-        raise Inexact(f"it encodes by {tokenizer.encoder!r}, not by byte-level merges")
-    if tokenizer.vocabulary.stop_list:
+    check_fixed(spec)
+    if spec.encoder != "merges":
+        raise Inexact(f"it encodes by {spec.encoder!r}, not by byte-level merges")
+    if spec.vocabulary.stop_list:
         raise Inexact("it has a stop list, whose tokens stand only for whole chunks")
-    for token in tokenizer.vocabulary.added:
+    for token in spec.vocabulary.added:
         if not token.special:
             raise Inexact(f"the added token {token.text!r} must match in any text")
         if token.lstrip or token.rstrip or token.single_word:
             unless_forced(force, f"{token.text!r} has rules about the text around it")
-    for name, value in tokenizer.splitting.to_saved().items():
+    for name, value in spec.splitting.to_saved().items():
         if name != "pattern":
             unless_forced(force, f"it has the setting {name}={value}")
-
-
-def check_merges_only(tokenizer: Tokenizer) -> None:
-    if whole := tokenizer.vocabulary.whole:
-        from tokenflow.interchange.models.bpe import unreached
-
-        for id in sorted(unreached(tokenizer.vocabulary) & set(whole)):
-            raise Inexact(f"token {id} stands only for a whole chunk, and no merge makes it")

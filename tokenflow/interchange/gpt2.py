@@ -7,11 +7,11 @@ from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.interchange import byte_level, tokenizer_json
+from tokenflow.interchange.added_tokens import write_added
 from tokenflow.interchange.common import (
     Finder,
     Id,
     Json,
-    check_merges_only,
     check_plain,
     checked,
     damaged,
@@ -20,9 +20,11 @@ from tokenflow.interchange.common import (
     to_json,
     unless_forced,
 )
+from tokenflow.interchange.models.bpe import check_merges_only
 from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.alphabet import spell
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 _BRACKETED = re.compile(r"<.+>|\[.+\]")
@@ -30,7 +32,7 @@ _BRACKETED = re.compile(r"<.+>|\[.+\]")
 
 def load(
     vocab_path: str, merges_path: str, beside: Finder, splitting: Splitting | None
-) -> Tokenizer:
+) -> TokenizerSpec:
     with reading(vocab_path):
         vocab = checked(
             dict[str, Id], read_json(vocab_path) | read_json(beside("added_tokens.json"))
@@ -42,21 +44,19 @@ def load(
     # The files do not say which tokens are special, unless transformers left a list beside them.
     config = read_json(beside(tokenizer_json.CONFIG))
     unmade = {} if "added_tokens_decoder" in config else vocab.keys() - made
-    flags = dict.fromkeys(tokenizer_json.FLAGS, False) | {"special": True}
     document: Json = byte_level.write_splitting(Splitting(pattern="gpt2")) | {
         "added_tokens": [
-            flags | {"content": text, "id": vocab[text]}
+            write_added(AddedToken(text, vocab[text]))
             for text in sorted(filter(_BRACKETED.fullmatch, unmade), key=vocab.__getitem__)
         ],
         "model": {"type": "BPE", "vocab": vocab, "merges": merges},
     }
     if config.get("add_prefix_space"):
         byte_level.steps_of(document["pre_tokenizer"])[-1]["add_prefix_space"] = True
-    tokenizer = tokenizer_json.load(document, vocab_path, beside)
-    added = {token.text for token in tokenizer.vocabulary.added}
+    spec = tokenizer_json.load(document, vocab_path, beside)
+    added = {token.text for token in spec.vocabulary.added}
     _check_complete(merges_path, vocab.keys() - made - added, vocab)
-    is_native = tokenizer.encoder == "merges"
-    return replace(tokenizer, splitting=splitting) if splitting and is_native else tokenizer
+    return replace(spec, splitting=splitting) if splitting and not spec.foreign else spec
 
 
 def _merges(path: str, vocab: dict[str, int]) -> list[list[str]]:
@@ -80,13 +80,13 @@ def _check_complete(path: str, unmade: set[str], vocab: dict[str, int]) -> None:
             return
 
 
-def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
-    check_plain(tokenizer, force)
-    check_merges_only(tokenizer)
-    if (pattern := tokenizer.splitting.pattern) != "gpt2":
+def files(spec: TokenizerSpec, force: bool) -> dict[str, bytes]:
+    check_plain(spec, force)
+    check_merges_only(spec.vocabulary)
+    if (pattern := spec.splitting.pattern) != "gpt2":
         unless_forced(force, f"readers assume the pattern gpt2, and it has {pattern}")
-    merges = "".join(f"{spell(left)} {spell(right)}\n" for left, right in tokenizer.merges)
+    merges = "".join(f"{spell(left)} {spell(right)}\n" for left, right in spec.merges)
     return {
         MERGES: f"#version: 0.2\n{merges}".encode(),
-        VOCAB: to_json(byte_level.write_vocab(tokenizer.vocabulary)),
+        VOCAB: to_json(byte_level.write_vocab(spec.vocabulary)),
     }

@@ -14,51 +14,48 @@ from tokenflow.interchange import (
     gpt2,
     hub,
     ranks,
+    sentencepiece,
     tokenflow_json,
     tokenizer_json,
 )
-from tokenflow.interchange import sentencepiece as pieces
 from tokenflow.interchange.common import Finder, parse_json, reading
-from tokenflow.interchange.foreign import Delegated
 from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.vocabulary.spec import TokenizerSpec, byte_spec
 
 SpecialTokens = Mapping[str, int | None] | Iterable[str]
 
 MOST_BYTES = 500_000_000  # fifteen times the largest files in use
 
 _OWN = (tokenflow_json.NAME, f"tokenizer/{tokenflow_json.NAME}")
-_FOREIGN = (tokenizer_json.NAME, *pieces.NAMES, gpt2.MERGES, ranks.NAME, bert_list.NAME)
+_FOREIGN = (tokenizer_json.NAME, *sentencepiece.NAMES, gpt2.MERGES, ranks.NAME, bert_list.NAME)
 _SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".bpe")
 
 
 def load(
     location: storage.Location, pattern: str | None = None, special_tokens: SpecialTokens = ()
-) -> Tokenizer:
+) -> TokenizerSpec:
     name = os.fspath(location)
     splitting = None if pattern is None else Splitting.parse({"pattern": pattern})
     if name == "byte" and not storage.exists(name):
-        from tokenflow.algorithms import byte
-
-        tokenizer = byte.tokenizer()
+        spec = byte_spec()
     else:
         path, beside = _locate(name)
-        tokenizer = _read(path, beside, splitting)
-        was_chosen = path.endswith(pieces.NAMES) and not name.endswith(pieces.NAMES)
-        if was_chosen and tokenizer.encoder == "sentencepiece":
+        spec = _read(path, beside, splitting)
+        was_chosen = path.endswith(sentencepiece.NAMES) and not name.endswith(sentencepiece.NAMES)
+        if was_chosen and spec.encoder == "sentencepiece":
             log.warning(
                 "%s has no tokenizer.json, so the ids are those of its SentencePiece file. For "
                 "some models, transformers shifts them or adds more.",
                 name,
             )
-    if splitting and splitting.pattern != tokenizer.splitting.pattern:
+    if splitting and splitting.pattern != spec.splitting.pattern:
         raise UsageError(f"{name} has a split pattern of its own. Leave out --pattern.")
-    if isinstance(tokenizer, Delegated) and tokenizer.lacking:
+    if spec.foreign and spec.foreign.lacking:
         log.warning(
             "%s runs through `%s`, which is slower: tokenflow's kernels lack %s.",
-            *(name, tokenizer.encoder, tokenizer.lacking),
+            *(name, spec.encoder, spec.foreign.lacking),
         )
-    return _with_missing(tokenizer, special_tokens)
+    return _with_missing(spec, special_tokens)
 
 
 def _locate(name: str) -> tuple[str, Finder]:
@@ -98,8 +95,8 @@ def _find_in(folder: str, name: str) -> str | None:
     return path if storage.exists(path) else None
 
 
-def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
-    """Content tells the formats apart: three of them use the name tokenizer.model."""
+def _read(path: str, beside: Finder, splitting: Splitting | None) -> TokenizerSpec:
+    """By content where that tells, since three formats use the name tokenizer.model."""
     with storage.open_binary(path) as file:
         data = file.read(MOST_BYTES + 1).removeprefix(codecs.BOM_UTF8)
     if len(data) > MOST_BYTES:
@@ -128,7 +125,7 @@ def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
         return ranks.load(data, path, splitting)
     elif data.startswith(b"\n"):
         with reading(path):
-            return pieces.ThroughSentencePiece.of(data)
+            return sentencepiece.read(data)
     raise DataError(
         f"{path} is not a tokenizer that tokenflow reads: tokenflow.json, tokenizer.json, "
         "vocab.json with merges.txt, BERT's vocab.txt, a rank file, or a minbpe, BatchBPE or "
@@ -136,14 +133,14 @@ def _read(path: str, beside: Finder, splitting: Splitting | None) -> Tokenizer:
     )
 
 
-def _with_missing(tokenizer: Tokenizer, special_tokens: SpecialTokens) -> Tokenizer:
+def _with_missing(spec: TokenizerSpec, special_tokens: SpecialTokens) -> TokenizerSpec:
     if not isinstance(special_tokens, Mapping):
         texts = [special_tokens] if isinstance(special_tokens, str) else special_tokens
         special_tokens = dict.fromkeys(texts)
-    own = tokenizer.special_tokens
+    own = spec.special_tokens
     missing = {
         text: id
         for text, id in special_tokens.items()
         if text not in own or id not in (None, own[text])
     }
-    return tokenizer.with_special_tokens(missing) if missing else tokenizer
+    return spec.with_special_tokens(missing) if missing else spec

@@ -14,7 +14,6 @@ from tokenflow.interchange import portable
 from tokenflow.interchange.common import (
     Id,
     Inexact,
-    by_id,
     check_plain,
     checked,
     damaged,
@@ -24,10 +23,11 @@ from tokenflow.interchange.common import (
 )
 from tokenflow.interchange.models.bpe import check_all_may_be_whole
 from tokenflow.ragged import Array, Ragged, read_only
+from tokenflow.settings.base import MAX_IDS
 from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
-from tokenflow.vocabulary.tokens import MAX_IDS
+from tokenflow.vocabulary.spec import TokenizerSpec
+from tokenflow.vocabulary.tokens import by_id
 
 NAME = "tokenizer.tiktoken"
 ARGUMENTS = ".json"  # added to the file's name: what tiktoken.Encoding takes besides the ranks
@@ -40,7 +40,7 @@ class NoPattern(UsageError):
     """The file cannot be used without one."""
 
 
-def load(data: bytes, place: str, splitting: Splitting | None) -> Tokenizer:
+def load(data: bytes, place: str, splitting: Splitting | None) -> TokenizerSpec:
     tokens = _parse(data, place)
     added: tuple[AddedToken, ...] = ()
     if storage.exists(place + ARGUMENTS):
@@ -60,7 +60,7 @@ def load(data: bytes, place: str, splitting: Splitting | None) -> Tokenizer:
         unmade = np.array([len(token) > 1 for token in tokens])
         unmade[merges[:, 2]] = False
         whole = tuple(np.flatnonzero(unmade).tolist())
-        return Tokenizer(replace(plain, merges=merges, whole=whole), splitting)
+        return TokenizerSpec(replace(plain, merges=merges, whole=whole), splitting)
 
 
 def _parse(data: bytes, place: str) -> tuple[bytes, ...]:
@@ -102,9 +102,9 @@ def merges_of(vocabulary: Vocabulary) -> Array:
     return merges[merges[:, 2] != nothing]
 
 
-def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
-    vocabulary = tokenizer.vocabulary
-    check_plain(tokenizer, force)
+def files(spec: TokenizerSpec, force: bool) -> dict[str, bytes]:
+    vocabulary = spec.vocabulary
+    check_plain(spec, force)
     ranks = ids_by_token(vocabulary.tokens)
     if (vocabulary.byte_ids < 0).any():
         raise Inexact("it lacks tokens for some bytes, on which tiktoken would crash")
@@ -116,8 +116,8 @@ def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
             raise Inexact(f"tiktoken would join {merge[0]} and {merge[1]}, which no merge does")
     check_all_may_be_whole(vocabulary)
     arguments = {
-        "pat_str": portable.covering(tokenizer.splitting.pattern, force),
-        "special_tokens": tokenizer.special_tokens,
+        "pat_str": portable.covering(spec.splitting.pattern, force),
+        "special_tokens": spec.special_tokens,
     }
     return {
         NAME + ARGUMENTS: json.dumps(arguments, indent=2).encode() + b"\n",

@@ -6,21 +6,20 @@ from dataclasses import asdict, replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+import xxhash
 from pydantic import Field
 
 from tokenflow import storage
 from tokenflow.console import printable
-from tokenflow.interchange import tokenizer_json
+from tokenflow.interchange import sentencepiece, tokenizer_json
 from tokenflow.interchange.common import Id, parse_json, reading
-from tokenflow.interchange.foreign import Delegated
-from tokenflow.interchange.sentencepiece import ThroughSentencePiece
 from tokenflow.settings.base import NonEmpty, Settings
 from tokenflow.settings.encoding import Sampling
 from tokenflow.settings.splitting import Splitting
 from tokenflow.storage.versions import parse_versioned
-from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.alphabet import spell, unspell
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 NAME, LISTING = "tokenflow.json", "vocabulary.txt"
 FORMAT, VERSION = "tokenflow.tokenizer", 1
@@ -53,42 +52,47 @@ class _Native(_Common):
 
 
 # A job asks twice, for the fingerprint and for its copy, and each would take up to 0.1 s.
-_DUMPED: WeakKeyDictionary[Tokenizer, bytes] = WeakKeyDictionary()
+_DUMPED: WeakKeyDictionary[TokenizerSpec, bytes] = WeakKeyDictionary()
 
 
-def save(tokenizer: Tokenizer, folder: str) -> None:
-    storage.write(storage.join(folder, LISTING), listing(tokenizer).encode())
-    storage.write(storage.join(folder, NAME), dumps(tokenizer))
+def save(spec: TokenizerSpec, folder: str) -> None:
+    storage.write(storage.join(folder, LISTING), listing(spec).encode())
+    storage.write(storage.join(folder, NAME), dumps(spec))
 
 
-def dumps(tokenizer: Tokenizer) -> bytes:
+def fingerprint(spec: TokenizerSpec) -> str:
+    """The checksum that its tokenflow.json has."""
+    return xxhash.xxh3_128_hexdigest(dumps(spec))
+
+
+def dumps(spec: TokenizerSpec) -> bytes:
     """What is unset is left out, so that later settings will not change a file's fingerprint."""
-    if tokenizer in _DUMPED:
-        return _DUMPED[tokenizer]
-    document = {"format": FORMAT, "version": VERSION} | _describe(tokenizer)
+    if spec in _DUMPED:
+        return _DUMPED[spec]
+    document = {"format": FORMAT, "version": VERSION} | _describe(spec)
     lines = [
         f'"{key}": {json.dumps(value, ensure_ascii=False, separators=(",", ":"))}'
         for key, value in document.items()
         if value
     ]
-    return _DUMPED.setdefault(tokenizer, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+    return _DUMPED.setdefault(spec, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
-def _describe(tokenizer: Tokenizer) -> dict[str, Any]:
-    vocabulary = tokenizer.vocabulary
-    markers = {"bos_token": tokenizer.bos_token, "eos_token": tokenizer.eos_token}
-    if isinstance(tokenizer, Delegated):
+def _describe(spec: TokenizerSpec) -> dict[str, Any]:
+    vocabulary = spec.vocabulary
+    markers = {"bos_token": spec.bos_token, "eos_token": spec.eos_token}
+    if spec.foreign:
         return {
             **markers,
-            "added": [asdict(token) for token in tokenizer.later],
-            "library": tokenizer.encoder,
-            "source": b64encode(tokenizer.source).decode(),
+            "added": [asdict(token) for token in vocabulary.added[spec.foreign.own_added :]],
+            "library": spec.encoder,
+            "source": b64encode(spec.foreign.source).decode(),
         }
     return {
-        "algorithm": tokenizer.algorithm,
-        "encoder": tokenizer.encoder,
-        "splitting": tokenizer.splitting.to_saved(),
-        "sampling": tokenizer.sampling.to_saved(),
+        "algorithm": spec.algorithm,
+        "encoder": spec.encoder,
+        "splitting": spec.splitting.to_saved(),
+        "sampling": spec.sampling.to_saved(),
         **markers,
         "added": [asdict(token) for token in vocabulary.added],
         "stop_list": vocabulary.stop_list,
@@ -100,19 +104,19 @@ def _describe(tokenizer: Tokenizer) -> dict[str, Any]:
     }
 
 
-def loads(data: bytes, place: str) -> Tokenizer:
+def loads(data: bytes, place: str) -> TokenizerSpec:
     document = parse_versioned(data, FORMAT, VERSION, place)
     with reading(place):
         if "library" in document:
-            tokenizer = _foreign(_Foreign.parse(document), place)
+            spec = _foreign(_Foreign.parse(document), place)
         else:
-            tokenizer = _native(_Native.parse(document))
-        for marker in filter(None, (tokenizer.bos_token, tokenizer.eos_token)):
-            tokenizer.token_id(marker)
-        return tokenizer
+            spec = _native(_Native.parse(document))
+        for marker in filter(None, (spec.bos_token, spec.eos_token)):
+            spec.token_id(marker)
+        return spec
 
 
-def _native(saved: _Native) -> Tokenizer:
+def _native(saved: _Native) -> TokenizerSpec:
     vocabulary = Vocabulary(
         tokens=tuple(map(unspell, saved.tokens)),
         merges=saved.merges,  # type: ignore[arg-type]
@@ -122,7 +126,7 @@ def _native(saved: _Native) -> Tokenizer:
         added=saved.added,
         continuing=saved.continuing,
     )
-    return Tokenizer(
+    return TokenizerSpec(
         vocabulary,
         saved.splitting,
         saved.algorithm,
@@ -133,21 +137,21 @@ def _native(saved: _Native) -> Tokenizer:
     )
 
 
-def _foreign(saved: _Foreign, place: str) -> Tokenizer:
+def _foreign(saved: _Foreign, place: str) -> TokenizerSpec:
     source = b64decode(saved.source, validate=True)
     if saved.library == "sentencepiece":
-        tokenizer = ThroughSentencePiece.of(source)
+        spec = sentencepiece.read(source)
     else:
-        tokenizer = tokenizer_json.read(parse_json(source, place), place)
-    vocabulary = tokenizer.vocabulary.with_added(saved.added)
+        spec = tokenizer_json.read(parse_json(source, place), place)
+    vocabulary = spec.vocabulary.with_added(saved.added)
     return replace(
-        tokenizer, vocabulary=vocabulary, bos_token=saved.bos_token, eos_token=saved.eos_token
+        spec, vocabulary=vocabulary, bos_token=saved.bos_token, eos_token=saved.eos_token
     )
 
 
-def listing(tokenizer: Tokenizer) -> str:
+def listing(spec: TokenizerSpec) -> str:
     """A line for each id: the id, the token in brackets, and where it came from."""
-    vocabulary = tokenizer.vocabulary
+    vocabulary = spec.vocabulary
     shown = [f"[{printable(token)}]" for token in vocabulary.spellings.to_bytes()]
     merges = zip(*vocabulary.merges[::-1].T.tolist(), strict=True)
     origins = {merged: f"{shown[left]} + {shown[right]}" for left, right, merged in merges}

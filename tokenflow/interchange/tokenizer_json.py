@@ -7,29 +7,26 @@ from typing import Any
 
 from tokenflow.console import log
 from tokenflow.errors import DataError
-from tokenflow.interchange import models
+from tokenflow.interchange import foreign, models
+from tokenflow.interchange.added_tokens import FLAGS, read_added, write_added
 from tokenflow.interchange.byte_level import steps_of, without_pre_tokenizer
 from tokenflow.interchange.common import (
     Finder,
-    Id,
     Inexact,
     Json,
     Lacking,
     check_fixed,
-    checked,
     read_json,
     reading,
     to_json,
 )
 from tokenflow.settings.base import as_list
-from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import AddedToken
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 NAME, CONFIG = "tokenizer.json", "tokenizer_config.json"
-FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 
 
-def load(document: Json, place: str, beside: Finder) -> Tokenizer:
+def load(document: Json, place: str, beside: Finder) -> TokenizerSpec:
     config = read_json(beside(CONFIG))
     with reading(place):
         listed = document.get("added_tokens") or []
@@ -40,18 +37,18 @@ def load(document: Json, place: str, beside: Finder) -> Tokenizer:
             for id, token in config.get("added_tokens_decoder", {}).items()
             if token["content"] not in known
         ]
-        tokenizer = read(document | {"added_tokens": listed}, place)
-        known = {token.text for token in tokenizer.vocabulary.added}
+        spec = read(document | {"added_tokens": listed}, place)
+        known = {token.text for token in spec.vocabulary.added}
         bos = None
-        for markers in _markers(document, config, beside, tokenizer):
+        for markers in _markers(document, config, beside, spec):
             first, last = (m.get("content") if isinstance(m, dict) else m for m in markers)
             bos = bos or (first if first in known else None)
             if last in known:
-                return replace(tokenizer, bos_token=bos, eos_token=last)
-        return replace(tokenizer, bos_token=bos)
+                return replace(spec, bos_token=bos, eos_token=last)
+        return replace(spec, bos_token=bos)
 
 
-def read(document: Json, place: str) -> Tokenizer:
+def read(document: Json, place: str) -> TokenizerSpec:
     """On the kernels if they have every component; else through `tokenizers`."""
     model = document["model"]
     kind = model.setdefault("type", _type_of(model))
@@ -70,9 +67,7 @@ def read(document: Json, place: str) -> Tokenizer:
             raise Lacking(f"its {kind} model")
         return models.named(kind).read(document, added)
     except Lacking as lacking:
-        from tokenflow.interchange.foreign import ThroughTokenizers
-
-        return ThroughTokenizers.of(document, added, str(lacking))
+        return foreign.read(document, added, str(lacking))
 
 
 def _type_of(model: Json) -> str:
@@ -84,35 +79,12 @@ def _type_of(model: Json) -> str:
     return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
 
 
-def vocab_of(model: Json) -> dict[str, int]:
-    vocab = model["vocab"]
-    return {text: id for id, (text, _) in enumerate(vocab)} if isinstance(vocab, list) else vocab
-
-
-def read_added(document: Json) -> tuple[AddedToken, ...]:
-    """With the ids that Hugging Face gives them, which need not be those in the file."""
-    vocab = checked(dict[str, Id], vocab_of(document["model"]))
-    added: dict[str, AddedToken] = {}
-    free = len(document["model"]["vocab"])
-    for entry in document.get("added_tokens") or []:
-        if not (text := entry["content"]):
-            continue
-        id = added[text].id if text in added else vocab.get(text, free)
-        free += id == free and text not in vocab and text not in added
-        added[text] = AddedToken(text, id, **{flag: entry[flag] is True for flag in FLAGS})
-    return tuple(added.values())
-
-
-def write_added(token: AddedToken) -> Json:
-    return {"id": token.id, "content": token.text} | {flag: getattr(token, flag) for flag in FLAGS}
-
-
 def _markers(
-    document: Json, config: Json, beside: Finder, tokenizer: Tokenizer
+    document: Json, config: Json, beside: Finder, spec: TokenizerSpec
 ) -> Iterator[tuple[Any, Any]]:
     """The start and end markers according to each file in turn. Few need to be opened."""
     yield config.get("bos_token"), config.get("eos_token")
-    texts: dict[Any, str] = {id: text for text, id in tokenizer.special_tokens.items()}
+    texts: dict[Any, str] = {id: text for text, id in spec.special_tokens.items()}
     model = read_json(beside("config.json"))
     ids = (next(iter(as_list(model.get(f"{end}_token_id"))), None) for end in ("bos", "eos"))
     first, last = map(texts.get, ids)
@@ -127,23 +99,21 @@ def _markers(
     yield names.get("bos_token"), names.get("eos_token")
 
 
-def files(tokenizer: Tokenizer, force: bool) -> dict[str, bytes]:
-    from tokenflow.interchange.foreign import ThroughTokenizers
-
-    check_fixed(tokenizer)
-    if isinstance(tokenizer, ThroughTokenizers):
-        document = tokenizer.document()
-    elif kind := models.TYPES.get(tokenizer.encoder):
-        added = list(map(write_added, sorted(tokenizer.vocabulary.added, key=lambda t: t.id)))
+def files(spec: TokenizerSpec, force: bool) -> dict[str, bytes]:
+    check_fixed(spec)
+    if spec.foreign and spec.encoder == "tokenizers":
+        document = foreign.write(spec.foreign, spec.vocabulary.added)
+    elif kind := models.TYPES.get(spec.encoder):
+        added = list(map(write_added, sorted(spec.vocabulary.added, key=lambda t: t.id)))
         unused = dict.fromkeys(["truncation", "padding", "post_processor"])
         document = {"version": "1.0", **unused, "added_tokens": added}
-        document |= models.named(kind).write(tokenizer)
+        document |= models.named(kind).write(spec)
         if kind != "BPE":
             document = without_pre_tokenizer(document)
     else:
-        raise Inexact(f"Hugging Face has no model that encodes as {tokenizer.encoder!r} does")
-    texts = {id: text for text, id in tokenizer.special_tokens.items()}
-    markers = {"bos_token": tokenizer.bos_id, "eos_token": tokenizer.eos_id}
+        raise Inexact(f"Hugging Face has no model that encodes as {spec.encoder!r} does")
+    texts = {id: text for text, id in spec.special_tokens.items()}
+    markers = {"bos_token": spec.bos_id, "eos_token": spec.eos_id}
     config = {
         # Or transformers may build the pipeline of the model's type, which gives other ids.
         "tokenizer_class": "PreTrainedTokenizerFast",

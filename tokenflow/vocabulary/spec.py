@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from tokenflow.console import printable
 from tokenflow.errors import DataError, UsageError, suggest
-from tokenflow.settings.encoding import ENCODERS, GENERAL_ENCODERS, Sampling, check_encoder
+from tokenflow.settings.encoding import GENERAL_ENCODERS, Sampling, check_encoder
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT
 from tokenflow.vocabulary.alphabet import spell
@@ -72,10 +73,13 @@ class TokenizerSpec:
     @property
     def eos_id(self) -> int | None:
         """The end marker that is named; else <|endoftext|>; else the only special token."""
-        if self.eos_token:
-            return self.token_id(self.eos_token)
+        return self.token_id(marker) if (marker := self._end_marker) else None
+
+    @property
+    def _end_marker(self) -> str | None:
         special = self.special_tokens
-        return next(iter(special.values())) if len(special) == 1 else special.get(END_OF_TEXT)
+        usual = next(iter(special)) if len(special) == 1 else END_OF_TEXT
+        return self.eos_token or (usual if usual in special else None)
 
     def token_id(self, token: str | bytes) -> int:
         """The id of the one token that is spelled so. Added tokens come first."""
@@ -102,8 +106,7 @@ class TokenizerSpec:
         except DataError as error:
             raise UsageError(str(error)) from None
         # An end marker that was the only special token stays the end marker.
-        marker = next((text for text, id in self.special_tokens.items() if id == self.eos_id), None)
-        return replace(self, vocabulary=vocabulary, eos_token=self.eos_token or marker)
+        return replace(self, vocabulary=vocabulary, eos_token=self._end_marker)
 
     def with_tokens(self, texts: Iterable[str]) -> Self:
         """A tokenizer in which each of these is one token, wherever it stands in a text."""
@@ -120,13 +123,22 @@ class TokenizerSpec:
 
     def with_encoder(self, encoder: str | None = None, **sampling: float) -> Self:
         """The same ids by another rule, or at random by `dropout` or `alpha`, with a `seed`."""
-        if self.encoder not in ENCODERS:
+        if self.foreign:
             raise UsageError(f"This tokenizer runs through `{self.encoder}`, by its own rule only.")
         return replace(self, encoder=encoder or self.encoder, sampling=Sampling.parse(sampling))
 
     def shrunk(self, vocab_size: int) -> Self:
         """A tokenizer without the least useful tokens. Special and added ones move down."""
         return replace(self, vocabulary=shrunk(self.vocabulary, self.algorithm, vocab_size))
+
+    def __repr__(self) -> str:
+        facts = [self.algorithm, f"{self.vocab_size:,} ids"]
+        facts.append(
+            f"run by {self.encoder}" if self.foreign else f"pattern {self.splitting.pattern}"
+        )
+        named = {"bos": self.bos_token, "eos": self._end_marker, **self.sampling.to_saved()}
+        facts += [f"{name} {value!r}" for name, value in named.items() if value is not None]
+        return printable(f"<{type(self).__name__}: {', '.join(facts)}>")
 
 
 def byte_spec(

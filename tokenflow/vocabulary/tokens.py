@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -111,3 +111,8 @@ class Vocabulary:
             stop_list=tuple(range(256, 256 + count)),
             continuing=tuple(id + count for id in self.continuing),
         )
+
+
+def by_id(tokens: Mapping[int, bytes]) -> tuple[bytes, ...]:
+    """The tokens in the order of their ids, with an empty one for each id that is not in use."""
+    return tuple(tokens.get(id, b"") for id in range(max(tokens, default=-1) + 1))

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import Protocol
 
 from tokenflow.interchange.common import Json
-from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 # The type of model that gives the same ids as each encoder.
 TYPES = {
@@ -18,10 +18,10 @@ TYPES = {
 
 
 class Model(Protocol):
-    def read(self, document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
+    def read(self, document: Json, added: tuple[AddedToken, ...]) -> TokenizerSpec:
         """The tokenizer in a whole tokenizer.json. Raises Lacking to leave it to `tokenizers`."""
 
-    def write(self, tokenizer: Tokenizer) -> Json:
+    def write(self, spec: TokenizerSpec) -> Json:
         """The model, normalizer, pre-tokenizer and decoder. Raises Inexact to refuse."""
 
 

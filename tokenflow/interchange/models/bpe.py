@@ -7,12 +7,12 @@ from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.alphabet import spell, unspell
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 
-def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
+def read(document: Json, added: tuple[AddedToken, ...]) -> TokenizerSpec:
     model, splitting = document["model"], byte_level.read_splitting(document)
     for option in ("continuing_subword_prefix", "end_of_word_suffix"):
         if model.get(option):
@@ -31,17 +31,17 @@ def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
     for option in ("unk_token", "byte_fallback"):
         if model.get(option) and (vocabulary.byte_ids < 0).any():
             raise Lacking(option)
-    return Tokenizer(byte_level.with_added(vocabulary, added), splitting)
+    return TokenizerSpec(byte_level.with_added(vocabulary, added), splitting)
 
 
-def write(tokenizer: Tokenizer) -> Json:
-    vocabulary = tokenizer.vocabulary
-    components = byte_level.write_splitting(tokenizer.splitting)
+def write(spec: TokenizerSpec) -> Json:
+    vocabulary = spec.vocabulary
+    components = byte_level.write_splitting(spec.splitting)
     vocab = byte_level.write_vocab(vocabulary)
     if ignore_merges := bool(vocabulary.whole or vocabulary.stop_list):
         check_all_may_be_whole(vocabulary)
-        for text, id in tokenizer.special_tokens.items():
-            if not any(vocabulary.tokens[id : id + 1]) and _is_chunk(text, tokenizer.splitting):
+        for text, id in spec.special_tokens.items():
+            if not any(vocabulary.tokens[id : id + 1]) and _is_chunk(text, spec.splitting):
                 raise Inexact(f"{text!r} would get its special id wherever a text spells it")
     spelled = list(map(spell, vocabulary.tokens))
     lefts, rights, _ = vocabulary.merges.T.tolist()
@@ -50,7 +50,7 @@ def write(tokenizer: Tokenizer) -> Json:
     return components | {"model": model}
 
 
-def unreached(vocabulary: Vocabulary) -> set[int]:
+def _unreached(vocabulary: Vocabulary) -> set[int]:
     """The tokens that the merges do not make of their own bytes."""
     ids = encoders.build("merges", vocabulary)(Ragged.from_bytes(vocabulary.tokens))
     single = np.flatnonzero(ids.lengths == 1)
@@ -60,8 +60,15 @@ def unreached(vocabulary: Vocabulary) -> set[int]:
 
 def check_all_may_be_whole(vocabulary: Vocabulary) -> None:
     """Other tools take any chunk that is in the vocabulary whole, or none."""
-    for id in sorted(unreached(vocabulary) - {*vocabulary.whole, *vocabulary.stop_list}):
-        raise Inexact(f"token {id} would be used for a chunk that the merges encode otherwise")
+    if ids := _unreached(vocabulary) - {*vocabulary.whole, *vocabulary.stop_list}:
+        raise Inexact(
+            f"token {min(ids)} would be used for a chunk that the merges encode otherwise"
+        )
+
+
+def check_merges_only(vocabulary: Vocabulary) -> None:
+    if vocabulary.whole and (ids := _unreached(vocabulary) & set(vocabulary.whole)):
+        raise Inexact(f"token {min(ids)} stands only for a whole chunk, and no merge makes it")
 
 
 def _is_chunk(entry: str, splitting: Splitting) -> bool:

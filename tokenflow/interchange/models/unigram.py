@@ -6,14 +6,14 @@ import numpy as np
 
 from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking, checked
-from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.lattice import rounded
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 NEVER = -1e9  # the score of an id that ordinary text must not get
 
 
-def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
+def read(document: Json, added: tuple[AddedToken, ...]) -> TokenizerSpec:
     splitting = byte_level.read_splitting(document)
     pieces = checked(list[tuple[str, float]], document["model"]["vocab"])
     vocab = {text: id for id, (text, score) in enumerate(pieces) if score != NEVER}
@@ -27,19 +27,19 @@ def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
     if not _are_exact(*used):
         raise Lacking("Hugging Face's own rounding of scores")
     if used == {-1}:
-        return Tokenizer(vocabulary, splitting, "unigram", "fewest")
-    return Tokenizer(replace(vocabulary, scores=scores), splitting, "unigram", "viterbi")
+        return TokenizerSpec(vocabulary, splitting, "unigram", "fewest")
+    return TokenizerSpec(replace(vocabulary, scores=scores), splitting, "unigram", "viterbi")
 
 
-def write(tokenizer: Tokenizer) -> Json:
-    vocabulary = tokenizer.vocabulary
-    components = byte_level.write_splitting(tokenizer.splitting)
+def write(spec: TokenizerSpec) -> Json:
+    vocabulary = spec.vocabulary
+    components = byte_level.write_splitting(spec.splitting)
     check_plain_pieces(vocabulary)
     if vocabulary.continuing:
         raise Inexact("its continuation pieces spell the same bytes as other tokens")
-    if vocabulary.whole and tokenizer.encoder == "viterbi":
+    if vocabulary.whole and spec.encoder == "viterbi":
         raise Inexact("it has tokens that stand for whole chunks, whatever their scores")
-    scores = vocabulary.scores if tokenizer.encoder == "viterbi" else [-1.0] * vocabulary.size
+    scores = vocabulary.scores if spec.encoder == "viterbi" else [-1.0] * vocabulary.size
     if not _are_exact(*scores):
         raise Inexact("Hugging Face would round its scores, and so break ties another way")
     # A space is not in the byte-level alphabet, so no text matches the name of an unused id.

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from itertools import zip_longest
 
-from tokenflow.interchange import byte_level
+from tokenflow.interchange import byte_level, foreign
 from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.interchange.models.unigram import check_plain_pieces
-from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.alphabet import spell
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 # BERT's ## could not be told from text that starts so. This is outside the byte-level alphabet.
 PREFIX = "‿"
@@ -17,12 +17,10 @@ NO_LIMIT = 2**31 - 1
 _UNMARK = {"type": "Replace", "pattern": {"String": PREFIX}, "content": ""}
 
 
-def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
+def read(document: Json, added: tuple[AddedToken, ...]) -> TokenizerSpec:
     model = document["model"]
     if (document.get("pre_tokenizer") or {}).get("type") == "BertPreTokenizer":
-        from tokenflow.interchange.models.bert import Bert
-
-        return Bert.read(document, added)
+        return foreign.read_bert(document, added)
     decoder = [step for step in byte_level.steps_of(document.get("decoder")) if step != _UNMARK]
     splitting = byte_level.read_splitting(
         document | {"decoder": {"type": "Sequence", "decoders": decoder}}
@@ -41,20 +39,20 @@ def read(document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
     tokens = tuple(a or b for a, b in zip_longest(first, later, fillvalue=b""))
     vocabulary = byte_level.with_added(Vocabulary(tokens), added)
     vocabulary = replace(vocabulary, continuing=tuple(sorted(marked.values())))
-    return Tokenizer(vocabulary, splitting, "wordpiece", "wordpiece" if prefix else "longest")
+    return TokenizerSpec(vocabulary, splitting, "wordpiece", "wordpiece" if prefix else "longest")
 
 
-def write(tokenizer: Tokenizer) -> Json:
-    vocabulary = tokenizer.vocabulary
-    components = byte_level.write_splitting(tokenizer.splitting)
+def write(spec: TokenizerSpec) -> Json:
+    vocabulary = spec.vocabulary
+    components = byte_level.write_splitting(spec.splitting)
     check_plain_pieces(vocabulary)
     marked = set(vocabulary.continuing)
-    if marked and tokenizer.encoder != "wordpiece":
+    if marked and spec.encoder != "wordpiece":
         raise Inexact("its continuation pieces spell the same bytes as other tokens")
     first = tuple(b"" if id in marked else token for id, token in enumerate(vocabulary.tokens))
     vocab = byte_level.write_vocab(Vocabulary(first, added=vocabulary.added))
     vocab |= {PREFIX + spell(vocabulary.tokens[id]): id for id in vocabulary.continuing}
-    _hide_special(tokenizer, vocab)
+    _hide_special(spec, vocab)
     if marked:
         components["decoder"] = {"type": "Sequence", "decoders": [_UNMARK, components["decoder"]]}
     model = {
@@ -67,9 +65,9 @@ def write(tokenizer: Tokenizer) -> Json:
     return components | {"model": model}
 
 
-def _hide_special(tokenizer: Tokenizer, vocab: dict[str, int]) -> None:
+def _hide_special(spec: TokenizerSpec, vocab: dict[str, int]) -> None:
     """The model would match listed tokens in ordinary text. Unlisted, they take the next ids."""
-    vocabulary = tokenizer.vocabulary
+    vocabulary = spec.vocabulary
     if any(PREFIX in token.text for token in vocabulary.added):
         raise Inexact(f"an added token holds {PREFIX}, which marks continuation pieces")
     tokens = dict(enumerate(vocabulary.tokens))

@@ -9,15 +9,15 @@ import tokenizers
 
 import tokenflow
 from tests.interchange.samples import hugging_face, ours, sentencepiece_model, texts
+from tokenflow.encoding.foreign import NOT_UTF8, UNKNOWN
 from tokenflow.errors import TokenflowError
-from tokenflow.interchange.foreign import NOT_UTF8, UNKNOWN
 from tokenflow.tokenizer import Tokenizer
 
 
 @pytest.fixture(scope="module", params=["tokenizers", "sentencepiece"])
 def case(request, tmp_path_factory):
     """The file, the tokenizer, and the library's own encoding and decoding."""
-    path = tmp_path_factory.mktemp("delegated") / "file"
+    path = tmp_path_factory.mktemp("foreign") / "file"
     if request.param == "sentencepiece":
         path.write_bytes(sentencepiece_model(model_type="bpe"))
         peer = sentencepiece.SentencePieceProcessor(model_file=str(path))
@@ -42,7 +42,7 @@ def test_ids_survive_pickling_and_saving(case, tmp_path):
 def test_decoding_at_once_and_as_a_stream(case):
     _, tokenizer, _, decode = case
     for ids in ours(tokenizer, texts(30, extra=())):
-        known = [id for id in ids if id != tokenizer.unknown]
+        known = [id for id in ids if id != tokenizer.foreign.unknown]
         assert tokenizer.decode(known) == decode(known)
         stream = tokenizer.stream_decoder()
         assert "".join(map(stream.feed, known)) + stream.finish() == decode(known)

@@ -9,51 +9,32 @@ from functools import cached_property
 
 import numpy as np
 
-from tokenflow.console import log
 from tokenflow.encoding.added import AddedTokens
 from tokenflow.encoding.cache import ChunkCache
 from tokenflow.encoding.encoders import wordpiece
-from tokenflow.interchange.common import Json, Lacking, by_id
-from tokenflow.interchange.foreign import ThroughTokenizers
+from tokenflow.encoding.foreign.huggingface import HuggingFaceEngine
 from tokenflow.kernels.match import WHOLE
 from tokenflow.ragged import Ragged, offsets_of
 from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
-from tokenflow.vocabulary import AddedToken, Vocabulary
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.tokens import by_id
 
 _PUNCTUATION = np.isin(np.arange(256), list(string.punctuation.encode()))
 
 
-class Bert(ThroughTokenizers):
-    @classmethod
-    def read(cls, document: Json, added: tuple[AddedToken, ...]) -> Tokenizer:
-        import tokenizers
-
-        model, normalizer = document["model"], document.get("normalizer") or {}
-        # This one never looks across words, so each can be normalized once and remembered.
-        if normalizer.get("type") != "BertNormalizer":
-            raise Lacking("its normalizer")
-        if any(token.normalized for token in added):
-            raise Lacking("added tokens that are found after BERT's normalizer")
-        if model["continuing_subword_prefix"] != "##" or model["unk_token"] not in model["vocab"]:
-            raise Lacking("this kind of WordPiece")
-        if not tokenizers.__version__.startswith("0."):
-            raise Lacking("BERT's normalizer, which only `tokenizers<1` lends")
-        log.info("BERT's normalizer and pre-tokenizer run in `tokenizers`; its model in tokenflow.")
-        return cls.of(document, added, lacking="")
-
+class BertEngine(HuggingFaceEngine):
     def _encode_texts(self, texts: list[str], allowed: frozenset[str]) -> Ragged:
         data = Ragged.from_bytes(text.encode() for text in texts)
         return self._own_added.encode(data, allowed, self._words.encode)
 
     @cached_property
     def _own_added(self) -> AddedTokens:
-        own = self.vocabulary.added[: self.own_added]
+        own = self._added[: self._file.own_added]
         return AddedTokens({token.text.encode(): token for token in own})
 
     @cached_property
     def _words(self) -> _Words:
-        return _Words(self.source.decode())
+        return _Words(self._file.source.decode())
 
 
 class _Words:
