@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-bounds test-cloud test-cluster lint bench clean
+.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook lint bench clean
 
 demo: $(VENV)/has-base out/corpus  ## the whole job, on the source of Python's standard library
 	$(BIN)/tokenflow run configs/quickstart.yaml --overwrite
@@ -25,6 +25,14 @@ test-cloud:
 	$(MAKE) VENV=$(VENV)-cloud $(VENV)-cloud/has-test,test-cloud,s3,dataflow
 	$(VENV)-cloud/bin/pytest -m cloud tests/pipelines/runners
 
+# What a new user has: a plain install and a kernel. -I keeps the checkout off the path.
+test-notebook: | $(BIN)/uv
+	rm -rf $(VENV)-notebook build
+	$(PYTHON) -m venv $(VENV)-notebook
+	$(BIN)/uv pip install -q --python $(VENV)-notebook --compile-bytecode --reinstall-package tokenflow $(NOTEBOOK) || $(VENV)-notebook/bin/pip install -q $(NOTEBOOK)
+	$(VENV)-notebook/bin/python -I tests/run_notebook.py docs/tour.ipynb
+NOTEBOOK = . ipykernel nbclient
+
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -34,7 +42,7 @@ bench: $(VENV)/has-bench  ## make bench ARGS="CORPUS [SUITE...]"
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(VENV)-cloud out build *.egg-info
+	rm -rf $(VENV) $(VENV)-* out build *.egg-info
 
 # uv installs in seconds, but does not read pip's settings: where those matter, pip takes over.
 $(VENV)/has-%: setup.py | $(BIN)/uv

@@ -52,6 +52,8 @@ setup(
         "test": [
             "build",
             "hypothesis",
+            "ipython",
+            "mypy",
             "pip",
             "playwright",
             "pytest",

@@ -23,6 +23,7 @@ from tokenflow.pipelines.runners.cluster import Cluster
 from tokenflow.settings import Running
 from tokenflow.sources.part import File
 from tokenflow.storage.work import holding
+from tokenflow.transforms.forks import fork_guard
 from tokenflow.transforms.job import (
     DRIVERS,
     LIBRARY_MEMORY,
@@ -49,7 +50,7 @@ def running_job(running: Running, folder: str | None) -> Iterator["Runner"]:
         else:
             cluster.check_reach(folder.rpartition("/")[0])
     try:
-        with holding(folder) as scratch:
+        with fork_guard(), holding(folder) as scratch:
             yield Runner(running, scratch)
     finally:
         if temporary:

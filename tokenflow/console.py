@@ -2,8 +2,10 @@
 
 import io
 import logging
+import os
 import sys
 import threading
+from contextlib import suppress
 from typing import Any
 
 log = logging.getLogger("tokenflow")
@@ -31,26 +33,29 @@ def plural(number: int, noun: str) -> str:
 
 
 class Progress:
-    """Speed and time left: a live bar on a terminal, and a line now and then in a log."""
+    """Speed and time left: a live bar on a terminal or in a notebook, and rare lines in a log."""
 
     def __init__(self, label: str, total: int | None, unit: str, quiet: bool) -> None:
         from tqdm import tqdm
 
+        class Bar(tqdm):
+            # tqdm's usual lock, which a thread of its own takes, could reach a forked child locked.
+            _lock, monitor_interval = threading.RLock(), 0
+
+        options: dict[str, Any] = {"delay": 0.2, "mininterval": 0.2}
+        if _in_notebook() and not quiet:
+            options |= {"delay": 0, "file": _Cell(), "ncols": 90, "ascii": False, "position": 0}
+        elif sys.stderr.isatty():
+            options |= {"dynamic_ncols": True}
+        else:
+            options = {"delay": 30, "mininterval": 30, "file": _Lines(), "ncols": 0}
         self._lock = threading.Lock()
-        options: dict[str, Any] = {"delay": 0.2, "mininterval": 0.2, "dynamic_ncols": True}
-        if not sys.stderr.isatty():
-            options = {
-                "delay": 30,
-                "mininterval": 30,
-                "maxinterval": 60,
-                "file": _Lines(),
-                "ncols": 0,
-            }
-        self._bar = tqdm(
+        self._bar = Bar(
             desc=label,
             total=total,
             unit=unit,
             unit_scale=True,
+            miniters=0,
             disable=quiet,
             leave=False,
             **options,
@@ -63,6 +68,27 @@ class Progress:
 
     def close(self) -> None:
         self._bar.close()
+
+
+def _in_notebook() -> bool:
+    """Whether this process is a Jupyter kernel. A forked child of one cannot draw."""
+    with suppress(KeyError, AttributeError):
+        return sys.modules["IPython"].get_ipython().kernel.session.pid == os.getpid()
+    return False
+
+
+class _Cell(io.StringIO):
+    """One line under the running cell, which any thread can redraw. It needs no widgets."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._line = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> int:
+        if text:
+            self._line.update({"text/plain": text.strip()}, raw=True)
+        return len(text)
 
 
 class _Lines(io.StringIO):

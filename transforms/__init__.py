@@ -23,6 +23,10 @@ _HOMES = {
 # Without its Google extras, Beam warns of BigQuery whenever it is imported.
 logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))
 
+# These mend Beam itself, so they must come before the first step of a user's pipeline.
+import_module("tokenflow.transforms.forks")
+import_module("tokenflow.transforms.notebooks")
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:

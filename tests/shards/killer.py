@@ -66,7 +66,6 @@ if __name__ == "__main__":
         output = f"{root}/{name}/counts.parquet" if job == "count" else f"{root}/{name}"
         return [job, *rest, "-o", output, "--quiet", "--workers", "2"]
 
-    # No pipeline may run here: a child would wait for Beam's threads, which it does not inherit.
     ids = choose_ids(TOKENIZER, Sharding())
     list(encode_and_frame(Ragged.from_bytes([b"a b"]), TOKENIZER, ids, 0, Ledger()))
     assert wait(start(command("whole"))) == 0

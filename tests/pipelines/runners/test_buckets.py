@@ -1,6 +1,7 @@
 """Files, leases and whole jobs in s3:// and gs://, on emulators."""
 
 import json
+import multiprocessing
 import os
 import random
 import threading
@@ -207,3 +208,15 @@ def test_dying_between_a_copy_and_its_delete_is_mended_by_running_again(
     assert not storage.exists(f"{bucket}/shards/manifest.json")
     tokenflow.encode(stored_corpus, tokenizer, f"{bucket}/shards", quiet=True)
     assert contents(f"{bucket}/shards") == contents(tmp_path)
+
+
+def encode_and_read(output):
+    tokenflow.encode(tokenflow.Text("ab"), "byte", output, eos=False)
+    return tokenflow.open_shards(output)[0].tolist()
+
+
+def test_a_forked_child_reaches_the_bucket_that_its_parent_used(bucket):
+    expected = encode_and_read(f"{bucket}/parent")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(encode_and_read, [f"{bucket}/child"]).get(120) == expected
+    assert encode_and_read(f"{bucket}/again") == expected == list(b"ab")
