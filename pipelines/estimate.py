@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tokenflow import sources, storage
+from tokenflow.algorithms.base import MERGING_MEMORY
 from tokenflow.console import plural, printable, readable_size
 from tokenflow.counts import ChunkCounts
 from tokenflow.counts import parquet as counts_file
@@ -15,13 +16,13 @@ from tokenflow.counts.count import weighted_chunks
 from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import DataError
 from tokenflow.pipelines.count import find
-from tokenflow.pipelines.train import MEMORY_PRICES
 from tokenflow.ragged import Ragged
 from tokenflow.settings import CountSettings, EncodeSettings, Splitting, TrainSettings
 from tokenflow.shards import mixing
 from tokenflow.shards.layout import choose_ids
 from tokenflow.sources.probe import Growth, Probe, Stopwatch
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured
+from tokenflow.training.checks import checked, needs
 from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY
 
@@ -41,6 +42,8 @@ class Estimate:
 
     def count(self, inputs: Any, settings: CountSettings) -> Tokenizer | None:
         """For training, it returns a tokenizer that stands in for the one to be trained."""
+        if isinstance(settings, TrainSettings):
+            checked(settings)
         with self._reading(inputs, settings) as (sample, corpora):
             saved = [path for corpus in corpora for path in corpus.counts]
             known = [_costs_of_saved(path, settings.freq_cutoff) for path in saved]
@@ -61,7 +64,7 @@ class Estimate:
         if settings.max_chunks and chunks > settings.max_chunks:
             chunks, size = settings.max_chunks, size * settings.max_chunks / chunks
         self.rows.append(("Distinct chunks", f"{_about(chunks)} after the cutoff"))
-        memory = LIBRARY_MEMORY + MEMORY_PRICES[0] * chunks + MEMORY_PRICES[1] * size
+        memory = LIBRARY_MEMORY + MERGING_MEMORY[0] * chunks + MERGING_MEMORY[1] * size
         self.rows.append(("Training memory", f"{readable_size(memory)} on one machine, for bpe"))
         self._add_time("Counting", sample, counting.seconds, second)
         if not isinstance(settings, TrainSettings) or not len(whole):
@@ -117,8 +120,8 @@ class Estimate:
             yield sample, corpora
 
     def _train(self, counts: ChunkCounts, settings: TrainSettings, chunk_bytes: float) -> Tokenizer:
-        if settings.algorithm == "byte":
-            return train_tokenizers(counts, settings)[0]
+        if needs(settings).data == "nothing":
+            return train_tokenizers(None, settings)[0]
         own = {"special_tokens", "bos_token", "eos_token", "max_token_length"}
         plain = TrainSettings.parse(
             {"vocab_size": max(settings.vocab_size)}

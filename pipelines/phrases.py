@@ -1,70 +1,91 @@
 """Documents in, tokenizer out: for tokens that span words, which counts of chunks cannot show."""
 
-from collections.abc import Callable, Sequence
+import json
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tokenflow import sources, storage
-from tokenflow.algorithms import distilled, superword
-from tokenflow.console import log, plural, readable_size
-from tokenflow.errors import DataError, TokenflowError, UsageError
-from tokenflow.kernels.mining import LONGEST
-from tokenflow.pipelines.distill import distill
+from tokenflow import machine, sources, storage
+from tokenflow.algorithms.base import Context
+from tokenflow.console import Progress, log, plural, readable_size
+from tokenflow.errors import DataError, TokenflowError
 from tokenflow.pipelines.runner import Runner
-from tokenflow.ragged import Array, Ragged
-from tokenflow.settings import Reading, Selecting, Splitting, TrainSettings
+from tokenflow.ragged import Ragged
+from tokenflow.settings import Reading, TrainSettings
 from tokenflow.sources.part import Ledger, Task
 from tokenflow.storage.versions import __version__
 from tokenflow.storage.work import fingerprint
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training.train import finish
-from tokenflow.transforms.job import LIBRARY_MEMORY, Job
-from tokenflow.transforms.phrases import Shelf, read_passages
-from tokenflow.vocabulary import Vocabulary
+from tokenflow.training.checks import needs, refuse_counts
+from tokenflow.training.train import train_tokenizers
+from tokenflow.transforms.job import DRIVERS, LIBRARY_MEMORY, Job, unpickle
+from tokenflow.transforms.read import read_part
 
-USUAL_SAMPLE = {"distilled": 150_000_000, "superword": 100_000_000}
 _TASK_BYTES = 64_000_000
-_MEMORY_PER_BYTE = {"distilled": 8, "superword": 48}  # of the sample
 
 
 def train_on_sample(
     runner: Runner, corpora: Sequence[sources.Corpus], settings: TrainSettings
 ) -> list[Tokenizer]:
     """One for each size, in the order given."""
-    _check(corpora, settings)
-    splitting = settings.only(Splitting)
-    if settings.algorithm == "superword" or "pattern" not in settings.model_fields_set:
-        splitting = splitting.model_copy(update={"pattern": "none"})
-    corpora = _sampled(corpora, USUAL_SAMPLE[settings.algorithm])
-    inputs = [(corpus.files, corpus.reading.model_dump()) for corpus in corpora]
-    name = fingerprint(__version__, inputs, splitting.model_dump(), settings.all_special_tokens)
-    samples = Shelf(storage.join(runner.job.scratch, "samples", name))
-    read = partial(_read_once, splitting, settings.all_special_tokens, samples)
-    bounds, ledger = samples.once("outline", lambda: _read(runner, corpora, read, samples))
+    if any(corpus.counts for corpus in corpora):
+        refuse_counts(settings)
+    corpora = _sampled(corpora, needs(settings).sample_bytes)
+    tasks = [(task, c.reading) for c in corpora for task in sources.plan(c.files, _TASK_BYTES)]
+    read = runner.map(_read, tasks, "Reading", sum(corpus.size for corpus in corpora))
+    ledger = sum((ledger for _, ledger in read), Ledger())
     sources.account(ledger, max((c.reading for c in corpora), key=lambda r: r.max_bad_records))
     _report(ledger, runner, settings)
-    if settings.algorithm == "distilled":
-        vocabularies = distill(runner, samples, bounds, splitting, settings)
-    else:
-        sizes = [size - settings.reserved for size in settings.vocab_size]
-        merge = partial(_superword, samples, settings)
-        [vocabularies] = runner.map(merge, [sizes], "Training", sum(sizes), " tokens")
-    return [finish(vocabulary, splitting, settings) for vocabulary in vocabularies]
+    files = [file for file, _ in read]
+    return runner.for_light_work().map(partial(_learn, settings), [files], "Training")[0]
 
 
-def _check(corpora: Sequence[sources.Corpus], settings: TrainSettings) -> None:
-    if any(corpus.counts for corpus in corpora):
-        distilled.refuse_counts()
-    for name in settings.only(Selecting).model_dump(exclude_defaults=True):
-        raise UsageError(f"{name} is for counts, and {settings.algorithm} uses none. Leave it out.")
-    if settings.algorithm == "distilled" and (settings.max_token_length or 0) > LONGEST:
-        raise UsageError(f"A distilled token has at most {LONGEST} bytes. Lower max_token_length.")
-    if settings.charset == "binary" and settings.mode == "strict":
-        raise UsageError("The strict mode is for text. Leave it out, or change the charset.")
-    largest = max(settings.vocab_size) - settings.reserved
-    if settings.subword_size and not 256 <= settings.subword_size <= largest:
-        raise UsageError(f"subword_size counts the bytes too. Give one from 256 to {largest:,}.")
+@contextmanager
+def context_of(job: Job, settings: TrainSettings) -> Iterator[Context]:
+    def begin(label: str, total: int, unit: str) -> None:
+        if driver := DRIVERS.get(job.id):
+            driver.progress.close()
+            driver.progress = Progress(label, total, unit, settings.quiet)
+
+    threads = settings.workers or machine.cores()
+    with ThreadPoolExecutor(threads) as pool:
+        yield Context(begin, job.advance, partial(_once, job), pool.map, threads)
+
+
+def _place(job: Job, facts: Any) -> str:
+    return storage.join(job.scratch, "kept", fingerprint(__version__, facts))
+
+
+def _keep(location: str, make: Callable[[], Any]) -> Any:
+    if storage.exists(location):
+        return unpickle(location)
+    storage.write(location, pickle.dumps(value := make()))
+    return value
+
+
+def _once(job: Job, facts: Any, make: Callable[[], Any]) -> Any:
+    return _keep(_place(job, json.dumps(facts)), make)
+
+
+def _read(task: tuple[Task, Reading], job: Job) -> tuple[str, Ledger]:
+    (parts, reading), ledger = task, Ledger()
+
+    def read() -> tuple[list[Ragged], Ledger]:
+        found = (read_part(part, reading, ledger, job, passages=True) for part in parts)
+        return [documents.texts for batches in found for documents in batches], ledger
+
+    location = _place(job, (parts, reading.model_dump()))
+    return location, _keep(location, read)[1]
+
+
+def _learn(settings: TrainSettings, files: list[str], job: Job) -> list[Tokenizer]:
+    with context_of(job, settings) as context:
+        batches = (batch for file in files for batch in unpickle(file)[0])
+        return train_tokenizers(batches, settings, context)
 
 
 def _sampled(corpora: Sequence[sources.Corpus], usual: int) -> Sequence[sources.Corpus]:
@@ -78,28 +99,6 @@ def _sampled(corpora: Sequence[sources.Corpus], usual: int) -> Sequence[sources.
     return [replace(c, reading=c.reading.model_copy(update=update)) for c in corpora]
 
 
-def _read(
-    runner: Runner, corpora: Sequence[sources.Corpus], read: Callable[..., Any], samples: Shelf
-) -> tuple[Array, Ledger]:
-    """Shelve the sample. Returns its offsets, and what became of the records."""
-    tasks = [(task, c.reading) for c in corpora for task in sources.plan(c.files, _TASK_BYTES)]
-    results = runner.map(read, tasks, "Reading", sum(corpus.size for corpus in corpora))
-    sample = Ragged.concatenate([Ragged.from_bytes([]), *(passages for passages, _ in results)])
-    samples.put("sample", sample)
-    return sample.offsets, sum((ledger for _, ledger in results), Ledger())
-
-
-def _read_once(
-    splitting: Splitting,
-    special: Sequence[str],
-    samples: Shelf,
-    task: tuple[Task, Reading],
-    job: Job,
-) -> tuple[Ragged, Ledger]:
-    name = f"read-{fingerprint(task[0], task[1].model_dump())}"
-    return samples.once(name, lambda: read_passages(*task, splitting, special, job))
-
-
 def _report(ledger: Ledger, runner: Runner, settings: TrainSettings) -> None:
     if not ledger.documents:
         raise DataError("The inputs hold no text. Check them, and --text-column and --sample.")
@@ -107,16 +106,9 @@ def _report(ledger: Ledger, runner: Runner, settings: TrainSettings) -> None:
     which = f"a sample of the {plural(ledger.records, 'record')}" if left_out else "all the text"
     size = readable_size(ledger.text_bytes)
     log.info(f"Training on {which}: {size} in {plural(ledger.documents, 'document')}.")
-    needed = LIBRARY_MEMORY + _MEMORY_PER_BYTE[settings.algorithm] * ledger.text_bytes
+    needed = LIBRARY_MEMORY + needs(settings).memory[1] * ledger.text_bytes
     if (runner.is_local or settings.max_memory) and needed > max(runner.memory, 2 * LIBRARY_MEMORY):
         raise TokenflowError(
             f"Training on {size} of text needs about {readable_size(needed)}, more than "
             "--max-memory. Ask for a smaller --sample."
         )
-
-
-def _superword(
-    samples: Shelf, settings: TrainSettings, sizes: list[int], job: Job
-) -> list[Vocabulary]:
-    sample = samples.get("sample")
-    return [superword.train_on_passages(sample, size, settings, job.advance) for size in sizes]

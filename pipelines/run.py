@@ -19,6 +19,7 @@ from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import web
 from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer
+from tokenflow.training.checks import checked
 
 
 def run(
@@ -26,6 +27,8 @@ def run(
 ) -> Manifest:
     """Write tokenizer/, shards/ and report.html in the output folder. Settings beat the file's."""
     plan = Config.load(os.fspath(config), settings | {"output": output and os.fspath(output)})
+    if not plan.tokenizer:
+        checked(TrainSettings.parse(plan.train), os.fspath(config))
     folder = storage.absolute(plan.output)
     if storage.exists(folder) and not storage.is_folder(folder):
         raise UsageError(f"{plan.output} is a file. The output is a folder.")

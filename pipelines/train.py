@@ -8,23 +8,20 @@ from functools import partial
 from typing import Any
 
 from tokenflow import storage
-from tokenflow.algorithms import FROM_DOCUMENTS, byte
 from tokenflow.console import log, readable_size, results
 from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.interchange import exporting, tokenflow_json
 from tokenflow.pipelines.count import Totals, find, total
-from tokenflow.pipelines.phrases import train_on_sample
+from tokenflow.pipelines.phrases import context_of, train_on_sample
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.settings import TrainSettings
 from tokenflow.sources import Corpus
 from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import extend as extending
+from tokenflow.training.checks import checked, needs
 from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY, Job
 
-# The merge loop's peak memory for each distinct chunk, and for each of their bytes.
-MEMORY_PRICES = (40, 32)
 _BESIDE = (tokenflow_json.LISTING, *exporting.HF_FILES)
 
 
@@ -52,7 +49,7 @@ def run_training(
 ) -> Trained:
     """A caller that has `found` the inputs already passes them on: a pipe can be read only once."""
     started, folder = time.monotonic(), None if output is None else storage.absolute(output)
-    settings = extending.prepared(settings)
+    settings = checked(settings)
     homes = _homes(folder, settings.vocab_size) if folder else []
     with running_job(settings, folder and storage.join(folder, work.NAME)) as runner:
         guarded = [] if settings.overwrite else list(filter(_holds_tokenizer, homes))
@@ -86,35 +83,36 @@ def _train(
     folder: str | None,
 ) -> Trained:
     given = not (isinstance(inputs, list | tuple) and not inputs)
-    if settings.algorithm == "byte":
+    if needs(settings).data == "nothing":
         if given:
             log.info("The byte tokenizer learns nothing, so the inputs are not read.")
-        return Trained([byte.from_settings(settings)])
+        return Trained(train_tokenizers(None, settings))
     if not given:
         raise UsageError("Name the text or the counts to train on.")
     corpora = found or find(inputs, settings, runner.job.scratch, folder)
-    if settings.algorithm in FROM_DOCUMENTS:
+    if needs(settings).data == "text":
         return Trained(train_on_sample(runner, corpora, settings))
     totals = total(runner, corpora, settings)
-    _check_memory(totals, runner, folder)
-    known = settings.extend.vocab_size if settings.extend else 256 + settings.reserved
-    to_learn = sum(size - known for size in settings.vocab_size)
+    _check_memory(totals, runner, folder, needs(settings).memory)
     # Unlike a task, a function is pickled in a way that a user's lambda survives.
     learn = partial(_learn, settings)
-    [tokenizers] = runner.for_light_work().map(learn, [totals], "Training", to_learn, " tokens")
+    [tokenizers] = runner.for_light_work().map(learn, [totals], "Training")
     return Trained(tokenizers, totals)
 
 
 def _learn(settings: TrainSettings, totals: Totals, job: Job) -> list[Tokenizer]:
-    return train_tokenizers(totals.gather(), settings, job.advance)
+    with context_of(job, settings) as context:
+        return train_tokenizers(totals.gather(), settings, context)
 
 
-def _check_memory(totals: Totals, runner: Runner, folder: str | None) -> None:
+def _check_memory(
+    totals: Totals, runner: Runner, folder: str | None, prices: tuple[int, int]
+) -> None:
     """The merge loop is the one step that must fit on one machine."""
     if not (runner.is_local or runner.running.max_memory):
         return  # the workers' memory is not known here
     room = max(runner.memory - LIBRARY_MEMORY, runner.job.memory)
-    needed = totals.histogram.cost(totals.cutoff, *MEMORY_PRICES)
+    needed = totals.histogram.cost(totals.cutoff, *prices)
     if needed > room:
         name = f"counts-{work.fingerprint(totals.histogram.rows.tolist())[:8]}.parquet"
         kept = storage.join(folder or tempfile.mkdtemp(prefix="tokenflow-"), name)
@@ -122,7 +120,7 @@ def _check_memory(totals: Totals, runner: Runner, folder: str | None) -> None:
         raise TokenflowError(
             f"Training on {totals.histogram.cost(totals.cutoff):,} distinct chunks needs about "
             f"{readable_size(needed + LIBRARY_MEMORY)}, more than --max-memory. With --freq-cutoff "
-            f"{totals.histogram.lowest_cutoff(room, *MEMORY_PRICES)} it would fit. "
+            f"{totals.histogram.lowest_cutoff(room, *prices)} it would fit. "
             f"The counts are kept in {kept}: train from that file."
         )
 

@@ -1,11 +1,14 @@
 """Counting and training in a user's own pipeline, where counts travel as elements."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
 import apache_beam as beam
 
+from tokenflow import machine
+from tokenflow.algorithms.base import Context
 from tokenflow.counts import ChunkCounts
 from tokenflow.counts.chunk_counts import CountsBuilder, joined
 from tokenflow.counts.count import weighted_chunks
@@ -15,7 +18,7 @@ from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Extending, Selecting, Splitting, Training, TrainSettings
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import extend as extending
+from tokenflow.training.checks import checked, refuse_counts
 from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.batches import Batches
 from tokenflow.transforms.job import tally
@@ -52,7 +55,8 @@ class TrainTokenizer(beam.PTransform):
         for name in set(settings) & (set(TrainSettings.model_fields) - own | {"weights"}):
             raise UsageError(f"TrainTokenizer starts from counts, so it has no use for {name}.")
         self.buckets = _checked(buckets)
-        self.settings = extending.prepared(TrainSettings.parse(settings))
+        self.settings = checked(TrainSettings.parse(settings))
+        refuse_counts(self.settings)
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         totals = _summed(counts, self.buckets)
@@ -114,4 +118,7 @@ def _cut(
 def _train(pieces: list[ChunkCounts], settings: TrainSettings) -> list[Tokenizer]:
     if not pieces:
         raise DataError("There is no text to train on.")
-    return train_tokenizers(joined(pieces, pieces[0].splitting), settings)
+    threads = settings.workers or machine.cores()
+    with ThreadPoolExecutor(threads) as pool:
+        context = Context(map=pool.map, threads=threads)
+        return train_tokenizers(joined(pieces, pieces[0].splitting), settings, context)

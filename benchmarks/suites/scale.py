@@ -6,10 +6,10 @@ from pathlib import Path
 import tokenflow
 from benchmarks.corpus import SEPARATOR
 from benchmarks.harness import Bench
+from tokenflow.algorithms.base import MERGING_MEMORY
 from tokenflow.console import readable_size
 from tokenflow.pipelines import count
 from tokenflow.pipelines.runner import running_job
-from tokenflow.pipelines.train import MEMORY_PRICES
 from tokenflow.settings import CountSettings
 from tokenflow.sources.probe import Growth
 from tokenflow.transforms.job import LIBRARY_MEMORY
@@ -49,7 +49,7 @@ def run(bench: Bench) -> None:
 
     def merge_loop(size: int, cutoff: int) -> str:
         chunks = growth(size).left_by(cutoff)
-        memory = LIBRARY_MEMORY + chunks * (MEMORY_PRICES[0] + MEMORY_PRICES[1] * chunk_bytes)
+        memory = LIBRARY_MEMORY + chunks * (MERGING_MEMORY[0] + MERGING_MEMORY[1] * chunk_bytes)
         return f"{chunks / 1e6:,.0f} million, {readable_size(memory)}"
 
     print(

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from tests.reference import segmenting
+from tokenflow.algorithms.base import Context
 from tokenflow.algorithms.distilled import passes
-from tokenflow.algorithms.distilled.candidates import Finder, Miner
+from tokenflow.algorithms.distilled.candidates import Miner
+from tokenflow.algorithms.distilled.index import Finder
 from tokenflow.algorithms.distilled.schedule import schedule
 from tokenflow.kernels.scoring import UNIT
 from tokenflow.ragged import Ragged
@@ -27,8 +29,7 @@ def mined(texts, shares=1, **options):
     settings = TrainSettings.parse({"algorithm": "distilled", "vocab_size": 9999} | options)
     rows = Ragged.from_bytes(texts)
     miner = Miner.of(settings, settings.only(Splitting), len(rows.flat))
-    pool, counts = miner.pool([miner.mine(rows, share) for share in miner.shares(rows, shares)])
-    return pool, counts
+    return miner.candidates(rows, Context(threads=shares))
 
 
 @pytest.mark.parametrize("seed", range(4))

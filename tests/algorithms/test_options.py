@@ -9,7 +9,6 @@ import tokenflow
 from tests.algorithms.material import counted, trained
 from tests.reference import merging
 from tokenflow import UsageError
-from tokenflow.algorithms import byte
 from tokenflow.settings import TrainSettings
 
 
@@ -61,7 +60,7 @@ def test_batch_sizes_are_reported_when_verbose(caplog):
     ],
 )
 def test_the_byte_tokenizers_markers(options, size, bos, eos):
-    tokenizer = byte.tokenizer(**options)
+    tokenizer = tokenflow.train(algorithm="byte", **options)
     assert (tokenizer.vocab_size, tokenizer.bos_id, tokenizer.eos_id) == (size, bos, eos)
     assert tokenizer.encode("é中") == list("é中".encode())
 

@@ -12,10 +12,10 @@ import pytest
 import tokenizers
 
 import tokenflow
-from tokenflow import Text, Tokenizer
+from tokenflow import Text, Tokenizer, sources
+from tokenflow.algorithms import superword
 from tokenflow.algorithms.distilled import passes, schedule
 from tokenflow.errors import TokenflowError, UsageError
-from tokenflow.pipelines import phrases
 
 WORDS = "the of a cat dog sat ran on under NASA été 漢字 mat garden quickly 1984 house".split()  # noqa: SIM905
 
@@ -42,7 +42,7 @@ def tokens(tokenizer):
 
 @pytest.fixture(scope="module", autouse=True)
 def few_passes():
-    """Beam takes longer to set a pass up than these texts take to score."""
+    """These few sayings need no more."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(schedule, "_KEPT", ((0, 0.3),))
         patch.setattr(schedule, "_REVIVED", (0.3,))
@@ -79,12 +79,12 @@ def test_phrases_need_fewer_tokens_than_bpe(tokenizer, trained):
 
 
 def test_superword_keeps_to_words_and_then_merges_the_commonest_pair(corpus):
-    superword = train(corpus, "superword", subword_size=290, special_tokens="[END]")
-    assert not any(b" " in token[1:] for token in superword.vocabulary.tokens[:290])
+    tokenizer = train(corpus, "superword", subword_size=290, special_tokens="[END]")
+    assert not any(b" " in token[1:] for token in tokenizer.vocabulary.tokens[:290])
     for size in (290, 291, 350):
-        rows = superword.shrunk(size + 1).encode_batch(documents(0))
+        rows = tokenizer.shrunk(size + 1).encode_batch(documents(0))
         pairs = Counter(pair for row in rows for pair in pairwise(row.tolist()))
-        left, right, _ = superword.vocabulary.merges[size - 256]
+        left, right, _ = tokenizer.vocabulary.merges[size - 256]
         assert pairs[left, right] == max(pairs.values())
 
 
@@ -111,7 +111,7 @@ def test_a_rerun_resumes_and_ends_alike_with_other_workers(corpus, trained, tmp_
     monkeypatch.setattr(passes, "choose", failing)
     with pytest.raises(TokenflowError, match="Stopped"):
         train(corpus, output=tmp_path, workers=2)
-    monkeypatch.setattr(phrases, "read_passages", None)
+    monkeypatch.setattr(sources, "read", None)
     assert train(corpus, output=tmp_path, workers=3).fingerprint == trained["distilled"].fingerprint
     assert made[2] == made[3] and made.count(made[0]) == 1
 
@@ -158,7 +158,7 @@ def test_verbose_reports_all_the_way_to_the_size(corpus, cli, tmp_path):
 
 
 def test_the_sample_is_reported(corpus, cli, tmp_path, monkeypatch):
-    monkeypatch.setitem(phrases.USUAL_SAMPLE, "superword", 15_000)
+    monkeypatch.setattr(superword, "_USUAL_SAMPLE", 15_000)
     done = cli("train", corpus, "--algorithm", "superword", "--vocab-size", 300, "-o", tmp_path)
     found = re.search(r"a sample of the 40 records: ([\d.]+) kB", done.stderr + done.stdout)
     assert 7 < float(found[1]) < 25

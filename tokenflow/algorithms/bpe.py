@@ -1,9 +1,10 @@
 """Byte pair encoding, with the merges of Hugging Face's trainer. Batching is BatchBPE's idea."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
+from tokenflow.algorithms.base import Context, Needs
 from tokenflow.algorithms.merging import Merging
 from tokenflow.console import log, plural
 from tokenflow.counts import ChunkCounts
@@ -11,33 +12,50 @@ from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.alphabet import BYTES_BY_CHARACTER
+from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import BYTES
 
+MERGING_OPTIONS = (
+    "max_token_length",
+    "min_pair_count",
+    "batches",
+    "max_batch_size",
+    "cap_divisor",
+    "runs",
+)
+OPTIONS = (*MERGING_OPTIONS, "stop_list_size", "stop_list_shared_ids", "extend")
 ENCODER = "merges"
 
 
+def needs(settings: TrainSettings) -> Needs:
+    return Needs("counts")
+
+
 def train(
-    counts: ChunkCounts, size: int, settings: TrainSettings, advance: Callable[[int], None]
-) -> Vocabulary:
+    counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
+) -> list[TokenizerSpec]:
+    learned = (learn(counts, size, settings, context) for size in sizes)
+    return [TokenizerSpec(each, counts.splitting, "bpe", ENCODER) for each in learned]
+
+
+def learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
     # While merging, bytes are numbered in the order that breaks ties.
     numbers = np.argsort(BYTES_BY_CHARACTER).astype(np.uint8).tobytes()
     text = np.frombuffer(counts.chunks.flat.tobytes().translate(numbers), np.uint8)
     words = Ragged.from_lengths(text, counts.chunks.lengths)
     merging = Merging(words, counts.counts, np.ones(256), settings.max_token_length)
     del text, words
-    merges = merge_up_to(size, merging, settings, advance)
+    merges = merge_up_to(size, merging, settings, context)
     ids = np.concatenate([BYTES_BY_CHARACTER, np.arange(256, merging.tokens)])
     return with_merges(Vocabulary(BYTES), ids[merges])
 
 
-def merge_up_to(
-    size: int, merging: Merging, settings: TrainSettings, advance: Callable[[int], None]
-) -> Array:
+def merge_up_to(size: int, merging: Merging, settings: TrainSettings, context: Context) -> Array:
     """Rows of left, right and merged ids."""
     batches = [np.empty((0, 3), np.int64)]
     while merging.tokens < size and len(batch := next_batch(merging, size, settings)):
         batches.append(merging.merge(batch))
-        advance(len(batch))
+        context.advance(len(batch))
         if settings.verbose:
             log.info("Batch %d: %s.", len(batches) - 1, plural(len(batch), "merge"))
     return np.concatenate(batches)

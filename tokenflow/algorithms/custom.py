@@ -1,31 +1,29 @@
 """A user's own algorithm: a function of the counts and a size, or an object with such a `train`."""
 
-from __future__ import annotations
-
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tokenflow.algorithms import name_of
+from tokenflow.algorithms.base import Context, Needs, name_of
+from tokenflow.counts import ChunkCounts
 from tokenflow.errors import TokenflowError
+from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.lattice import rounded
+from tokenflow.vocabulary.spec import TokenizerSpec, own_encoder
 from tokenflow.vocabulary.tokens import BYTES
-
-if TYPE_CHECKING:
-    from tokenflow.counts import ChunkCounts
-    from tokenflow.settings import TrainSettings
 
 _UNSCORED = 10  # how far below the lowest score a byte without one is put, as in SentencePiece
 
 
 class Custom:
+    OPTIONS = ("stop_list_size",)
     ENCODER = ""
 
     def __init__(self, choice: Any) -> None:
@@ -39,13 +37,15 @@ class Custom:
         if not _takes(self._train, 2):
             raise ValueError("give a function train(counts, size), or an object that has one")
 
+    def needs(self, settings: TrainSettings) -> Needs:
+        return Needs("counts")
+
     def train(
-        self,
-        counts: ChunkCounts,
-        size: int,
-        settings: TrainSettings,
-        advance: Callable[[int], None],
-    ) -> Vocabulary:
+        self, counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
+    ) -> list[TokenizerSpec]:
+        return [self._learn(counts, size, context) for size in sizes]
+
+    def _learn(self, counts: ChunkCounts, size: int, context: Context) -> TokenizerSpec:
         # In a fixed order, so that no algorithm can depend on how the counting was shared out.
         result = self._train(counts.take(counts.by_frequency()), size)
         learned = list(result) if isinstance(result, Iterable) else [result]
@@ -55,8 +55,8 @@ class Custom:
                 raise ValueError(f"{vocabulary.size:,} tokens with the bytes; {size:,} may be")
         except ValueError as error:
             raise TokenflowError(f"The algorithm {self._name} returned {error}.") from None
-        advance(vocabulary.size - 256)
-        return vocabulary
+        context.advance(vocabulary.size - 256)
+        return TokenizerSpec(vocabulary, counts.splitting, self._name, own_encoder(vocabulary))
 
 
 def _takes(function: Any, arguments: int) -> bool:

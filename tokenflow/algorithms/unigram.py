@@ -1,11 +1,10 @@
 """Kudo's Unigram model: start from many candidates, fit their probabilities by EM, and prune."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
 import numpy as np
 
-from tokenflow import machine
+from tokenflow.algorithms.base import Context, Needs
 from tokenflow.algorithms.merging import token_counts
 from tokenflow.algorithms.substrings import frequent_substrings
 from tokenflow.console import log
@@ -14,9 +13,11 @@ from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.lattice import Lattice, rounded
+from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import BYTES
 from tokenflow.vocabulary.trie import Trie
 
+OPTIONS = ("stop_list_size", "max_token_length")
 ENCODER = "viterbi"
 
 LONGEST = 32  # bytes in a token, by default
@@ -30,9 +31,18 @@ LEAST_USES = 0.01  # so that every score is finite
 FLATTENING, CHARGE = 0.2, 3.0
 
 
+def needs(settings: TrainSettings) -> Needs:
+    return Needs("counts")
+
+
 def train(
-    counts: ChunkCounts, size: int, settings: TrainSettings, advance: Callable[[int], None]
-) -> Vocabulary:
+    counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
+) -> list[TokenizerSpec]:
+    learned = (_learn(counts, size, settings, context) for size in sizes)
+    return [TokenizerSpec(each, counts.splitting, "unigram", ENCODER) for each in learned]
+
+
+def _learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
     # Sums of floats depend on their order, so neither the workers nor the counting may set it.
     rows = counts.by_frequency()
     blocks = [counts.take(rows[first::BLOCKS]) for first in range(BLOCKS)]
@@ -43,12 +53,12 @@ def train(
     shares = np.diff(np.linspace(256, sizes[-1], len(sizes) + 1).astype(int)).tolist()
     for keep, share in zip([*sizes[1:], size], shares, strict=True):
         flattened = FLATTENING * _scores(uses) - CHARGE
-        uses, losses = _expect(tokens, flattened, blocks, settings.workers)
+        uses, losses = _expect(tokens, flattened, blocks, context)
         if settings.verbose:
             log.info(f"{len(tokens):,} tokens spell the text in {uses.sum():,.0f}.")
         kept = np.sort(_best_first(rounded(losses))[:keep])
         tokens, uses = tokens.take(kept), uses[kept]
-        advance(share)
+        context.advance(share)
     scores = _scores(uses) - CHARGE
     order = _best_first(scores)
     return Vocabulary(tuple(tokens.take(order).to_bytes()), scores=tuple(scores[order].tolist()))
@@ -61,15 +71,14 @@ def _candidates(counts: ChunkCounts, size: int, longest: int) -> tuple[Ragged, A
     return tokens, np.concatenate([token_counts(counts.chunks, counts.counts, 256), found.counts])
 
 
-def _expect(tokens: Ragged, scores: Array, blocks: list[ChunkCounts], threads: int | None) -> Array:
+def _expect(tokens: Ragged, scores: Array, blocks: list[ChunkCounts], context: Context) -> Array:
     """EM's expectation step: each token's uses, and the loss without it."""
     trie = Trie(tokens)
 
     def expect(block: ChunkCounts) -> Array:
         return Lattice(trie, block.chunks).expect(scores, block.counts)
 
-    with ThreadPoolExecutor(threads or machine.cores()) as pool:
-        return sum(pool.map(expect, blocks), np.zeros((2, len(tokens))))
+    return sum(context.map(expect, blocks), np.zeros((2, len(tokens))))
 
 
 def _scores(uses: Array) -> Array:

@@ -1,9 +1,10 @@
 """WordPiece: merges that tell a chunk's first token from those that continue it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tokenflow.algorithms.base import Context, Needs
 from tokenflow.algorithms.merging import Merging, token_counts
 from tokenflow.console import log
 from tokenflow.counts import ChunkCounts
@@ -11,14 +12,25 @@ from tokenflow.kernels import likelihood
 from tokenflow.ragged import Array, Ragged, with_room
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import BYTES
 
+OPTIONS = ("stop_list_size", "max_token_length", "min_pair_count", "pair_score")
 ENCODER = "wordpiece"
 
 
+def needs(settings: TrainSettings) -> Needs:
+    return Needs("counts", least_size=512)  # each byte starts a chunk, and continues one
+
+
 def train(
-    counts: ChunkCounts, size: int, settings: TrainSettings, advance: Callable[[int], None]
-) -> Vocabulary:
+    counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
+) -> list[TokenizerSpec]:
+    learned = (_learn(counts, size, settings, context) for size in sizes)
+    return [TokenizerSpec(each, counts.splitting, "wordpiece", ENCODER) for each in learned]
+
+
+def _learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
     # Each byte has two ids: its value at the start of a chunk, and 256 more elsewhere.
     chunks = counts.chunks
     numbers = np.add(chunks.flat, 256, dtype=np.int32)
@@ -32,12 +44,12 @@ def train(
         batches = merging.by_likelihood(size, settings.min_pair_count, uses)
     del numbers, words
     tokens, continues = [*BYTES, *BYTES], [False] * 256 + [True] * 256
-    advance(256)
+    context.advance(256)
     for batch, least in batches:
         for left, right in merging.sides(batch).tolist():
             tokens.append(tokens[left] + tokens[right])
             continues.append(continues[left])
-        advance(len(batch))
+        context.advance(len(batch))
         if settings.verbose and len(batch):
             log.info(f"{len(tokens):,} tokens, from pairs with a count of {least:,} or more.")
     return Vocabulary(tuple(tokens), continuing=tuple(np.flatnonzero(continues).tolist()))

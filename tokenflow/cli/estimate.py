@@ -43,8 +43,11 @@ def of_encoding(args: argparse.Namespace, tokenizer: Tokenizer | str) -> None:
 def of_running(args: argparse.Namespace) -> None:
     from tokenflow.pipelines.estimate import Estimate
     from tokenflow.settings.config import Config
+    from tokenflow.training.checks import checked
 
     plan = Config.load(args.config, given_settings(args) | {"output": args.output})
+    if not plan.tokenizer:
+        checked(TrainSettings.parse(plan.train), args.config)
     estimate = Estimate(plan.output)
     tokenizer = plan.tokenizer or estimate.count(plan.train_inputs, TrainSettings.parse(plan.train))
     if tokenizer:

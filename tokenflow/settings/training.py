@@ -2,11 +2,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tokenflow import algorithms
+from tokenflow.errors import suggest
 from tokenflow.settings.base import MAX_IDS, Count, Flag, NonEmpty, Positive, Settings, as_list
 from tokenflow.settings.encoding import GENERAL_ENCODERS, EncoderName
 
 END_OF_TEXT = "<|endoftext|>"
+ALGORITHM_NAMES = ("bpe", "byte", "wordpiece", "unigram", "superword", "distilled")
+
+
+def _known(choice: Any) -> Any:
+    """A user's own algorithm is checked when it is loaded."""
+    if isinstance(choice, str) and ":" not in choice and choice not in ALGORITHM_NAMES:
+        names = ", ".join(ALGORITHM_NAMES)
+        raise ValueError(f"use {names} or module:name.{suggest(choice, ALGORITHM_NAMES)}")
+    return choice
 
 
 def _sizes(value: Any) -> Any:
@@ -19,11 +28,13 @@ def _sizes(value: Any) -> Any:
 
 
 class Training(Settings):
+    """What to learn. Which options suit which algorithm is checked in `training/checks.py`."""
+
     vocab_size: Annotated[tuple[Positive, ...], BeforeValidator(_sizes), Flag("N[,N...]")] = Field(
         (), description="all ids together: bytes, stop list, learned and special tokens"
     )
-    algorithm: Annotated[Any, AfterValidator(algorithms.check), Flag("NAME")] = Field(
-        "bpe", description=f"{', '.join(algorithms.OPTIONS)}, or your own as module:name"
+    algorithm: Annotated[Any, AfterValidator(_known), Flag("NAME")] = Field(
+        "bpe", description=f"{', '.join(ALGORITHM_NAMES)}, or your own as module:name"
     )
     encoder: Annotated[EncoderName | None, Flag("NAME")] = Field(
         None, description=f"a rule other than the algorithm's own: {', '.join(GENERAL_ENCODERS)}"
@@ -76,42 +87,11 @@ class Training(Settings):
         return self.stop_list_size + len(self.all_special_tokens)
 
     @model_validator(mode="after")
-    def _options_apply(self) -> "Training":
-        chosen = algorithms.name_of(self.algorithm)
-        for option, field in type(self).model_fields.items():
-            takers = [name for name, options in algorithms.OPTIONS.items() if option in options]
-            given = getattr(self, option) != field.default
-            if given and takers and option not in algorithms.options_of(self.algorithm):
-                raise ValueError(
-                    f"{option} is an option of {' and '.join(takers)}, not of {chosen}. "
-                    "Leave it out, or change the algorithm"
-                )
-        if "cap_divisor" in self.model_fields_set and self.batches != "wide":
-            raise ValueError("cap_divisor sizes wide batches. Give it with --batches wide")
-        if self.encoder and self.encoder not in GENERAL_ENCODERS:
-            own = algorithms.resolve(self.algorithm).ENCODER
-            if own and own != self.encoder:
-                raise ValueError(
-                    f"The encoder {self.encoder} cannot run a {chosen} vocabulary. "
-                    f"Use {', '.join(dict.fromkeys([own, *GENERAL_ENCODERS]))}"
-                )
-        return self
-
-    @model_validator(mode="after")
-    def _everything_fits(self) -> "Training":
+    def _sizes_and_tokens_are_sound(self) -> "Training":
         if len(set(self.special_tokens)) < len(self.special_tokens):
             raise ValueError("A special token is given twice. Name each once")
         if len(set(self.vocab_size)) < len(self.vocab_size):
             raise ValueError("A vocab_size is given twice. Name each once")
-        if not self.vocab_size and self.algorithm != "byte":
-            raise ValueError("The setting vocab_size is required, as in --vocab-size 32768")
         if max(self.vocab_size, default=0) > MAX_IDS:
             raise ValueError(f"vocab_size can be at most {MAX_IDS:,}")
-        single = 512 if self.algorithm == "wordpiece" else 256  # each byte starts, and continues
-        least = single + self.reserved
-        if min(self.vocab_size, default=least) < least:
-            raise ValueError(
-                f"vocab_size {min(self.vocab_size)} is too small: the {single} ids of bytes, the "
-                f"stop list and the special tokens need at least {least}"
-            )
         return self

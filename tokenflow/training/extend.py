@@ -2,11 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from tokenflow.algorithms.base import Context
 from tokenflow.algorithms.bpe import next_batch
 from tokenflow.algorithms.merging import Merging
 from tokenflow.counts import ChunkCounts
@@ -21,7 +21,7 @@ from tokenflow.vocabulary.alphabet import spell
 
 
 def prepared(settings: TrainSettings) -> TrainSettings:
-    """With `extend` loaded and checked, and its splitting in force. Call this before counting."""
+    """With `extend` loaded and checked, and its splitting in force."""
     if (base := settings.extend) is None:
         return settings
     if isinstance(base, str | os.PathLike):
@@ -30,7 +30,7 @@ def prepared(settings: TrainSettings) -> TrainSettings:
         raise UsageError(f"Only byte-level BPE can be extended, and {settings.extend} is not.")
     splitting = base.splitting.model_dump()
     given = settings.model_dump(include=settings.model_fields_set & set(splitting))
-    for name in (name for name in given if given[name] != splitting[name]):
+    if name := next((name for name in given if given[name] != splitting[name]), None):
         raise UsageError(
             f"The tokenizer to extend has the {name} {splitting[name]!r}. Leave out --{name}."
         )
@@ -47,17 +47,17 @@ def prepared(settings: TrainSettings) -> TrainSettings:
     return settings
 
 
-def extend(
-    counts: ChunkCounts, settings: TrainSettings, advance: Callable[[int], None]
-) -> list[Tokenizer]:
-    """One for each size."""
-    settings = prepared(settings)
+def extend(counts: ChunkCounts, settings: TrainSettings, context: Context) -> list[Tokenizer]:
+    """One for each size. The settings must have been prepared."""
     base, special = settings.extend, _new_special(settings)
     check_alike({"the tokenizer to extend": base.splitting, "the counts": counts.splitting})
     markers = settings.model_dump(include={"bos_token", "eos_token"}, exclude_none=True)
+    context.begin(
+        "Training", sum(size - base.vocab_size for size in settings.vocab_size), " tokens"
+    )
     tokenizers = []
     for size in settings.vocab_size:
-        vocabulary = _learn(base, counts, size - len(special), settings, advance)
+        vocabulary = _learn(base, counts, size - len(special), settings, context)
         tokenizer = replace(base, vocabulary=vocabulary, encoder=settings.encoder or base.encoder)
         tokenizers.append(replace(tokenizer.with_special_tokens(special), **markers))
     return tokenizers
@@ -79,11 +79,7 @@ def _new_special(settings: TrainSettings) -> list[str]:
 
 
 def _learn(
-    base: Tokenizer,
-    counts: ChunkCounts,
-    size: int,
-    settings: TrainSettings,
-    advance: Callable[[int], None],
+    base: Tokenizer, counts: ChunkCounts, size: int, settings: TrainSettings, context: Context
 ) -> Vocabulary:
     """New merges rank after all the old, so they start from what the old make of each chunk."""
     old = base.vocabulary
@@ -106,5 +102,5 @@ def _learn(
         batch = batch[[is_new(*pair) for pair in merging.sides(batch).tolist()]]
         merges.append(merging.merge(batch))
         tokens += [tokens[left] + tokens[right] for left, right, _ in merges[-1].tolist()]
-        advance(len(batch))
+        context.advance(len(batch))
     return replace(old, tokens=tuple(tokens), merges=np.concatenate(merges))

@@ -1,60 +1,62 @@
-"""From counts to a tokenizer: the stop list, the algorithm, then the special tokens."""
+"""From counts or text to tokenizers: the stop list, the algorithm, then the special tokens."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
 
-import numpy as np
-
-from tokenflow import algorithms
-from tokenflow.algorithms import byte
+from tokenflow.algorithms.base import Context
+from tokenflow.algorithms.table import resolve
 from tokenflow.counts import ChunkCounts
+from tokenflow.ragged import Ragged
 from tokenflow.settings import TrainSettings
-from tokenflow.settings.splitting import Splitting
-from tokenflow.tokenizer import Tokenizer
-from tokenflow.training import extend as extending
-from tokenflow.training.stop_list import with_shared_stop_list
-from tokenflow.vocabulary import Vocabulary
-from tokenflow.vocabulary.spec import own_encoder
+from tokenflow.tokenizer import Tokenizer, from_spec
+from tokenflow.training.checks import checked, needs, refuse_counts
+from tokenflow.training.extend import extend
+from tokenflow.training.passages import passages_of
+from tokenflow.training.stop_list import take_stop_list, with_shared_stop_list
+from tokenflow.vocabulary.spec import TokenizerSpec
+
+_NO_JOB = Context()
 
 
 def train_tokenizers(
-    counts: ChunkCounts, settings: TrainSettings, advance: Callable[[int], None] = lambda _: None
+    data: ChunkCounts | Iterable[Ragged] | None, settings: TrainSettings, context: Context = _NO_JOB
 ) -> list[Tokenizer]:
-    """One for each size, in the order given. `advance` is told of tokens as they are learned."""
-    if settings.algorithm == "byte":
-        return [byte.from_settings(settings)]
-    if settings.extend is not None:
-        return extending.extend(counts, settings, advance)
-    algorithm = algorithms.resolve(settings.algorithm)
-    stop_list, counts = _take_stop_list(counts, settings.stop_list_size)
-    tokenizers = []
-    for size in settings.vocab_size:
-        room = size - len(settings.all_special_tokens)
-        if settings.stop_list_shared_ids:
-            learned = algorithm.train(counts, room, settings, advance)
-            vocabulary = with_shared_stop_list(learned, stop_list, room)
-        else:
-            learned = algorithm.train(counts, room - len(stop_list), settings, advance)
-            vocabulary = learned.with_stop_list(stop_list) if stop_list else learned
-        tokenizers.append(finish(vocabulary, counts.splitting, settings))
-    return tokenizers
+    """One for each size, in the order given.
+
+    `data` is what `needs(settings)` asks for: None, counts that the cutoff has been applied to,
+    or batches of the sampled documents as they were read.
+    """
+    settings = checked(settings)
+    stop_list: list[bytes] = []
+    material: ChunkCounts | Ragged | None = None
+    if isinstance(data, ChunkCounts):
+        refuse_counts(settings)
+        if settings.extend is not None:
+            return extend(data, settings, context)
+        stop_list, material = take_stop_list(data, settings.stop_list_size)
+    elif splitting := needs(settings).splitting:
+        material = passages_of(data or (), splitting, settings.all_special_tokens, context)
+    shared = settings.stop_list_shared_ids
+    reserved = len(settings.all_special_tokens) + (0 if shared else len(stop_list))
+    sizes = [size - reserved for size in settings.vocab_size]
+    context.begin("Training", sum(size - 256 for size in sizes), " tokens")
+    specs = resolve(settings.algorithm).train(material, sizes, settings, context)
+    if shared:
+        specs = [
+            replace(spec, vocabulary=with_shared_stop_list(spec.vocabulary, stop_list, size))
+            for spec, size in zip(specs, sizes, strict=True)
+        ]
+    elif stop_list:
+        specs = [replace(s, vocabulary=s.vocabulary.with_stop_list(stop_list)) for s in specs]
+    return [from_spec(_finished(spec, settings)) for spec in specs]
 
 
-def finish(vocabulary: Vocabulary, splitting: Splitting, settings: TrainSettings) -> Tokenizer:
-    """Give learned tokens their encoder and the special tokens."""
-    own = algorithms.resolve(settings.algorithm).ENCODER or own_encoder(vocabulary)
-    name = algorithms.name_of(settings.algorithm)
-    tokenizer = Tokenizer(vocabulary, splitting, name, settings.encoder or own)
-    tokenizer = tokenizer.with_special_tokens(settings.all_special_tokens)
-    return replace(tokenizer, bos_token=settings.bos_token, eos_token=settings.eos_token)
-
-
-def _take_stop_list(counts: ChunkCounts, size: int) -> tuple[list[bytes], ChunkCounts]:
-    """The commonest chunks of two or more characters, and the counts without them."""
-    if not size:
-        return [], counts
-    ranked = ((row, counts.chunks[row].tobytes()) for row in counts.by_frequency())
-    long_enough = (item for item in ranked if len(item[1].decode(errors="surrogateescape")) > 1)
-    chosen = dict(islice(long_enough, size))
-    return list(chosen.values()), counts.take(np.delete(np.arange(len(counts)), list(chosen)))
+def _finished(spec: TokenizerSpec, settings: TrainSettings) -> TokenizerSpec:
+    """With the encoder, the special tokens and the markers that the settings name."""
+    missing = [text for text in settings.all_special_tokens if text not in spec.special_tokens]
+    return replace(
+        spec.with_special_tokens(missing),
+        encoder=settings.encoder or spec.encoder,
+        bos_token=settings.bos_token or spec.bos_token,
+        eos_token=settings.eos_token or spec.eos_token,
+    )

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 
+from tokenflow.algorithms.base import Context
 from tokenflow.chunks.transcode import in_charset
-from tokenflow.kernels import mining, scoring
+from tokenflow.kernels import mining
 from tokenflow.kernels.unicode import CLASSES
 from tokenflow.ragged import Array, Ragged, offsets_of, with_room
 from tokenflow.settings import Splitting, TrainSettings
 from tokenflow.vocabulary.tokens import BYTES
-from tokenflow.vocabulary.trie import Trie
 
 _MODES = {"unfiltered": mining.UNFILTERED, "clean": mining.CLEAN, "strict": mining.STRICT}
 _USUAL_LENGTH = 64  # in UTF-8
 _CANDIDATES_PER_TOKEN = 50  # more only slow the passes
+_RANGE_BYTES = 16_000_000  # of the sample, whose suffixes one thread sorts at a time
 
 SuffixRange = tuple[int, Array]  # of the suffixes: a first pair of bytes, and the counts from it on
 Found = tuple[Ragged, Array]  # candidates, and how often they occur
@@ -44,13 +46,25 @@ class Miner:
             most,
         )
 
-    def shares(self, sample: Ragged, count: int) -> list[SuffixRange]:
+    def candidates(self, sample: Ragged, context: Context) -> Found:
+        """The pool. It is the same however the work is shared out."""
+
+        def mine(suffixes: SuffixRange) -> Found:
+            found = self._mine(sample, suffixes)
+            context.advance(int(suffixes[1].sum()))
+            return found
+
+        ranges = self._ranges(sample, max(context.threads, ceil(len(sample.flat) / _RANGE_BYTES)))
+        context.begin("Mining", sum(int(counts.sum()) for _, counts in ranges), "B")
+        return self._pool(list(context.map(mine, ranges)))
+
+    def _ranges(self, sample: Ragged, count: int) -> list[SuffixRange]:
         counts = np.zeros(1 << 16, np.int64)
         self._place(sample, 0, counts, np.empty(0, np.int64))
         cuts = offsets_of(counts).searchsorted(np.linspace(0, counts.sum(), count + 1))
         return [(low, counts[low:high]) for low, high in pairwise(np.unique(cuts).tolist())]
 
-    def mine(self, sample: Ragged, share: SuffixRange) -> Found:
+    def _mine(self, sample: Ragged, share: SuffixRange) -> Found:
         low, counts = share
         groups, largest = offsets_of(counts), counts.max()
         suffixes = np.empty(groups[-1], np.int64)
@@ -76,7 +90,7 @@ class Miner:
         spans = Ragged(sample.values, np.column_stack([places, places + lengths]).ravel())
         return spans.take(2 * np.arange(len(places))), occurrences.copy()
 
-    def pool(self, shares: Sequence[Found]) -> Found:
+    def _pool(self, shares: Sequence[Found]) -> Found:
         """The bytes, then the commonest candidates: so each comes after its prefixes."""
         # Only in UTF-16 are these longer than a byte.
         ascii = Ragged.from_bytes(BYTES[:128]), np.full(128, 1 << 40)
@@ -103,25 +117,3 @@ class Miner:
             slots,
             suffixes,
         )
-
-
-class Finder:
-    """Finds the longest candidate that starts at each byte, by matching backwards."""
-
-    def __init__(self, candidates: Ragged) -> None:
-        backwards = _reversed(candidates).take(np.arange(len(candidates))[::-1])
-        self._trie = Trie(backwards)
-
-    def table(self) -> Array:
-        """The candidates, laid out for the scoring kernels."""
-        table = np.zeros((len(self._trie.lengths), 4), np.int32)
-        table[:, scoring.LENGTH], table[:, scoring.SHORTER] = self._trie.lengths, self._trie.shorter
-        return table
-
-    def index(self, passages: Ragged) -> Ragged:
-        found = self._trie.endings(_reversed(passages))[::-1]
-        return Ragged.from_lengths(found, passages.lengths)
-
-
-def _reversed(rows: Ragged) -> Ragged:
-    return Ragged.from_lengths(rows.flat[::-1], rows.lengths[::-1])

@@ -1,6 +1,7 @@
 """One pass over the sample: scoring a selection of the pool, then pruning or adding to it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,7 @@ class Pass:
     branches: int = 0  # of the encoder to score for; 0 for the fewest tokens
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     members: Array  # rows of the pool, ascending, so the bytes come first
     uses: Array  # of each member, when it was last scored
     worth: Array

@@ -1,4 +1,4 @@
-"""Which passes to make. They depend on sizes alone, so that one Beam graph can hold them all."""
+"""Which passes to make. They depend on sizes alone, so a rerun makes the same ones."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
