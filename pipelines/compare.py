@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from typing_extensions import Unpack
+
 from tokenflow import sources, storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError
@@ -14,9 +16,10 @@ from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.report.figures import Figures, of_survey
 from tokenflow.report.survey import NO_VALUE, PartLabel, Survey
 from tokenflow.report.tokens import load_named
-from tokenflow.settings import CountSettings, Splitting
+from tokenflow.settings import CountSettings, Splitting, keywords
 from tokenflow.settings.base import as_list
 from tokenflow.settings.comparing import CompareSettings, Comparing
+from tokenflow.settings.signatures import takes
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.transforms.compare import SurveyParts
 from tokenflow.transforms.tokenizers import ship
@@ -25,8 +28,12 @@ from tokenflow.transforms.tokenizers import ship
 _LEAST_TASK, _MOST_TASKS = 8_000_000, 128
 
 
+@takes(CompareSettings)
 def compare(
-    inputs: Any, tokenizers: Any, html: storage.Location | None = None, **settings: Any
+    inputs: Any,
+    tokenizers: Any,
+    html: storage.Location | None = None,
+    **settings: Unpack[keywords.CompareSettings],
 ) -> Figures:
     """The figures of `tokenflow compare --json`, whose flags are the settings.
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from math import lcm
 from typing import Any
 
+from typing_extensions import Unpack
+
 from tokenflow import sources, storage
 from tokenflow.console import log, plural, readable_size, results
 from tokenflow.counts import ChunkCounts
@@ -15,7 +17,8 @@ from tokenflow.counts.histogram import CountHistogram
 from tokenflow.counts.tables import CountTable
 from tokenflow.errors import DataError, UsageError
 from tokenflow.pipelines.runner import Runner, running_job
-from tokenflow.settings import CountSettings, EncodeSettings, Splitting
+from tokenflow.settings import CountSettings, EncodeSettings, Splitting, keywords
+from tokenflow.settings.signatures import takes
 from tokenflow.shards.mixing import parse_sources
 from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
@@ -58,7 +61,8 @@ class Totals:
         return f"  Read: {', '.join(read)}\n{chunks}" if ledger.records else chunks
 
 
-def count(inputs: Any, **settings: Any) -> ChunkCounts:
+@takes(CountSettings)
+def count(inputs: Any, **settings: Unpack[keywords.CountSettings]) -> ChunkCounts:
     """Count the chunks of the inputs, adding any that are counts already."""
     parsed = CountSettings.parse(settings)
     with running_job(parsed, None) as runner:

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from tokenflow import sources, storage
 from tokenflow.console import log, results
 from tokenflow.errors import DataError, TokenflowError, UsageError
@@ -15,7 +17,8 @@ from tokenflow.pipelines import repack
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.pipelines.steps import Step, Steps
 from tokenflow.pipelines.watch import watch
-from tokenflow.settings import EncodeSettings, Sharding
+from tokenflow.settings import EncodeSettings, Sharding, keywords
+from tokenflow.settings.signatures import takes
 from tokenflow.shards import history, manifest, mixing, publish, summary
 from tokenflow.shards.accounts import SourceTotals
 from tokenflow.shards.assemble import Assembler
@@ -39,8 +42,12 @@ MAX_TASKS = 10_000
 Files = dict[Source, list[File]]
 
 
+@takes(EncodeSettings)
 def encode(
-    inputs: Any, tokenizer: Tokenizer | storage.Location, output: storage.Location, **settings: Any
+    inputs: Any,
+    tokenizer: Tokenizer | storage.Location,
+    output: storage.Location,
+    **settings: Unpack[keywords.EncodeSettings],
 ) -> Manifest:
     """Encode `inputs` into shards in the folder `output`.
 

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from tokenflow import storage
 from tokenflow.console import results
@@ -13,8 +14,9 @@ from tokenflow.interchange import tokenflow_json
 from tokenflow.pipelines.count import find
 from tokenflow.pipelines.encode import encode
 from tokenflow.pipelines.train import run_training
-from tokenflow.settings import EncodeSettings, Running, TrainSettings
-from tokenflow.settings.config import Config
+from tokenflow.settings import EncodeSettings, Running, TrainSettings, keywords
+from tokenflow.settings.config import Config, RunSettings
+from tokenflow.settings.signatures import takes
 from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import web
 from tokenflow.storage import work
@@ -22,11 +24,17 @@ from tokenflow.tokenizer import Tokenizer
 from tokenflow.training.checks import checked
 
 
+@takes(RunSettings)
 def run(
-    config: storage.Location, output: storage.Location | None = None, **settings: Any
+    config: storage.Location,
+    output: storage.Location | None = None,
+    *,
+    inputs: Any = None,
+    **settings: Unpack[keywords.RunSettings],
 ) -> Manifest:
     """Write tokenizer/, shards/ and report.html in the output folder. Settings beat the file's."""
-    plan = Config.load(os.fspath(config), settings | {"output": output and os.fspath(output)})
+    given = {**settings} if inputs is None else {**settings, "inputs": inputs}
+    plan = Config.load(os.fspath(config), given | {"output": output and os.fspath(output)})
     if not plan.tokenizer:
         checked(TrainSettings.parse(plan.train), os.fspath(config))
     folder = storage.absolute(plan.output)

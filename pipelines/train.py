@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from typing_extensions import Unpack
+
 from tokenflow import storage
 from tokenflow.console import log, readable_size, results
 from tokenflow.errors import TokenflowError, UsageError
@@ -14,7 +16,8 @@ from tokenflow.interchange import exporting, tokenflow_json
 from tokenflow.pipelines.count import Totals, find, total
 from tokenflow.pipelines.phrases import context_of, train_on_sample
 from tokenflow.pipelines.runner import Runner, running_job
-from tokenflow.settings import TrainSettings
+from tokenflow.settings import TrainSettings, keywords
+from tokenflow.settings.signatures import takes
 from tokenflow.sources import Corpus
 from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer
@@ -31,7 +34,12 @@ class Trained:
     totals: Totals | None = None  # where it was trained from counts
 
 
-def train(inputs: Any = (), output: storage.Location | None = None, **settings: Any) -> Any:
+@takes(TrainSettings)
+def train(
+    inputs: Any = (),
+    output: storage.Location | None = None,
+    **settings: Unpack[keywords.TrainSettings],
+) -> Any:
     """Train a Tokenizer, or a list of them for a list of sizes.
 
     Given an `output` folder, it is saved there, and an interrupted job resumes.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from tokenflow import sources, storage
 from tokenflow.console import plural
@@ -12,7 +13,8 @@ from tokenflow.errors import DataError, UsageError
 from tokenflow.pipelines.encode import Files, origins, plan
 from tokenflow.pipelines.runner import Runner, running_job
 from tokenflow.ragged import Array
-from tokenflow.settings import Reading, Running
+from tokenflow.settings import Reading, Running, keywords
+from tokenflow.settings.signatures import takes
 from tokenflow.shards import checks, history, mixing
 from tokenflow.shards.framing import hashes
 from tokenflow.shards.manifest import NAME, Manifest
@@ -24,7 +26,10 @@ from tokenflow.transforms.job import Job
 from tokenflow.transforms.tokenizers import ship
 
 
-def verify(folder: storage.Location, inputs: Any = None, **settings: Any) -> Manifest:
+@takes(Running)
+def verify(
+    folder: storage.Location, inputs: Any = None, **settings: Unpack[keywords.Running]
+) -> Manifest:
     """Check every checksum, count and id; with `inputs`, also encode them again and compare.
 
     Raises DataError at the first fault.

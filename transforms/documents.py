@@ -8,12 +8,14 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
+from typing_extensions import Unpack
 
 from tokenflow import sources, storage
 from tokenflow.errors import UsageError
 from tokenflow.ragged import Ragged
-from tokenflow.settings import Reading
+from tokenflow.settings import Reading, keywords
 from tokenflow.settings.base import as_list
+from tokenflow.settings.signatures import takes
 from tokenflow.sources.part import Ledger, Task
 from tokenflow.transforms.job import tally
 
@@ -28,7 +30,10 @@ class ReadDocuments(beam.PTransform):
     The settings are the reading flags; `max_bad_records` holds for each task, not for their sum.
     """
 
-    def __init__(self, inputs: Any = None, *, batches: bool = False, **settings: Any) -> None:
+    @takes(Reading)
+    def __init__(
+        self, inputs: Any = None, *, batches: bool = False, **settings: Unpack[keywords.Reading]
+    ) -> None:
         super().__init__()
         self.reading, self.batches = Reading.parse(settings), batches
         self.inputs = None if inputs is None else [_location(item) for item in as_list(inputs)]

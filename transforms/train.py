@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any
 
 import apache_beam as beam
+from typing_extensions import Unpack
 
 from tokenflow import machine
 from tokenflow.algorithms.base import Context
@@ -16,7 +16,16 @@ from tokenflow.counts.histogram import CountHistogram
 from tokenflow.counts.tables import into_buckets
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
-from tokenflow.settings import Extending, Selecting, Splitting, Training, TrainSettings
+from tokenflow.settings import (
+    Extending,
+    Selecting,
+    Splitting,
+    TokenizerSettings,
+    Training,
+    TrainSettings,
+    keywords,
+)
+from tokenflow.settings.signatures import takes
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training.checks import checked, refuse_counts
 from tokenflow.training.train import train_tokenizers
@@ -34,7 +43,8 @@ class CountChunks(beam.PTransform):
     million distinct chunks.
     """
 
-    def __init__(self, *, buckets: int = BUCKETS, **settings: Any) -> None:
+    @takes(Splitting)
+    def __init__(self, *, buckets: int = BUCKETS, **settings: Unpack[keywords.Splitting]) -> None:
         super().__init__()
         self.buckets, self.splitting = _checked(buckets), Splitting.parse(settings)
 
@@ -49,7 +59,10 @@ class TrainTokenizer(beam.PTransform):
     The settings are the training flags, with `freq_cutoff` and `max_chunks`.
     """
 
-    def __init__(self, *, buckets: int = BUCKETS, **settings: Any) -> None:
+    @takes(TokenizerSettings)
+    def __init__(
+        self, *, buckets: int = BUCKETS, **settings: Unpack[keywords.TokenizerSettings]
+    ) -> None:
         super().__init__()
         own = {*Training.model_fields, *Extending.model_fields, *Selecting.model_fields}
         for name in set(settings) & (set(TrainSettings.model_fields) - own | {"weights"}):

@@ -13,12 +13,14 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.transforms.window import GlobalWindow
+from typing_extensions import Unpack
 
 from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.ragged import Ragged
-from tokenflow.settings import Reading, Sharding
+from tokenflow.settings import Reading, Sharding, keywords
 from tokenflow.settings.sharding import Layout
+from tokenflow.settings.signatures import takes
 from tokenflow.shards import assemble, publish
 from tokenflow.shards.accounts import SourceTotals
 from tokenflow.shards.assemble import Assembler
@@ -79,13 +81,14 @@ class WriteShards(beam.PTransform):
     The settings are those of the layout: format, dtype, markers and shard size.
     """
 
+    @takes(Layout)
     def __init__(
         self,
         output: storage.Location,
         tokenizer: Tokenizer | storage.Location,
         *,
         overwrite: bool = False,
-        **settings: Any,
+        **settings: Unpack[keywords.Layout],
     ) -> None:
         super().__init__()
         sharding, loaded = Layout.parse(settings).only(Sharding), as_tokenizer(tokenizer)

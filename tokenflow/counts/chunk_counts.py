@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from typing_extensions import Unpack
 
 from tokenflow import storage
 from tokenflow.chunks.numbering import ChunkTable
@@ -14,6 +15,8 @@ from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError
 from tokenflow.kernels.table import add_at
 from tokenflow.ragged import Array, Ragged, read_only, with_room
+from tokenflow.settings import keywords
+from tokenflow.settings.signatures import takes
 from tokenflow.settings.splitting import Splitting
 
 
@@ -27,7 +30,10 @@ class ChunkCounts:
     cutoff: int = 1  # chunks seen fewer times than this may be missing
 
     @staticmethod
-    def from_dict(counts: Mapping[str, int] | Mapping[bytes, int], **splitting: str) -> ChunkCounts:
+    @takes(Splitting)
+    def from_dict(
+        counts: Mapping[str, int] | Mapping[bytes, int], **splitting: Unpack[keywords.Splitting]
+    ) -> ChunkCounts:
         """Keys are chunks as they stand: they are not split again."""
         try:
             chunks = Ragged.from_bytes(

@@ -6,7 +6,7 @@ from tokenflow.settings.extending import Extending
 from tokenflow.settings.reading import Reading
 from tokenflow.settings.running import Running
 from tokenflow.settings.saving import Saving
-from tokenflow.settings.selecting import Selecting
+from tokenflow.settings.selecting import Cutoff, Selecting
 from tokenflow.settings.sharding import Sharding, Writing
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import Training
@@ -22,3 +22,11 @@ class TrainSettings(Training, Distilling, Extending, CountSettings):
 
 class EncodeSettings(Reading, Encoding, Sharding, Writing, Running):
     pass
+
+
+class TokenizerSettings(Training, Distilling, Extending, Splitting, Cutoff):
+    """What shapes a tokenizer, wherever its text comes from."""
+
+
+class ShardSettings(Encoding, Sharding):
+    """What shapes shards, wherever their text comes from."""

@@ -30,6 +30,7 @@ class Config:
             ["inputs", "output", "tokenizer", "train", "encode", *RunSettings.model_fields],
             path,
         )
+        _check_keys(overrides, ["inputs", "output", *RunSettings.model_fields], "run")
         train = _for_job(top, "train", overrides, TrainSettings.model_fields, path)
         encode = _for_job(top, "encode", overrides, EncodeSettings.model_fields, path)
         output, tokenizer = overrides.get("output") or top.get("output"), top.get("tokenizer")

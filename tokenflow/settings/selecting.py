@@ -17,13 +17,18 @@ def _as_fractions(weights: Any) -> Any:
     return [fraction.limit_denominator(10**6) for fraction in fractions]
 
 
-class Selecting(Settings):
+class Cutoff(Settings):
+    """Which chunks are kept."""
+
+    freq_cutoff: Positive = Field(1, description="drop chunks seen fewer times than this in all")
+    max_chunks: Positive | None = Field(
+        None, description="raise the cutoff until at most this many distinct chunks remain"
+    )
+
+
+class Selecting(Cutoff):
     """How the inputs' counts are combined, and which chunks are then kept."""
 
     weights: Annotated[tuple[Fraction, ...], BeforeValidator(_as_fractions), Flag("W,W,...")] = (
         Field((), description="multiply each input's counts by its weight")
-    )
-    freq_cutoff: Positive = Field(1, description="drop chunks seen fewer times than this in all")
-    max_chunks: Positive | None = Field(
-        None, description="raise the cutoff until at most this many distinct chunks remain"
     )

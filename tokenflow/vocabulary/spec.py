@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+
+from typing_extensions import Self, Unpack
 
 from tokenflow.console import printable
 from tokenflow.errors import DataError, UsageError, suggest
+from tokenflow.settings import keywords
 from tokenflow.settings.encoding import GENERAL_ENCODERS, Sampling, check_encoder
+from tokenflow.settings.signatures import takes
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT
 from tokenflow.vocabulary.alphabet import spell
 from tokenflow.vocabulary.shrink import shrunk
 from tokenflow.vocabulary.tokens import BYTES, AddedToken, Vocabulary
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 START_OF_TEXT = "<|startoftext|>"
 _SAMPLED = {"dropout": "merges", "alpha": "viterbi"}  # the encoders that have `build_sampler`
@@ -121,7 +121,10 @@ class TokenizerSpec:
             vocabulary = vocabulary.with_added([AddedToken(text, id, special=False)])
         return self if vocabulary is self.vocabulary else replace(self, vocabulary=vocabulary)
 
-    def with_encoder(self, encoder: str | None = None, **sampling: float) -> Self:
+    @takes(Sampling)
+    def with_encoder(
+        self, encoder: str | None = None, **sampling: Unpack[keywords.Sampling]
+    ) -> Self:
         """The same ids by another rule, or at random by `dropout` or `alpha`, with a `seed`."""
         if self.foreign:
             raise UsageError(f"This tokenizer runs through `{self.encoder}`, by its own rule only.")
