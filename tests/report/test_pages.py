@@ -57,6 +57,18 @@ def test_the_charts_are_drawn_and_tell_their_values(visit, report, trained):
     assert page.inner_text(f'[data-size="{size}"]') == f"{size * 4096 / 1e6:.3g}M"
 
 
+def test_a_point_lies_where_the_axes_say(visit, report):
+    """The byte tokenizer has one point: a byte to a token, at just over 256 tokens."""
+    chart = visit(report).locator("#compression svg")
+
+    def middle(node):
+        box = node.bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    across, up = (middle(chart.get_by_text(label, exact=True)) for label in ("256", "1"))
+    assert middle(chart.locator(".serie-2 .dot")) == pytest.approx((across[0], up[1]), abs=3)
+
+
 def test_hostile_text_stays_text_in_the_report(visit, report):
     page = visit(report)
     page.locator(".tabs button", has_text="<script>").click()

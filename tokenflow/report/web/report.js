@@ -29,7 +29,7 @@ function hint(dot) {
   box.hidden = !dot;
   if (!dot) return;
   dot.classList.add("near");
-  box.textContent = dot.parentNode.querySelector(".label").textContent;
+  box.textContent = dot.dataset.says;
   const { x, y, width } = dot.getBoundingClientRect();
   const margin = box.offsetWidth / 2 + 4;
   const middle = Math.min(Math.max(x + width / 2, margin), document.documentElement.clientWidth - margin);
