@@ -58,11 +58,30 @@ def test_files_of_unknown_kinds_are_text(read, folder):
         ("b [1].txt", ["b [1].txt"]),
         ("b [1]*", ["b [1].txt"]),
         (".c*/*.txt", [".cache/e.txt"]),
+        ("**/.f*", ["x/.f.txt"]),
+        ("[x]", ["x/c.txt", "x/y/d.txt"]),
+        ("*/**", ["x/c.txt", "x/y/d.txt"]),
+        ("[!a]*.txt", ["b [1].txt"]),
     ],
 )
 def test_globs(read, folder, glob, expected):
     root = folder("a.txt", "b [1].txt", "x/c.txt", "x/y/d.txt", ".cache/e.txt", "x/.f.txt")
     assert read(f"{root}/{glob}").strings == expected
+
+
+def test_only_stars_question_marks_and_brackets_are_special(read, folder):
+    names = ["!a.txt", "-a.txt", "@(a|b).txt", "a\\b.txt", "{a,b}.txt", "~a.txt"]
+    root = folder("a.txt", "ab.txt", *names)
+    for name in names:
+        assert read(f"{root}/{name[:-1]}?").strings == [name]
+
+
+def test_a_glob_opens_only_folders_that_may_hold_a_match(read, save, tmp_path, monkeypatch):
+    save("x/a.txt", "a"), save("x/deep/b.txt", "b"), save("y/c.txt", "c")
+    opened, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: opened.append(Path(path)) or scandir(path))
+    assert read(f"{tmp_path}/x*/*.txt").strings == ["a"]
+    assert opened == [tmp_path, tmp_path / "x"]
 
 
 def test_nothing_to_read_is_an_error_unless_files_are_arriving(read, folder, tmp_path):

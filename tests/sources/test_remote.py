@@ -13,9 +13,11 @@ from itertools import count
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import xxhash
 
+import tokenflow
 from tests.sources.samples import CODECS, FORMATS, SEPARATOR, documents, jsonl
-from tokenflow import DataError, sources
+from tokenflow import DataError, TokenflowError, sources
 from tokenflow.settings import Reading
 from tokenflow.sources.part import Ledger, Part
 
@@ -85,6 +87,82 @@ def test_a_url_that_changes_while_it_is_read_is_refused(read, serve):
 
     with pytest.raises(DataError, match="has changed"):
         read(f"{serve(Changing)}/a.txt")
+
+
+@pytest.fixture
+def site(serve):
+    """A server whose files are named by the start of their query, and its address."""
+
+    class Site(Files):
+        pages = {"": b"plain", "1": b"one", "2": b"two"}  # noqa: RUF012
+
+        def do_GET(self):
+            self.send(self.pages[urlsplit(self.path).query[:1]])
+
+    return Site, f"{serve(Site)}/a.txt"
+
+
+def signed(url, query):
+    return f"{url.replace('://', '://me:secret@')}?{query}"
+
+
+def encode(inputs, output, **settings):
+    tokenflow.encode(inputs, "byte", output, quiet=True, **settings)
+    shards = tokenflow.open_shards(output)
+    return [shards.tokenizer.decode(ids, skip_special=True) for ids in shards]
+
+
+@pytest.mark.parametrize("with_ranges", [True, False])
+def test_urls_that_differ_only_in_their_queries(site, tmp_path, caplog, with_ranges):
+    server, url = site
+    server.ranges = with_ranges
+    assert encode(signed(url, "1secret"), tmp_path) == ["one"]
+    with pytest.raises(TokenflowError, match=f"made without {url}\\."):
+        encode(signed(url, "2secret"), tmp_path)
+    both = [signed(url, "1secret-renewed"), signed(url, "2secret")]
+    assert encode(both, tmp_path, append=True) == encode(both, tmp_path) == ["one", "two"]
+    tokenflow.verify(tmp_path, both[::-1], quiet=True)
+    assert "another query" in caplog.text and "more than once" not in caplog.text
+    assert "secret" not in caplog.text + (tmp_path / "manifest.json").read_text()
+
+
+def test_a_url_without_a_query_is_known_when_it_changes(site, tmp_path):
+    server, url = site
+    assert encode(url.replace("://", "://me:secret@"), tmp_path) == ["plain"]
+    assert tokenflow.Manifest.load(tmp_path).inputs[0].path == url
+    server.pages[""] = b"other"
+    with pytest.raises(TokenflowError, match="has changed since"):
+        encode(url, tmp_path, append=True)
+
+
+def test_a_manifest_that_holds_secrets_is_matched_without_them(site, tmp_path):
+    _, url = site
+    encode(f"{url}?1", tmp_path)
+    content = json.loads((path := tmp_path / "manifest.json").read_text())
+    content["inputs"][0]["path"] = signed(url, "1secret")
+    del content["checksum"]
+    content["checksum"] = xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True).encode())
+    path.write_text(json.dumps(content))
+    assert encode(f"{url}?1renewed", tmp_path) == ["one"]
+    assert encode([f"{url}?1", f"{url}?2"], tmp_path, append=True) == ["one", "two"]
+    assert "secret" not in path.read_text()
+
+
+def test_counts_behind_a_url(site, tmp_path):
+    server, url = site
+    server.pages["1"] = b"text_chunk,count\nab,3\ngpt4,0\n"
+    url = signed(url.replace(".txt", ".csv"), "1secret")
+    assert tokenflow.count(url, quiet=True).to_dict() == {"ab": 3}
+    with pytest.raises(TokenflowError, match="holds counts") as caught:
+        encode(url, tmp_path)
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("mark", "/?#")
+def test_a_password_that_breaks_its_url_is_not_repeated(read, mark):
+    with pytest.raises(DataError, match="not a valid URL") as caught:
+        read(f"http://me:secret{mark}1@127.0.0.1/a.txt")
+    assert "secret" not in str(caught.value)
 
 
 @pytest.mark.parametrize("name", FORMATS)

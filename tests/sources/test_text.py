@@ -97,6 +97,17 @@ def test_utf8_is_judged_as_python_judges_it(rng, text):
     assert invalid.tolist() == [row.decode(errors="ignore").encode() != row for row in rows]
 
 
+@pytest.mark.parametrize("start", [b"+/v8", b"\x84\x31\x95\x33"])
+def test_the_marks_of_other_encodings_are_text(read, save, start):
+    assert read(save("a.txt", start + b" a")).texts == [start + b" a"]
+
+
+def test_a_fault_in_an_encoding_is_located(read, save):
+    data = ("line\r\n" * 100_000).encode("utf-16") + b"\0\xd8a\0"
+    with pytest.raises(DataError, match="line 100001: this is not utf-16"):
+        read(save("a.txt", data))
+
+
 def test_a_forgotten_separator_is_remarked_on(read, save, caplog):
     path = save("stories.txt", "a<|endoftext|>b<|endoftext|>")
     assert read(path, separator="<|endoftext|>").strings == ["a", "b"] and not caplog.text

@@ -20,8 +20,10 @@ CONFIG = "# café\ninputs: [a, é]\ntrain:\n  vocab_size: 50_304\n  sample: 0.5\
             for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
         ),
         CONFIG.encode().replace(b"caf\xc3\xa9", b"caf\xe9"),
+        CONFIG.encode().replace(b"yes", b"yes  # it's caf\xe9"),
+        CONFIG.encode("utf-32-be"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_as_people_save_it(save, data):
     assert yaml_file.load(save("a.yaml", data)) == yaml.safe_load(CONFIG)
@@ -30,6 +32,10 @@ def test_as_people_save_it(save, data):
 def test_values_that_yaml_would_misread_stay_text(save):
     loaded = yaml_file.load(save("a.yaml", "a: 0100\nb: 1:30\nc: 2024-01-02\nd: 0\ne: ="))
     assert loaded == {"a": "0100", "b": "1:30", "c": "2024-01-02", "d": 0, "e": "="}
+
+
+def test_the_replacement_character_can_be_spelled_out(save):
+    assert yaml_file.load(save("a.yaml", r'a: "\uFFFD"')) == {"a": "\ufffd"}
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1},' * 9}]\n" for i in range(1, 30))
@@ -45,6 +51,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1},' * 9}]\n" for i in
         ('a: "open\nb: 1\n', "line 1: .*quoted"),
         ("a: 1\nb: \x01\n", "line 2"),
         (b"a: 1\nb: caf\xe9\n", "line 2: .*UTF-8"),
+        (b"a: 1\nb: ['x # caf\xe9']\n", "line 2: .*UTF-8"),
+        (b"a: 1\nb: |\n  # caf\xe9\n", "line 2: .*UTF-8"),
         ("a: !!python/object/apply:os.getcwd []\n", "line 1"),
         ("a: !!int x\n", "not valid YAML"),
         ("a: " + "[" * 1000, "not valid YAML"),
@@ -54,7 +62,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1},' * 9}]\n" for i in
         ("a:1", "name: value"),
         ("a: 1\n---\nb: 2\n", "one set"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_mistakes_are_explained(save, data, message):
     with pytest.raises(TokenflowError, match=rf"a\.yaml.*{message}"):

@@ -1,8 +1,7 @@
 """YAML files, as people save them."""
 
-import codecs
+import json
 import re
-from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -12,12 +11,6 @@ from tokenflow.errors import DataError, UsageError
 
 _MAX_BYTES = 16 << 20
 _MAX_VALUES = 1_000_000
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -29,6 +22,14 @@ class _Loader(yaml.SafeLoader):
         name = tag.removeprefix(_TAG)
         misread = name in ("int", "float") and re.match(r"[-+]?0[^.]|.*:|.{100}", value)
         return f"{_TAG}str" if misread or name in ("timestamp", "value") else tag
+
+    def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
+        """In a comment, the encoding cannot matter. In a token or a path, a guess would do harm."""
+        node = super().compose_scalar_node(anchor)
+        if "\ufffd" in self.buffer[node.start_mark.index : node.end_mark.index]:
+            problem = 'this is not UTF-8. Save the file as UTF-8, and write U+FFFD as "\\uFFFD"'
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
+        return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, seen = super().compose_mapping_node(anchor), set()
@@ -72,17 +73,7 @@ def _read(path: storage.Location) -> str:
         raise DataError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from None
     if len(data) > _MAX_BYTES:
         raise UsageError(f"{path} is too large to be a configuration.")
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    if b"\0" in data[:2] and encoding == "utf-8-sig":
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    with suppress(UnicodeDecodeError):
-        return data.decode(encoding)
-    # In a comment, the encoding cannot matter. In a token or a path, a guess would do harm.
-    text = data.decode(encoding, "replace")
-    for number, line in enumerate(text.split("\n"), 1):
-        if "\ufffd" in re.sub(r"^([^'\"]*?(?:^|\s))#.*", r"\1", line):
-            raise UsageError(f"{path}, line {number}: this is not UTF-8. Save the file as UTF-8.")
-    return text
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _check_size(nodes: list[Any]) -> None:

@@ -12,14 +12,15 @@ from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import Input, Manifest
 from tokenflow.shards.mixing import Source
+from tokenflow.sources import web
 from tokenflow.sources.part import File
 from tokenflow.storage import work
 
 
 def as_input(file: File, source: str | None) -> Input:
     path: str | None = file.path
-    if f"/{work.NAME}/" in file.path:
-        path = None  # staged from memory; its name holds a hash of it
+    if f"/{work.NAME}/" in file.path or (web.is_url(file.name) and not web.is_url(file.path)):
+        path = None  # staged from memory, or downloaded
     elif not storage.is_remote(file.path):
         path = str(Path(file.path).resolve())
     return Input(name=file.name, path=path, size=file.size, stamp=file.stamp, source=source)
@@ -69,9 +70,16 @@ def other_inputs(old: Manifest, inputs: Sequence[Input]) -> Iterator[str]:
 def warn_of_renamed(earlier: Sequence[Input], added: Sequence[Input]) -> None:
     """Files are known by their paths. Size and stamp may be alike by chance, so this only warns."""
     alike = {(file.source, file.size, file.stamp): file for file in earlier}
+    named = {(file.source, file.name) for file in earlier}
     for file in added:
+        if web.is_url(file.name) and (file.source, file.name) in named:
+            log.warning(
+                f"{file.name} was encoded before, with another query or other content. "
+                "If this is a new version of that file, the shards now hold both."
+            )
+            return
         twin = alike.get((file.source, file.size, file.stamp))
-        if twin and twin.path and not storage.exists(twin.path):
+        if twin and twin.path and not web.is_url(twin.path) and not storage.exists(twin.path):
             log.warning(
                 f"{file.name} has the size and time of {twin.name}, which was encoded and is gone. "
                 "If files were moved or renamed, their documents are now in the shards twice."

@@ -12,6 +12,7 @@ from tokenflow import storage
 from tokenflow.console import plural
 from tokenflow.errors import DataError
 from tokenflow.settings.sharding import Sharding
+from tokenflow.sources import web
 
 NAME = "manifest.json"
 TOKENIZER = "tokenizer"  # the subfolder that holds a copy of the tokenizer
@@ -23,6 +24,11 @@ def _stays_inside(path: str) -> str:
     if not all(map(PLAIN_NAME.fullmatch, path.split("/"))):
         raise ValueError(f"{path!r} is not a plain path inside the folder")
     return path
+
+
+def _without_secrets(path: str) -> str | None:
+    """A URL's query may be a signature, and without it the rest may stand for many files."""
+    return None if web.is_url(path) and "?" in path else web.public_name(path)
 
 
 Inside = Annotated[str, AfterValidator(_stays_inside)]
@@ -69,13 +75,16 @@ class Input(Record):
     """A file that was read. A shard's index refers to it by its place in the list."""
 
     name: str
-    path: str | None  # to know the file again; None if the data was not a file
+    path: Annotated[str, AfterValidator(_without_secrets)] | None  # to know the file again
     size: Natural
     stamp: str
     source: str | None
 
     @property
     def identity(self) -> tuple[str | None, str]:
+        """Equal for the same file. URLs may differ only in their queries, which are not kept."""
+        if self.path is None and web.is_url(self.name):
+            return self.source, f"{self.name} {self.size} {self.stamp}"
         return self.source, self.path or self.name
 
     def is_like(self, other: "Input") -> bool:

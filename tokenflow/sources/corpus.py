@@ -93,7 +93,7 @@ def _contents(
             yield from _files_at(os.fspath(item), corpus.passed_over, scratch, output)
     elif isinstance(item, str | os.PathLike):
         files = _files_at(os.fspath(item), corpus.passed_over, scratch, output)
-        found = list(_text_or_counts(files, corpus.reading))
+        found = list(_text_or_counts(files, corpus.reading, scratch))
         counts = [path for path in found if isinstance(path, str)]
         if 0 < len(counts) < len(found):
             log.warning(f"Counts lie among the text in {item}, and add to it: {_some(counts)}.")
@@ -135,12 +135,15 @@ def _files_at(
     return files
 
 
-def _text_or_counts(files: list[File], reading: Reading) -> Iterator[File | str]:
+def _text_or_counts(files: list[File], reading: Reading, scratch: str) -> Iterator[File | str]:
     all_text: dict[str, bool] = {}
     for file in files:
         is_text = all_text.get(file.format) or not formats.holds_counts(file, reading)
         all_text.setdefault(file.format, is_text and len(files) > _MOST_FILES_OPENED)
-        yield file if is_text else file.path
+        if is_text:
+            yield file
+        else:  # counts are known by their path, where a URL's secrets must not show
+            yield (_copied(file, scratch) if web.is_url(file.path) else file).path
 
 
 def _copied(file: File, scratch: str) -> File:
@@ -164,8 +167,8 @@ def _report(corpus: Corpus) -> None:
     if corpus.passed_over:
         count = plural(len(corpus.passed_over), "file")
         log.warning(f"Passed over {count} beside the data: {_some(corpus.passed_over)}.")
-    times = Counter(file.name for file in corpus.files if not file.name.startswith("<"))
-    if twice := [name for name, count in times.items() if count > 1]:
+    times = Counter((file.name, file.size, file.stamp) for file in corpus.files)
+    if twice := [name for (name, *_), count in times.items() if count > 1 and name[0] != "<"]:
         log.warning(f"Named more than once, and read each time: {_some(twice)}.")
 
 

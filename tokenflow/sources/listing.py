@@ -1,12 +1,12 @@
 """From a location to its files, without opening them."""
 
 import errno
-import fnmatch
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate, product
 from typing import Any
 
 from tokenflow import storage
@@ -49,7 +49,7 @@ def file_at(location: str) -> File | None:
     """The file at a location, unless there is a folder or nothing. A pipe's size is -1."""
     path = location if web.is_url(location) else storage.absolute(location)
     if web.is_url(path):
-        name = re.sub(r"(?<=://)[^/]*@|[?#].*", "", path)  # passwords and signatures stay private
+        name = web.public_name(path)
         return _file(path, name, *retrying(lambda: web.describe(path), name) or (-1, ""))
     return retrying(
         lambda: (_remote if storage.is_remote(path) else _local)(path, location), location
@@ -76,9 +76,8 @@ def tree_at(location: str) -> Tree:
         pattern.insert(0, last)
     prefix = f"{folder}/" if folder or location[:1] == "/" else ""
     root = storage.absolute(prefix or ".")
-    steps = [None if step == "**" else _compile(step) for step in pattern]
     walk = _walk_remote if storage.is_remote(root) else _walk_local
-    files = retrying(lambda: dict(walk(root, prefix, steps)), location)
+    files = retrying(lambda: dict(walk(root, prefix, _Glob(pattern))), location)
     if pattern and not files:
         raise missing(location)
     return Tree(root, prefix, files, bool(pattern) and not pattern[-1].endswith("*"))
@@ -129,65 +128,61 @@ def _described(path: str, name: str, info: dict[str, Any]) -> File | None:
     return _file(path, name, info["size"], stamp) if info["type"] == "file" else None
 
 
-Steps = list[re.Pattern[str] | None]  # a glob's parts between slashes; None stands for **
+class _Glob:
+    """A glob's steps between slashes. It is asked about paths; a folder's ends in a slash."""
+
+    def __init__(self, steps: list[str]) -> None:
+        self.matches: Callable[[str], bool] = lambda path: True
+        self.leads_to: Callable[[str], bool] = lambda path: False  # a match, or a folder above one
+        self.takes_all = set(steps) <= {"**"}
+        if not self.takes_all:
+            self.matches = _matcher([steps])
+            self.leads_to = _matcher([steps[: count + 1] for count in range(len(steps))])
+
+    def hides(self, path: str) -> bool:
+        """Whether a path's last name is hidden. A glob can ask for one that begins with a dot."""
+        name = path.rstrip("/").rpartition("/")[2]
+        return is_hidden(name) and not (name.startswith(".") and self.leads_to(path))
 
 
-def _compile(step: str) -> re.Pattern[str]:
-    """Wildcards pass over hidden names. A name with brackets also matches itself."""
-    visible = "" if step.startswith(".") else r"(?!\.)"
-    spellings = (fnmatch.translate(spelling) for spelling in (step, step.replace("[", "[[]")))
-    return re.compile(f"{visible}(?:{'|'.join(spellings)})")
+def _matcher(globs: list[list[str]]) -> Callable[[str], bool]:
+    from wcmatch import glob  # slow to import
+
+    # A name with brackets also matches itself, and a backslash is a character like any other.
+    spellings = (product(*({step, step.replace("[", "[[]")} for step in steps)) for steps in globs)
+    patterns = ["/".join(steps).replace("\\", "\\\\") for each in spellings for steps in each]
+    return glob.compile(patterns, flags=glob.GLOBSTAR, limit=0).match
 
 
-def _advance(steps: Steps, states: set[int], name: str) -> set[int]:
-    """How many steps a path may have matched, one name further. All within a match matches."""
-    after = set()
-    for state in states:
-        while state < len(steps) and steps[state] is None:
-            if not is_hidden(name):
-                after.add(state)
-            state += 1
-        if state == len(steps):
-            after.add(state)
-        elif (step := steps[state]) and step.match(name):
-            after.add(state + 1)
-    return after
-
-
-def _walk_local(root: str, prefix: str, steps: Steps) -> Iterator[tuple[str, File | None]]:
-    waiting = [("", {0}, {os.path.realpath(root)})]
-    for folder, states, ancestors in waiting:
+def _walk_local(root: str, prefix: str, glob: _Glob) -> Iterator[tuple[str, File | None]]:
+    waiting = [("", glob.takes_all, {os.path.realpath(root)})]
+    for folder, all_match, ancestors in waiting:  # all that is in a matching folder matches
         with os.scandir(storage.join(root, folder)) as entries:
             for entry in entries:
                 name = folder + entry.name
-                if not (after := _advance(steps, states, entry.name)):
+                if not (all_match or glob.leads_to(f"{name}/")):
                     continue
-                if is_hidden(entry.name) and not _names_hidden(steps, states, entry.name):
-                    yield name, None
+                path = f"{name}/" if entry.is_dir() else name
+                matches = all_match or glob.matches(path)
+                if glob.hides(path):
+                    if matches:
+                        yield name, None
                 elif entry.is_dir():
                     if (real := os.path.realpath(entry.path)) not in ancestors:  # links may loop
-                        waiting.append((f"{name}/", after, ancestors | {real}))
-                elif len(steps) in after:
+                        waiting.append((path, matches, ancestors | {real}))
+                elif matches:
                     if file := _local(entry.path, prefix + name):
                         yield name, file if file.size >= 0 else None
                     elif entry.is_symlink():
                         raise DataError(f"{prefix}{name} is a link to a file that does not exist.")
 
 
-def _walk_remote(root: str, prefix: str, steps: Steps) -> Iterator[tuple[str, File | None]]:
+def _walk_remote(root: str, prefix: str, glob: _Glob) -> Iterator[tuple[str, File | None]]:
     filesystem = storage.filesystem(root)
     stem = filesystem.info(root)["name"].rstrip("/")
     for path, info in filesystem.find(root, detail=True).items():
-        name, states, hidden = path.removeprefix(stem).lstrip("/"), {0}, False
-        for word in name.split("/"):
-            hidden |= is_hidden(word) and not _names_hidden(steps, states, word)
-            states = _advance(steps, states, word)
-        if len(steps) in states and name and not path.endswith("/"):
+        name = path.removeprefix(stem).lstrip("/")
+        way = [*accumulate(f"{folder}/" for folder in name.split("/")[:-1]), name]
+        if name and not path.endswith("/") and any(map(glob.matches, way)):
+            hidden = any(map(glob.hides, way))
             yield name, None if hidden else _described(f"{root}/{name}", prefix + name, info)
-
-
-def _names_hidden(steps: Steps, states: set[int], name: str) -> bool:
-    """Whether the glob itself asks for this hidden name."""
-    return name.startswith(".") and any(
-        step and step.match(name) for step in steps[min(states, default=0) :]
-    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from tokenflow.errors import DataError
 from tokenflow.sources.part import File
@@ -18,6 +19,20 @@ _WORTH_RETRYING = {408, 425, 429, 500, 502, 503, 504}
 
 def is_url(location: str) -> bool:
     return location.startswith(("http://", "https://"))
+
+
+def public_name(location: str) -> str:
+    """What messages and manifests call a location: a URL loses its password and its query."""
+    if not is_url(location):
+        return location
+    try:
+        url = urlsplit(location)
+        _ = url.port  # this fails if a password was cut short, and so taken for a port
+    except ValueError:
+        raise DataError(
+            "An input is not a valid URL. In a password, write / as %2F, ? as %3F and # as %23."
+        ) from None
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
 
 def describe(url: str) -> tuple[int, str] | None:

@@ -15,13 +15,6 @@ from tokenflow.sources.part import File
 from tokenflow.sources.retrying import RetryingFile
 
 _HEAD_BYTES = 4096
-_MARKS = {  # UTF-32's little-endian mark begins with UTF-16's
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 @dataclass(frozen=True)
@@ -58,17 +51,16 @@ def open_text(file: File, encoding: str | None) -> Iterator[Stream]:
         if binary:
             yield stream
             return
-        mark = next((mark for mark in _MARKS if stream.head.startswith(mark)), b"")
+        encoding, mark = _marked(stream.head) or (encoding, b"")
         if stream.plain:
             stored.hide(len(mark))
         else:
             stream.data.read(len(mark))
         stream = Stream(stream.data, stored, stream.head[len(mark) :])
-        encoding = _MARKS.get(mark, encoding)
         if encoding in (None, "utf-8"):
             yield stream
         else:
-            yield stream.replaced_by(_transcode(stream, str(encoding)))
+            yield stream.replaced_by(_as_utf8(stream, str(encoding)))
 
 
 @contextmanager
@@ -92,16 +84,26 @@ def _unpacked(stored: RetryingFile, sniff: bool = True) -> Stream:
     return stream.replaced_by(decompress(stored, codec)) if codec else stream
 
 
-def _transcode(stream: Stream, encoding: str) -> Iterator[bytes]:
+def _marked(head: bytes) -> tuple[str, bytes] | None:
+    """The encoding that a byte-order mark names, and the mark."""
+    if head[:4].isascii():  # which spares most jobs the import
+        return None
+    from charset_normalizer.utils import identify_sig_or_bom
+
+    name, mark = identify_sig_or_bom(head)
+    if name in ("utf_16", "utf_32"):
+        return name.replace("_", "-") + ("-be" if mark.endswith(b"\xff") else "-le"), mark
+    return ("utf-8", mark) if name == "utf_8" else None
+
+
+def _as_utf8(stream: Stream, encoding: str) -> Iterator[bytes]:
     if encoding in ("utf-16", "utf-32"):  # with no mark, the order is that of Windows
         encoding += "-le"
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    line = 1
     try:
-        for piece in stream.pieces():
-            text = decoder.decode(piece).encode()
-            line += text.count(b"\n")
-            yield text
-        yield decoder.decode(b"", final=True).encode()
+        for text in codecs.iterdecode(stream.pieces(), encoding):
+            yield text.encode()
+            line += text.count("\n")
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].decode(encoding, "replace").count("\n")
