@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook lint bench clean
+.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook test-lowest lint bench clean
 
 demo: $(VENV)/has-base out/corpus  ## the whole job, on the source of Python's standard library
 	$(BIN)/tokenflow run configs/quickstart.yaml --overwrite
@@ -32,6 +32,14 @@ test-notebook: | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(VENV)-notebook --compile-bytecode --reinstall-package tokenflow $(NOTEBOOK) || $(VENV)-notebook/bin/pip install -q $(NOTEBOOK)
 	$(VENV)-notebook/bin/python -I tests/run_notebook.py docs/tour.ipynb
 NOTEBOOK = . ipykernel nbclient
+
+# The quick tests, with each direct dependency at its lower bound, on the oldest Python if it is here.
+test-lowest: | $(BIN)/uv
+	rm -rf $(VENV)-lowest
+	export PYENV_VERSION=3.10 UV_PYTHON_DOWNLOADS=never; \
+	  $(BIN)/uv venv -q --python 3.10 $(VENV)-lowest || $(PYTHON) -m venv $(VENV)-lowest
+	$(BIN)/uv pip install -q --python $(VENV)-lowest --compile-bytecode --resolution lowest-direct -e '.[test]'
+	$(VENV)-lowest/bin/pytest -n auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
