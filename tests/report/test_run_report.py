@@ -34,7 +34,7 @@ def test_run_leaves_a_report_of_what_it_wrote(cli, corpus, rows, tmp_path, setti
     assert f"<td>{size / counts.total():.3f}</td>" in page
     for context in (32, 128, 512):
         share = sum(len(ids) <= context for ids in documents) / len(rows)
-        assert f">{share:.1%} fit in {context} tokens" in page
+        assert f'"{share:.1%} fit in {context} tokens"' in page
     assert "Cutoff 2 keeps" in page
     assert "even sample" not in page
 
