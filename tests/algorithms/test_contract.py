@@ -13,15 +13,17 @@ from hypothesis import strategies as st
 import tokenflow
 from tests.algorithms.material import counted, documents, spelled, trained
 from tests.reference import segmenting
-from tokenflow import Tokenizer, algorithms
+from tokenflow import Tokenizer
+from tokenflow.algorithms.table import ALGORITHMS
+from tokenflow.settings import TrainSettings
 from tokenflow.settings.encoding import ENCODERS, GENERAL_ENCODERS
 from tokenflow.settings.splitting import Splitting
 
 VARIANTS = {
     **{
         name: {"algorithm": name}
-        for name in algorithms.NAMES
-        if name not in algorithms.FROM_DOCUMENTS
+        for name in ALGORITHMS
+        if ALGORITHMS[name].needs(TrainSettings()).data != "text"
     },
     "wide": {"batches": "wide", "runs": "disjoint"},
     "frequency": {"algorithm": "wordpiece", "pair_score": "frequency"},

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import tokenflow
 from tests.reference import figures as reference
-from tokenflow import algorithms
 from tokenflow.counts import ChunkCounts
 from tokenflow.counts.histogram import CountHistogram
 from tokenflow.pipelines import compare as pipeline
@@ -20,6 +19,7 @@ from tokenflow.report import survey
 from tokenflow.report.census import SCRIPTS, census
 from tokenflow.report.cutoffs import kept_by_cutoff
 from tokenflow.settings import patterns
+from tokenflow.settings.training import ALGORITHM_NAMES
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,7 @@ def test_nor_has_one_whose_merged_tokens_are_also_taken_whole(corpus, trained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", algorithms.NAMES)
+@pytest.mark.parametrize("algorithm", ALGORITHM_NAMES)
 def test_every_algorithm_can_be_inspected(corpus, rows, algorithm, tmp_path):
     size = {} if algorithm == "byte" else {"vocab_size": 600}
     tokenizer = tokenflow.train(corpus, algorithm=algorithm, quiet=True, **size)
