@@ -114,6 +114,20 @@ def test_merges_that_are_cut_short_are_noticed(tmp_path, caplog):
     assert "cut short" in caplog.text
 
 
+def test_which_formats_are_known_by_name(tmp_path):
+    tokenizer = trained("gpt2")
+    for to, name in [("hf", "tokenizer.json"), ("tiktoken", "tokenizer.tiktoken")]:
+        tokenizer.export(tmp_path / to, to)
+        renamed = Tokenizer.load((tmp_path / to / name).rename(tmp_path / "any"), pattern="gpt2")
+        assert renamed.merges == tokenizer.merges
+    tokenizer.export(tmp_path, "gpt2")
+    for name in ("vocab.json", "merges.txt"):
+        (tmp_path / name).rename(tmp_path / f"my-{name}")
+    assert Tokenizer.load(tmp_path / "my-vocab.json").merges == tokenizer.merges
+    with pytest.raises(DataError, match="not a tokenizer"):
+        Tokenizer.load((tmp_path / "my-vocab.json").replace(tmp_path / "any"))
+
+
 def test_another_tokenizers_config_is_not_applied(tmp_path):
     trained().export(tmp_path / "mine.json")
     extra = {"added_tokens_decoder": {"500": {"content": "<a>"}}}
