@@ -5,7 +5,7 @@ That is what Hugging Face's Unigram model does when all its scores are equal.
 
 import numpy as np
 
-from tokenflow.encoding.encoders import ChunkEncoder
+from tokenflow.encoding.encoders import ChunkEncoder, from_kernel
 from tokenflow.kernels import fewest
 from tokenflow.ragged import Ragged
 from tokenflow.vocabulary import Vocabulary
@@ -23,11 +23,4 @@ def build(vocabulary: Vocabulary) -> ChunkEncoder:
     fewest.list_suffixes(trie.lengths, trie.shorter, suffixes)
     tables = trie.nodes, trie.ending, trie.lengths, trie.shorter, suffixes
     limits = trie.longest, WINDOW, len(tokens)
-
-    def encode(chunks: Ragged) -> Ragged:
-        ids = np.empty(len(chunks.flat), np.uint32)  # untouched memory is free
-        ends = np.zeros(len(chunks) + 1, np.int64)
-        fewest.encode(chunks.values, chunks.offsets, tables, limits, ids, ends)
-        return Ragged(ids, ends)
-
-    return encode
+    return from_kernel(fewest.encode, tables, limits)
