@@ -55,7 +55,8 @@ def foreign_ids(output):
     return [ids.tolist() for ids in tokenflow.open_shards(output)]
 
 
-def test_a_child_encodes_through_a_library_that_has_threads_of_its_own(tmp_path):
+def test_a_child_encodes_through_a_library_that_has_threads_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "true")
     peer = tokenizers.SentencePieceBPETokenizer()
     peer.train_from_iterator(TEXTS, 300, show_progress=False)
     peer.save(str(tmp_path / "tokenizer.json"))

@@ -1,7 +1,8 @@
 """A tokenizer.json, run by `tokenizers`."""
 
 import json
-from functools import cached_property
+import os
+from functools import cache, cached_property
 from typing import Any
 
 from tokenflow.encoding.foreign import ForeignEngine, Spans
@@ -52,4 +53,11 @@ def load(source: bytes, allowed: frozenset[str] = frozenset()) -> Any:
     if hasattr(theirs, "compile"):  # since 1.0
         return theirs.compile()
     theirs.encode_special_tokens = True
+    _no_threads_after_a_fork()
     return theirs
+
+
+@cache
+def _no_threads_after_a_fork() -> None:
+    """Told to use its threads, the library waits for them even in a child, which has none."""
+    os.register_at_fork(after_in_child=lambda: os.environ.update(TOKENIZERS_PARALLELISM="false"))
