@@ -28,7 +28,7 @@ def saved(datasets, tmp_path):
 @pytest.fixture
 def streamed(datasets, save):
     paths = [save(f"{i}.parquet", FORMATS["a.parquet"](TEXTS[i::3])) for i in range(3)]
-    return datasets.IterableDataset.from_parquet(list(map(str, paths)))
+    return datasets.Dataset.from_parquet(list(map(str, paths)), streaming=True)
 
 
 STEPS = {
@@ -60,6 +60,8 @@ def test_steps_are_honoured(read, datasets, saved, streamed, kind, step):
 def test_workers_read_the_shards_themselves(read, datasets, saved, streamed):
     selected = datasets.load_from_disk(saved).select(range(59, 0, -2))
     assert read(selected).strings == TEXTS[59:0:-2]
+    if datasets.__version__.startswith("4."):  # there, the first read adds to a stream's options
+        read(streamed)
     for dataset in selected, streamed:
         files = read(dataset).corpus.files
         assert len(files) > 1 and all(file.shard for file in files)

@@ -55,7 +55,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1},' * 9}]\n" for i in
         (b"a: 1\nb: |\n  # caf\xe9\n", "line 2: .*UTF-8"),
         ("a: !!python/object/apply:os.getcwd []\n", "line 1"),
         ("a: !!int x\n", "not valid YAML"),
-        ("a: " + "[" * 1000, "not valid YAML"),
+        ("a: " + "[" * 10_000, "not valid YAML"),
         ("a: &a [*a]", "aliases"),
         (BOMB, "aliases"),
         ("", "name: value"),
