@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from typing_extensions import Unpack
@@ -11,18 +10,19 @@ from typing_extensions import Unpack
 from tokenflow import sources, storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError
-from tokenflow.pipelines.count import total
-from tokenflow.pipelines.runner import Runner, running_job
+from tokenflow.pipelines.count import Counting
+from tokenflow.pipelines.runners import running_job
+from tokenflow.pipelines.runners.base import Runner
 from tokenflow.report.figures import Figures, of_survey
-from tokenflow.report.survey import NO_VALUE, PartLabel, Survey
+from tokenflow.report.survey import NO_VALUE, Survey
 from tokenflow.report.tokens import load_named
 from tokenflow.settings import CountSettings, Splitting, keywords
 from tokenflow.settings.base import as_list
 from tokenflow.settings.comparing import CompareSettings, Comparing
 from tokenflow.settings.signatures import takes
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.transforms.compare import SurveyParts
-from tokenflow.transforms.tokenizers import ship
+from tokenflow.transforms.compare import SurveyTokenizers
+from tokenflow.transforms.read import ReadDocuments
 
 # Each Task returns a count for every token of every tokenizer, so their number is limited.
 _LEAST_TASK, _MOST_TASKS = 8_000_000, 128
@@ -45,7 +45,7 @@ def compare(
         raise UsageError(f"The report cannot be written to {html}. Name a file that ends in .html.")
     named = load_named(tokenizers)
     with running_job(parsed, None) as runner:
-        corpus = _find(inputs, parsed, runner.job.scratch, page)
+        corpus = _find(inputs, parsed, runner.folder, page)
         survey = _survey(runner, corpus, as_list(inputs), named, parsed.only(Comparing))
         figures = of_survey(survey, named)
         if page:
@@ -54,12 +54,16 @@ def compare(
     return figures
 
 
-def _find(inputs: Any, settings: CompareSettings, scratch: str, page: str | None) -> sources.Corpus:
+def _find(
+    inputs: Any, settings: CompareSettings, work_folder: str, page: str | None
+) -> sources.Corpus:
     if type(inputs) is dict:
         raise UsageError("Tokenizers are compared on a list of inputs, not on a dict.")
     # Data in memory keeps only one column beside its text: the one that would name documents.
     kept = settings.language_column or settings.source_column
-    corpus = sources.find(inputs, settings.model_copy(update={"id_column": kept}), scratch, page)
+    corpus = sources.find(
+        inputs, settings.model_copy(update={"id_column": kept}), work_folder, page
+    )
     if corpus.counts:
         raise UsageError("Tokenizers are compared on text, and some inputs are counts.")
     return replace(corpus, reading=corpus.reading.model_copy(update={"id_column": None}))
@@ -72,24 +76,19 @@ def _survey(
     tokenizers: Mapping[str, Tokenizer],
     comparing: Comparing,
 ) -> Survey:
-    runner.check_reach(corpus.files)
+    runner.check_reach([corpus])
     labels = [
         os.fspath(item) if isinstance(item, str | os.PathLike) else f"input {number}"
         for number, item in enumerate(inputs, 1)
     ]
     source = {file: labels[n] for file, n in zip(corpus.files, corpus.file_inputs, strict=True)}
     size = max(_LEAST_TASK, corpus.size // max(_MOST_TASKS, 4 * runner.workers))
-    numbers = count()
-    tasks = [
-        [(part, PartLabel(next(numbers), part.file.name, source[part.file])) for part in task]
-        for task in sources.plan(corpus.files, size)
-    ]
-    shipped = [ship(tokenizer, runner.job) for tokenizer in tokenizers.values()]
-    surveying = SurveyParts(shipped, corpus.reading, comparing, runner.job)
-    [survey] = runner.run(lambda all: all | surveying, tasks, "Comparing", corpus.size)
+    read = ReadDocuments({None: corpus}, ranges=True, task_bytes=size, work=runner.job)
+    surveying = SurveyTokenizers(list(tokenizers.values()), source, comparing, runner.job)
+    survey = runner.run(lambda pipeline: pipeline | read | surveying, "Comparing", corpus.size)
     sources.account(survey.ledger, corpus.reading)
     if not survey.totals:
-        raise DataError("The inputs hold no text. Check them, and --text-column and --sample.")
+        raise DataError(sources.NO_TEXT)
     columns = {"source": comparing.source_column, "language": comparing.language_column}
     for kind, column in columns.items():
         if [name for its_kind, name in survey.totals if its_kind == kind] == [NO_VALUE]:
@@ -109,6 +108,6 @@ def _report(
 
     splittings = (tokenizer.splitting for tokenizer in tokenizers.values())
     splitting = next((one for one in splittings if one.pattern != "none"), Splitting.parse({}))
-    counted = total(runner, [corpus], CountSettings.parse(splitting.model_dump()))
+    counted = Counting(runner, [corpus], CountSettings.parse(splitting.model_dump())).run()
     usages = [survey.usages[number] for number in range(len(tokenizers))]
     Report(figures, tokenizers, usages, survey.excerpts(), counted.histogram).save(page)

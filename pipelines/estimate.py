@@ -9,8 +9,7 @@ from typing import Any
 from tokenflow import sources, storage
 from tokenflow.algorithms.base import MERGING_MEMORY
 from tokenflow.console import plural, printable, readable_size
-from tokenflow.counts import ChunkCounts
-from tokenflow.counts import parquet as counts_file
+from tokenflow.counts import ChunkCounts, saved
 from tokenflow.counts.chunk_counts import CountsBuilder
 from tokenflow.counts.count import weighted_chunks
 from tokenflow.counts.histogram import CountHistogram
@@ -45,15 +44,15 @@ class Estimate:
         if isinstance(settings, TrainSettings):
             checked(settings)
         with self._reading(inputs, settings) as (sample, corpora):
-            saved = [path for corpus in corpora for path in corpus.counts]
-            known = [_costs_of_saved(path, settings.freq_cutoff) for path in saved]
+            paths = [path for corpus in corpora for path in corpus.counts]
+            known = [_costs_of_saved(path, settings.freq_cutoff) for path in paths]
         splitting, (first, second) = settings.only(Splitting), sample.halves()
-        tally, counting = CountsBuilder(), Stopwatch()
-        _count(tally, first, splitting)
-        half = tally.to_counts(splitting)
+        builder, counting = CountsBuilder(), Stopwatch()
+        _count(builder, first, splitting)
+        half = builder.to_counts(splitting)
         with counting.running():
-            _count(tally, second, splitting)
-        whole = tally.to_counts(splitting)
+            _count(builder, second, splitting)
+        whole = builder.to_counts(splitting)
         share = len(first.flat) / max(1, len(sample.texts.flat))
         growth = Growth.fit(len(half), len(whole), share, sample.scale)
         cutoff = settings.freq_cutoff
@@ -98,15 +97,15 @@ class Estimate:
     def _reading(
         self, inputs: Any, settings: CountSettings
     ) -> Iterator[tuple[Probe, Sequence[sources.Corpus]]]:
-        with tempfile.TemporaryDirectory(prefix="tokenflow-") as scratch:
-            corpora = find(inputs, settings, scratch, self.output)
+        with tempfile.TemporaryDirectory(prefix="tokenflow-") as work_folder:
+            corpora = find(inputs, settings, work_folder, self.output)
             sample = Probe.of(corpora)
             files = [file for corpus in corpora for file in corpus.files]
-            saved = [str(path) for corpus in corpora for path in corpus.counts]
-            if not (len(sample.texts) or saved):
-                raise DataError("The inputs hold no text. Check them, --text-column and --sample.")
+            counts = [str(path) for corpus in corpora for path in corpus.counts]
+            if not (len(sample.texts) or counts):
+                raise DataError(sources.NO_TEXT)
             names = [f"{file.name} ({readable_size(file.size)})" for file in files]
-            names += [f"{path} (counts)" for path in saved]
+            names += [f"{path} (counts)" for path in counts]
             if len(names) > _FILES_LISTED:
                 names[_FILES_LISTED - 2 : -1] = [f"... {len(names) - _FILES_LISTED + 1:,} more"]
             size = readable_size(sum(file.size for file in files))
@@ -141,24 +140,19 @@ class Estimate:
             self.rows.append((stage, _cpu_time(sample.read_seconds + seconds)))
 
 
-def _count(tally: CountsBuilder, texts: Ragged, splitting: Splitting) -> None:
+def _count(builder: CountsBuilder, texts: Ragged, splitting: Splitting) -> None:
     for chunks, counts in weighted_chunks([texts], splitting):
-        tally.add(chunks, counts)
+        builder.add(chunks, counts)
 
 
 def _costs_of_saved(path: str, cutoff: int) -> tuple[float, float]:
     """The chunks that a cutoff leaves in a file of counts, and their bytes."""
-    scale = 1.0
-    if not counts_file.is_parquet(path):
-        counts = counts_file.load(path)
-    elif groups := counts_file.survey(path)[0]:
-        # The rows are in the order of their hashes, so the first are as good a sample as any.
-        counts = CountsBuilder.of([groups[0].read()]).to_counts(Splitting())
-        scale = sum(group.size for group in groups) / groups[0].size
-    else:
+    if not (blocks := saved.contents(path).blocks) or not blocks[0].size:
         return 0, 0
-    histogram = CountHistogram.of(counts)
-    return scale * histogram.cost(cutoff), scale * histogram.cost(cutoff, 0, 1)
+    # The rows are in the order of their hashes, so the first are as good a sample as any.
+    histogram = CountHistogram.of(CountsBuilder.of([blocks[0].read()]).to_counts(Splitting()))
+    scale = sum(block.size for block in blocks) / blocks[0].size
+    return scale * histogram.chunks_kept(cutoff), scale * histogram.bytes_kept(cutoff)
 
 
 def _about(number: float) -> str:

@@ -1,6 +1,7 @@
 """Both pipelines, as a YAML file says."""
 
 import os
+import uuid
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,13 @@ from tokenflow.interchange import tokenflow_json
 from tokenflow.pipelines.count import find
 from tokenflow.pipelines.encode import encode
 from tokenflow.pipelines.train import run_training
-from tokenflow.settings import EncodeSettings, Running, TrainSettings, keywords
+from tokenflow.settings import EncodeSettings, TokenizerSettings, TrainSettings, keywords
 from tokenflow.settings.config import Config, RunSettings
 from tokenflow.settings.signatures import takes
 from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import web
 from tokenflow.storage import work
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.tokenizer import Tokenizer, as_tokenizer
 from tokenflow.training.checks import checked
 
 
@@ -41,8 +42,8 @@ def run(
     if storage.exists(folder) and not storage.is_folder(folder):
         raise UsageError(f"{plan.output} is a file. The output is a folder.")
     home, shards = storage.join(plan.output, "tokenizer"), storage.join(plan.output, "shards")
-    with work.holding(storage.join(folder, work.NAME)) as scratch:
-        histogram = None if plan.tokenizer else _train(plan, home, scratch, folder)
+    with work.holding(storage.join(folder, work.NAME)) as work_folder:
+        histogram = None if plan.tokenizer else _train(plan, home, work_folder, folder)
         manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
         if manifest.documents:
             _report(storage.join(folder, "report.html"), storage.absolute(shards), histogram)
@@ -50,29 +51,34 @@ def run(
     return manifest
 
 
-def _train(plan: Config, home: str, scratch: str, folder: str) -> CountHistogram | None:
+def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHistogram | None:
     """Train, unless an interrupted run did."""
     settings = TrainSettings.parse(plan.train)
     saved = storage.join(storage.absolute(home), tokenflow_json.NAME)
     if EncodeSettings.parse(plan.encode).append and storage.exists(saved):
         return None  # new files must get the ids of the old
-    corpora = find(plan.train_inputs, settings, scratch, folder)
+    corpora = find(plan.train_inputs, settings, work_folder, folder)
     for file in (file for corpus in corpora for file in corpus.files):
-        is_pipe = file.path.startswith(scratch) and not web.is_url(file.name)
+        is_pipe = file.path.startswith(work_folder) and not web.is_url(file.name)
         if is_pipe and plan.train_inputs == plan.encode_inputs:
             raise UsageError(f"`run` reads its inputs twice, and {file.name} is a pipe. Save it.")
-    recipe = settings.model_dump(exclude={"overwrite", *Running.model_fields})
+    recipe = settings.given(TokenizerSettings) | {
+        "weights": list(map(str, settings.weights)),
+        "extend": settings.extend and as_tokenizer(settings.extend).fingerprint,
+        "algorithm": settings.algorithm
+        if isinstance(settings.algorithm, str)
+        else uuid.uuid4().hex,
+    }
 
-    def marker() -> str:
-        """It names the tokenizer too, which a run with other settings may have replaced."""
-        result = storage.exists(saved) and storage.checksum(saved)
-        return storage.join(scratch, work.fingerprint(corpora, recipe, result))
+    def train(stem: str) -> tuple[str, list[list[int]]]:
+        trained = run_training(plan.train_inputs, home, settings, corpora)
+        return storage.checksum(saved), trained.histogram.rows.tolist() if trained.histogram else []
 
-    if not storage.exists(marker()):
-        totals = run_training(plan.train_inputs, home, settings, corpora).totals
-        storage.write(marker(), totals.histogram.rows.tobytes() if totals else b"")
-    rows = np.frombuffer(storage.read(marker()), np.int64).reshape(-1, 3)
-    return CountHistogram(rows) if len(rows) else None
+    facts = "training", [(c.files, c.reading, c.counts) for c in corpora], sorted(recipe.items())
+    checksum, rows = work.once(work_folder, facts, tuple[str, list[list[int]]], train)
+    if not storage.exists(saved) or storage.checksum(saved) != checksum:
+        _, rows = train("")  # a run with other settings has replaced it since
+    return CountHistogram(np.array(rows, np.int64)) if rows else None
 
 
 def _report(page: str, shards: str, histogram: CountHistogram | None) -> None:

@@ -3,35 +3,33 @@
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from typing_extensions import Unpack
 
 from tokenflow import storage
-from tokenflow.console import log, readable_size, results
+from tokenflow.console import log, results
+from tokenflow.counts import saved
 from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.interchange import exporting, tokenflow_json
-from tokenflow.pipelines.count import Totals, find, total
-from tokenflow.pipelines.phrases import context_of, train_on_sample
-from tokenflow.pipelines.runner import Runner, running_job
-from tokenflow.settings import TrainSettings, keywords
+from tokenflow.pipelines.count import Counting, find, report
+from tokenflow.pipelines.runners import running_job
+from tokenflow.pipelines.runners.base import Runner
+from tokenflow.settings import Splitting, TokenizerSettings, TrainSettings, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.sources import Corpus
+from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training.checks import checked, needs
+from tokenflow.training.checks import checked, needs, refuse_counts
 from tokenflow.training.train import train_tokenizers
-from tokenflow.transforms.job import LIBRARY_MEMORY, Job
+from tokenflow.transforms.job import Job
+from tokenflow.transforms.read import ReadDocuments
+from tokenflow.transforms.sample import TakeSample
+from tokenflow.transforms.train import TooManyChunksError, Trained, TrainTokenizer
 
+_SAMPLE_TASK_BYTES = 64_000_000
 _BESIDE = (tokenflow_json.LISTING, *exporting.HF_FILES)
-
-
-@dataclass(frozen=True)
-class Trained:
-    tokenizers: list[Tokenizer]  # one for each size
-    totals: Totals | None = None  # where it was trained from counts
 
 
 @takes(TrainSettings)
@@ -78,8 +76,7 @@ def run_training(
     sizes = " and ".join(f"{tokenizer.vocab_size:,}" for tokenizer in trained.tokenizers)
     where = f", saved in {output}" if folder else ""
     results.info(f"Trained {sizes} tokens{where}. It took {time.monotonic() - started:.1f} s.")
-    if trained.totals:
-        results.info(trained.totals.describe())
+    report(trained.ledger, trained.histogram, trained.cutoff)
     return trained
 
 
@@ -94,43 +91,42 @@ def _train(
     if needs(settings).data == "nothing":
         if given:
             log.info("The byte tokenizer learns nothing, so the inputs are not read.")
-        return Trained(train_tokenizers(None, settings))
+        return Trained(train_tokenizers(None, settings), Ledger())
     if not given:
         raise UsageError("Name the text or the counts to train on.")
-    corpora = found or find(inputs, settings, runner.job.scratch, folder)
+    corpora = found or find(inputs, settings, runner.folder, folder)
     if needs(settings).data == "text":
-        return Trained(train_on_sample(runner, corpora, settings))
-    totals = total(runner, corpora, settings)
-    _check_memory(totals, runner, folder, needs(settings).memory)
-    # Unlike a task, a function is pickled in a way that a user's lambda survives.
-    learn = partial(_learn, settings)
-    [tokenizers] = runner.for_light_work().map(learn, [totals], "Training")
-    return Trained(tokenizers, totals)
-
-
-def _learn(settings: TrainSettings, totals: Totals, job: Job) -> list[Tokenizer]:
-    with context_of(job, settings) as context:
-        return train_tokenizers(totals.gather(), settings, context)
-
-
-def _check_memory(
-    totals: Totals, runner: Runner, folder: str | None, prices: tuple[int, int]
-) -> None:
-    """The merge loop is the one step that must fit on one machine."""
-    if not (runner.is_local or runner.running.max_memory):
-        return  # the workers' memory is not known here
-    room = max(runner.memory - LIBRARY_MEMORY, runner.job.memory)
-    needed = totals.histogram.cost(totals.cutoff, *prices)
-    if needed > room:
-        name = f"counts-{work.fingerprint(totals.histogram.rows.tolist())[:8]}.parquet"
+        return _from_sample(runner, corpora, settings)
+    counting = Counting(runner, corpora, settings)
+    own = {
+        k: v
+        for k, v in settings.given(TokenizerSettings).items()
+        if k not in Splitting.model_fields
+    }
+    try:
+        return counting.then(TrainTokenizer(summary=True, work=runner.job, **own))
+    except TooManyChunksError as error:
+        counts = error.counts
+        name = f"counts-{work.fingerprint(counts.histogram.rows.tolist())[:8]}.parquet"
         kept = storage.join(folder or tempfile.mkdtemp(prefix="tokenflow-"), name)
-        replace(totals, cutoff=1).save(kept)
+        saved.save(kept, counts.pieces(), counts.splitting, counting.inherited_cutoff)
         raise TokenflowError(
-            f"Training on {totals.histogram.cost(totals.cutoff):,} distinct chunks needs about "
-            f"{readable_size(needed + LIBRARY_MEMORY)}, more than --max-memory. With --freq-cutoff "
-            f"{totals.histogram.lowest_cutoff(room, *prices)} it would fit. "
-            f"The counts are kept in {kept}: train from that file."
-        )
+            f"{error} The counts are kept in {kept}: train from that file."
+        ) from None
+
+
+def _from_sample(runner: Runner, corpora: Sequence[Corpus], settings: TrainSettings) -> Trained:
+    if any(corpus.counts for corpus in corpora):
+        refuse_counts(settings)
+    runner.check_reach(corpora)
+    fraction, usual, job = 1.0, needs(settings).sample_bytes, runner.job
+    if not any(corpus.reading.sample for corpus in corpora):
+        fraction = usual / max(usual, sum(corpus.text_bytes() for corpus in corpora))
+    named = dict(enumerate(corpora))
+    read = ReadDocuments(named, ranges=True, task_bytes=_SAMPLE_TASK_BYTES, work=job)
+    train = TrainTokenizer(summary=True, work=job, **settings.given(TokenizerSettings))
+    size = sum(corpus.size for corpus in corpora)
+    return runner.run(lambda p: p | read | TakeSample(fraction, work=job) | train, "Reading", size)
 
 
 def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:

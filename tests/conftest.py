@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,18 @@ ROOT = Path(__file__).parent.parent
 def unavailable(reason):
     """Skip in a user's clone; fail in CI, which must have everything."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def do_each_step_twice(monkeypatch):
+    """At the same time, as a runner may when it takes a slow worker for lost."""
+    from tokenflow.storage import work
+
+    def twice(*arguments, once=work.once):
+        with ThreadPoolExecutor(2) as threads:
+            attempts = [threads.submit(once, *arguments) for _ in range(2)]
+        return [attempt.result() for attempt in attempts][1]
+
+    monkeypatch.setattr(work, "once", twice)
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,10 @@ class DataError(TokenflowError, ValueError):
     """An input, tokenizer or output file is missing, damaged or not what it claims to be."""
 
 
+class UnreachableError(DataError):
+    """A read kept failing, though the data may be sound. A cluster tries the task again."""
+
+
 class UsageError(TokenflowError, ValueError):
     """A setting or argument is wrong. The command line exits with status 2."""
 

@@ -5,20 +5,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tokenflow.transforms.documents import ReadDocuments
-    from tokenflow.transforms.train import CountChunks, TrainTokenizer
-    from tokenflow.transforms.write import EncodeDocuments, WriteShards
-
-__all__ = ["CountChunks", "EncodeDocuments", "ReadDocuments", "TrainTokenizer", "WriteShards"]
+    from tokenflow.transforms.count import CountChunks
+    from tokenflow.transforms.encode import EncodeDocuments
+    from tokenflow.transforms.read import Document, ReadDocuments
+    from tokenflow.transforms.sample import TakeSample
+    from tokenflow.transforms.train import TrainTokenizer
+    from tokenflow.transforms.write import WriteShards
 
 # Loaded on first use, so that a worker imports only what its job needs.
 _HOMES = {
-    "CountChunks": "train",
+    "CountChunks": "count",
+    "Document": "read",
+    "EncodeDocuments": "encode",
+    "ReadDocuments": "read",
+    "TakeSample": "sample",
     "TrainTokenizer": "train",
-    "EncodeDocuments": "write",
-    "ReadDocuments": "documents",
     "WriteShards": "write",
 }
+__all__ = [
+    "CountChunks",
+    "Document",
+    "EncodeDocuments",
+    "ReadDocuments",
+    "TakeSample",
+    "TrainTokenizer",
+    "WriteShards",
+]
 
 # Without its Google extras, Beam warns of BigQuery whenever it is imported.
 logging.getLogger().addFilter(lambda record: "apitools not found" not in str(record.msg))

@@ -1,53 +1,105 @@
 """Gathering a user's documents into the batches that kernels work on."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 
 from tokenflow.errors import UsageError
 from tokenflow.ragged import Ragged
-from tokenflow.sources.part import BATCH_BYTES
+from tokenflow.settings import Reading
+from tokenflow.sources.documents import sift
+from tokenflow.sources.part import BATCH_BYTES, Documents, Records
 from tokenflow.tokenizer import as_utf8
+from tokenflow.transforms.job import Job
+from tokenflow.transforms.read import Document, FileRanges, Receipt
 
 
-class Batches(beam.PTransform):
-    """`str`, `bytes`, lists of them or Raggeds in; Raggeds of about `size` values out.
+@dataclass(frozen=True)
+class Batch:
+    """Documents that came through Beam. They are read as FileRanges are."""
 
-    No batch spans two windows.
+    rows: Ragged  # of text, or of ids that EncodeDocuments made
+    names: list[str | None]  # empty if no document has an id
+    source: str | None
+    reading: Reading
+
+    def read(
+        self, receipt: Receipt, job: Job, columns: Sequence[str] = (), passages: bool = False
+    ) -> Iterator[Documents]:
+        import pyarrow as pa
+
+        labels = {name: pa.array(self.names, pa.large_string()) for name in columns}
+        found = sift(Records(self.rows, 0, labels), 0, self.reading, receipt.ledger, passages)
+        first = 0
+        for texts in found.texts.batches(BATCH_BYTES):
+            own = {name: column.slice(first, len(texts)) for name, column in found.columns.items()}
+            yield Documents(texts, np.full(len(texts), -1), own)
+            first += len(texts)
+
+    def texts(self, job: Job) -> Iterator[Ragged]:
+        yield self.rows
+
+
+Readable = FileRanges | Batch
+
+
+def batched(documents: beam.PCollection, size: int = BATCH_BYTES) -> beam.PCollection:
+    """FileRanges as they are, and other documents as Batches of about `size` values.
+
+    No batch spans two windows, or two sources.
     """
-
-    def __init__(self, size: int = BATCH_BYTES) -> None:
-        super().__init__()
-        self.size = size
-
-    def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        gather = beam.BatchElements(
-            self.size, self.size, element_size_fn=_size, record_metrics=False
-        )
-        return documents | gather | beam.Map(_joined)
+    if documents.element_type is FileRanges:
+        return documents  # BatchElements would hold each back from a worker that is free
+    gather = beam.BatchElements(size, size, element_size_fn=_size, record_metrics=False)
+    return documents | gather | beam.FlatMap(_joined)
 
 
 def _size(element: Any) -> int:
     """One more for each document, so that empty ones fill a batch too."""
     if isinstance(element, str | bytes):
         return len(element) + 1
+    if isinstance(element, Document):
+        return len(element.text) + 1
     if isinstance(element, Ragged):
         return len(element.flat) + len(element)
+    if isinstance(element, FileRanges):
+        return element.size
     if isinstance(element, list) and all(isinstance(item, str | bytes) for item in element):
         return sum(map(len, element)) + len(element)
     raise UsageError(
         f"Documents must be str or bytes, not {type(element).__name__}. "
-        "Pick out the text first, with beam.Map."
+        "Pick out the text first, or make a Document of it, with beam.Map."
     )
 
 
-def _joined(elements: list[Any]) -> Ragged:
-    pieces: list[Ragged] = []
-    for are_batches, run in groupby(elements, lambda element: isinstance(element, Ragged)):
-        if are_batches:
-            pieces += run
+def _joined(elements: list[Any]) -> Iterator[Any]:
+    by_source = defaultdict(list)
+    for element in elements:
+        if isinstance(element, FileRanges):
+            yield element
         else:
-            texts = (text for item in run for text in (item if isinstance(item, list) else [item]))
-            pieces.append(Ragged.from_bytes(map(as_utf8, texts)))
-    return Ragged.concatenate(pieces)
+            for item in element if isinstance(element, list) else [element]:
+                by_source[item.source if isinstance(item, Document) else None].append(item)
+    yield from (_batch(own, source) for source, own in by_source.items())
+
+
+def _batch(documents: list[Any], source: str | None) -> Batch:
+    pieces: list[Ragged] = []
+    ids: list[Any] = []
+    for are_batches, run in groupby(documents, lambda element: isinstance(element, Ragged)):
+        items = list(run)
+        if are_batches:
+            pieces += items
+            ids += [None] * sum(map(len, items))
+        else:
+            pieces.append(Ragged.from_bytes(as_utf8(getattr(item, "text", item)) for item in items))
+            ids += [getattr(item, "id", None) for item in items]
+    if ids.count(None) == len(ids):
+        return Batch(Ragged.concatenate(pieces), [], source, Reading())
+    names = [None if id is None else str(id) for id in ids]
+    return Batch(Ragged.concatenate(pieces), names, source, Reading(id_column="id"))

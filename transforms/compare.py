@@ -1,46 +1,43 @@
 """Measuring tokenizers on a corpus."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import apache_beam as beam
 
 from tokenflow.report.survey import PartLabel, Survey, measure
-from tokenflow.settings import Reading
 from tokenflow.settings.comparing import Comparing
-from tokenflow.sources.part import Ledger, Part
-from tokenflow.transforms.job import Job, Work
-from tokenflow.transforms.read import read_part
-from tokenflow.transforms.tokenizers import ShippedTokenizer
+from tokenflow.sources.part import File
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.transforms.job import Job, step
+from tokenflow.transforms.read import FileRanges, Receipt
+from tokenflow.transforms.shipped import Shipped, ship
 
 
 @dataclass
-class SurveyParts(beam.PTransform):
-    """Lists of Parts in, each with its PartLabel; one Survey out."""
+class SurveyTokenizers(beam.PTransform):
+    """FileRanges in; one Survey out."""
 
-    tokenizers: Sequence[ShippedTokenizer]
-    reading: Reading
+    tokenizers: Sequence[Tokenizer]
+    inputs: Mapping[File, str]  # what to call the input that each file came from
     comparing: Comparing
     job: Job
 
-    def expand(self, tasks: beam.PCollection) -> beam.PCollection:
-        work = Work(_survey, self.job, self.tokenizers, self.reading, self.comparing)
-        return tasks | "Measure" >> work | "Sum" >> beam.CombineGlobally(_sum, self.job)
+    def expand(self, documents: beam.PCollection) -> beam.PCollection:
+        shipped = ship((self.tokenizers, self.inputs), self.job)
+        surveys = documents | "Measure" >> step(_survey, self.job, shipped, self.comparing)
+        return surveys | "Sum" >> beam.CombineGlobally(_sum, self.job).without_defaults()
 
 
-def _survey(
-    task: Sequence[tuple[Part, PartLabel]],
-    job: Job,
-    shipped: Sequence[ShippedTokenizer],
-    reading: Reading,
-    comparing: Comparing,
-) -> Survey:
-    tokenizers, survey, ledger = [tokenizer.get() for tokenizer in shipped], Survey(), Ledger()
+def _survey(ranges: FileRanges, job: Job, shipped: Shipped[Any], comparing: Comparing) -> Survey:
+    (tokenizers, inputs), survey, receipt = shipped.get(), Survey(), Receipt()
     columns = sorted(filter(None, {comparing.source_column, comparing.language_column}))
-    for part, origin in task:
-        for documents in read_part(part, reading, ledger, job, columns):
-            survey.add(measure(documents, origin, tokenizers, comparing))
-    return replace(survey, ledger=ledger)
+    for documents in ranges.read(receipt, job, columns):
+        file = ranges.parts[number := len(receipt.records)].file
+        label = PartLabel(ranges.place[1] << 32 | number, file.name, inputs[file])
+        survey.add(measure(documents, label, tokenizers, comparing))
+    return replace(survey, ledger=receipt.ledger)
 
 
 def _sum(surveys: Iterable[Survey], job: Job) -> Survey:

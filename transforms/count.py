@@ -1,180 +1,182 @@
-"""Counting chunks. Beam carries references to tables in files, never the chunks themselves."""
+"""Counting chunks."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
+from math import lcm
+from typing import Any, NamedTuple
 
 import apache_beam as beam
-import numpy as np
-from pydantic import TypeAdapter
+from typing_extensions import Unpack
 
-from tokenflow import storage
-from tokenflow.chunks.numbering import BLOCK, hashes
-from tokenflow.counts import ChunkCounts
-from tokenflow.counts.chunk_counts import CountsBuilder
+from tokenflow import sources, storage
+from tokenflow.counts import ChunkCounts, tables
 from tokenflow.counts.count import weighted_chunks
 from tokenflow.counts.histogram import CountHistogram
-from tokenflow.counts.parquet import RowGroup
-from tokenflow.counts.tables import CountTable, into_buckets, spill
-from tokenflow.errors import DataError
-from tokenflow.ragged import Array, Ragged
-from tokenflow.settings import Reading, Splitting
-from tokenflow.sources.part import Ledger, Task
-from tokenflow.storage.work import fingerprint
-from tokenflow.transforms.job import Job, Work
-from tokenflow.transforms.read import read_part
+from tokenflow.counts.tables import CountBucket, CountTable, Table
+from tokenflow.errors import DataError, UsageError
+from tokenflow.settings import Reading, Splitting, keywords
+from tokenflow.settings.selecting import Selecting
+from tokenflow.settings.signatures import takes
+from tokenflow.sources.part import Ledger
+from tokenflow.storage import work
+from tokenflow.transforms.batches import Batch, batched
+from tokenflow.transforms.job import Job, add_metrics, step
+from tokenflow.transforms.read import FileRanges, Receipt, SavedCounts
 
-# A table may fill this part of a worker's memory: when it doubles, it is briefly there twice.
-_TABLE_SHARE = 1 / 4
+BUCKETS = 32
+_TABLES_HELD = 64  # in memory by an accumulator, before it sums the smallest
 
-Counted = tuple[Ledger, list[tuple[int, CountTable]]]  # a share's tables, each with its bucket
-_COUNTED = TypeAdapter(Counted)
+_Stored = tuple[list[tuple[int, CountTable]], Ledger]  # a task's tables, each with its bucket
+
+
+class CountChunks(beam.PTransform):
+    """Documents in; for each window, up to `buckets` ChunkCounts that share no chunk out.
+
+    A bucket must fit in one element: 2 GB, or some 50 million distinct chunks. With a `work`
+    folder it need not: references to files are yielded, whose `load()` gives the ChunkCounts.
+    `weights` multiplies the counts of each named source.
+    """
+
+    @takes(Splitting)
+    def __init__(
+        self,
+        *,
+        buckets: int = BUCKETS,
+        weights: Mapping[str, Any] | None = None,
+        work: Job | storage.Location | None = None,
+        **settings: Unpack[keywords.Splitting],
+    ) -> None:
+        super().__init__()
+        if not isinstance(weights := weights or {}, Mapping):
+            raise UsageError("Give weights by the name of their source, as in {'code': 2}.")
+        fractions = Selecting.parse({"weights": list(weights.values())}).weights
+        # Weights become integers over one denominator, so that totals are rounded only once.
+        self.scale = lcm(*(weight.denominator for weight in fractions))
+        whole = {name: int(w * self.scale) for name, w in zip(weights, fractions, strict=True)}
+        self.counter = _Counter(Splitting.parse(settings), checked_buckets(buckets), whole)
+        self.job = Job.of(work)
+
+    def expand(self, documents: beam.PCollection) -> beam.PCollection:
+        summing = SumCounts(self.job, self.counter.splitting, self.scale)
+        counted = batched(documents) | "Count" >> step(self.counter.count, self.job, flat=True)
+        buckets = counted | summing.per_bucket()
+        if not self.job.folder:
+            return buckets | "Unwrap" >> beam.FlatMap(_in_memory)
+        buckets.element_type = CountBucket
+        return buckets
+
+
+def checked_buckets(buckets: int) -> int:
+    if buckets not in range(1, 2**16):
+        raise UsageError("buckets must be from 1 to 65,535.")
+    return buckets
+
+
+def _in_memory(bucket: Any) -> list[ChunkCounts]:
+    return bucket.tables
+
+
+class Terms(NamedTuple):
+    """Tables of one bucket that are yet to be summed. The ledgers travel with the first bucket."""
+
+    tables: list[Table]
+    ledger: Ledger | None = None
+    max_bad_records: int = 0
 
 
 @dataclass(frozen=True)
-class Passage:
-    task: Task
-    reading: Reading
-
-
-@dataclass(frozen=True)
-class Share:
-    """One worker's share of the inputs: text, a row group of saved counts, or counts at hand."""
-
-    source: Passage | RowGroup | ChunkCounts
-    weight: int = 1
-
-    @property
-    def size(self) -> int:
-        if isinstance(self.source, ChunkCounts):
-            return len(self.source.chunks.flat)
-        if isinstance(self.source, RowGroup):
-            return self.source.size
-        return sum(part.size for part in self.source.task)
-
-
-@dataclass(frozen=True)
-class Bucket:
-    """The totals of one range of hashes."""
-
-    number: int
-    tables: list[CountTable]  # narrower ranges, the lowest first
-    histogram: CountHistogram
-
-
-@dataclass
-class CountShares(beam.PTransform):
-    """Shares in; Buckets and each share's Ledger out. Totals are divided by `scale`."""
-
+class _Counter:
     splitting: Splitting
     buckets: int
-    scale: int
-    job: Job
+    weights: Mapping[str, int]
 
-    def expand(self, shares: beam.PCollection) -> beam.PCollection:
-        counted = shares | "Count" >> Work(_count, self.job, self.splitting, self.buckets)
-        buckets = (
-            counted
-            | "Key" >> beam.FlatMap(lambda result: result[1])
-            | "Sum" >> beam.CombinePerKey(SumTables(self.splitting, self.scale, self.job))
-            | beam.MapTuple(lambda number, total: Bucket(number, *total))
-        )
-        return (buckets, counted | "Ledgers" >> beam.Map(lambda result: result[0])) | beam.Flatten()
+    def count(self, element: Batch | FileRanges | SavedCounts, job: Job) -> Iterator[Any]:
+        if self.weights and element.source not in self.weights:
+            raise UsageError(f"Source {element.source} has no weight. Give one to each, or none.")
+        receipt, weight = Receipt(), self.weights.get(element.source or "", 1)
 
-    def count_alone(self, share: Share, job: Job) -> list[Bucket | Ledger]:
-        """What `expand` gives for one share, as a single bucket."""
-        ledger, keyed = _count(share, job, self.splitting, buckets=1)
-        if not keyed:
-            return [ledger]
-        summing = SumTables(self.splitting, self.scale, job)
-        return [ledger, Bucket(0, *summing.extract_output([table for _, table in keyed]))]
+        def make(stem: str) -> tuple[list[tuple[int, Any]], Ledger]:
+            made: list[tuple[int, Any]] = []
+            for counts in tables.bounded(self._blocks(element, receipt, job), job.memory):
+                if int(counts.counts.max(initial=0)) * weight >= 2**63:
+                    raise DataError("A weighted count exceeds 2**63. Use rounder weights.")
+                counts = replace(counts, counts=counts.counts * weight, splitting=self.splitting)
+                made += enumerate(
+                    tables.kept(tables.into_buckets(counts, self.buckets), job.folder)
+                )
+                del counts  # before the next table grows
+            return [(bucket, table) for bucket, table in made if len(table)], receipt.ledger
+
+        if isinstance(element, FileRanges) and job.folder:
+            facts = "counting", element.facts, self.splitting, self.buckets, weight
+            made, ledger = work.once(
+                job.folder, facts, _Stored, make, lambda: job.advance(element.size)
+            )
+        else:
+            made, ledger = make("")
+        if not isinstance(element, SavedCounts):
+            yield 0, Terms([], ledger, element.reading.max_bad_records)
+        yield from ((bucket, Terms([table])) for bucket, table in made)
+
+    def _blocks(self, element: Batch | FileRanges | SavedCounts, receipt: Receipt, job: Job) -> Any:
+        if isinstance(element, SavedCounts):
+            job.advance(element.block.size)
+            return [element.block.read()]
+        if isinstance(element, Batch):
+            add_metrics(counted_documents=len(element.rows), counted_bytes=len(element.rows.flat))
+        batches = (documents.texts for documents in element.read(receipt, job, passages=True))
+        return weighted_chunks(batches, self.splitting)
 
 
-class SumTables(beam.CombineFn):
-    """The accumulator holds references, and their tables are summed once, at the end."""
+class SumCounts(beam.CombineFn):
+    """Sums tables in memory or in files. Those in files are read only once, at the end."""
 
-    def __init__(self, splitting: Splitting, scale: int, job: Job) -> None:
-        self.splitting, self.scale, self.job = splitting, scale, job
+    def __init__(self, job: Job, splitting: Splitting, scale: int = 1) -> None:
+        self.job, self.splitting, self.scale = job, splitting, scale
 
-    def create_accumulator(self) -> list[CountTable]:
-        return []
+    def per_bucket(self) -> beam.PTransform:
+        """Terms by their bucket's number in; a CountBucket for each number out."""
+        return "Sum" >> (beam.CombinePerKey(self) | beam.Map(_numbered))
 
-    def add_input(self, tables: list[CountTable], table: CountTable) -> list[CountTable]:
-        tables.append(table)
-        return tables
+    def create_accumulator(self) -> Terms:
+        return Terms([])
 
-    def merge_accumulators(self, accumulators: Iterable[list[CountTable]]) -> list[CountTable]:
-        return list(chain.from_iterable(accumulators))
+    def add_input(self, terms: Terms, more: Terms) -> Terms:
+        return self.merge_accumulators([terms, more])
 
-    def extract_output(self, tables: list[CountTable]) -> tuple[list[CountTable], CountHistogram]:
+    def merge_accumulators(self, accumulators: Iterable[Terms]) -> Terms:
+        held, ledger, allowed = [], None, 0
+        for terms in accumulators:
+            held += terms.tables
+            if terms.ledger:
+                ledger = terms.ledger + ledger if ledger else terms.ledger
+                allowed = max(allowed, terms.max_bad_records)
+        merged = Terms(held, ledger, allowed)
+        return self.compact(merged, _TABLES_HELD // 8) if len(held) > _TABLES_HELD else merged
+
+    def compact(self, terms: Terms, spared: int = 0) -> Terms:
+        """Sum the tables that are in memory, but for the `spared` largest."""
+        if len(terms.tables) < 2 or isinstance(terms.tables[0], CountTable):
+            return terms
+        held: list[Any] = sorted(terms.tables, key=len, reverse=True)
+        return terms._replace(tables=[*held[:spared], ChunkCounts.sum(held[spared:])])
+
+    def extract_output(self, terms: Terms) -> CountBucket:
         with self.job.reporting():
+            ledger, job = terms.ledger or Ledger(), self.job
+            sources.account(ledger, Reading(max_bad_records=terms.max_bad_records))
+            totals: Iterable[Any] = self.compact(terms).tables
+            if job.folder:
+                totals = tables.summed(terms.tables, self.splitting, job.memory, job.advance)
             summed, histograms = [], []
-            for total in self._totals(tables, 0, 2**64 - 1):
+            for total in totals:
                 total = replace(total, counts=-(-total.counts // self.scale))  # never to zero
-                summed += spill([total], self.job.path("totals"))
+                summed += tables.kept([total], job.folder and job.path())
                 histograms.append(CountHistogram.of(total))
-            return summed, CountHistogram.sum(histograms)
-
-    def _totals(self, tables: list[CountTable], low: int, high: int) -> Iterator[ChunkCounts]:
-        """Sum the chunks in a range of hashes, halving the range until they fit in memory."""
-        tally = CountsBuilder()
-        for table in tables:
-            self.job.advance()
-            piece = table.load(self.splitting)
-            if high - low < 2**64 - 1:
-                found = hashes(piece.chunks)
-                piece = piece.take(np.flatnonzero((found >= low) & (found <= high)))
-            tally.add(piece.chunks, piece.counts)
-            if tally.nbytes > _TABLE_SHARE * self.job.memory and len(tally) > BLOCK:
-                middle = int(np.median(hashes(tally.to_counts(self.splitting).chunks[:BLOCK])))
-                del tally, piece
-                yield from self._totals(tables, low, middle)
-                yield from self._totals(tables, middle + 1, high)
-                return
-        yield tally.to_counts(self.splitting)
+            return CountBucket(0, summed, CountHistogram.sum(histograms), self.splitting, ledger)
 
 
-def _count(share: Share, job: Job, splitting: Splitting, buckets: int) -> Counted:
-    source, ledger = share.source, Ledger()
-    if isinstance(source, ChunkCounts | RowGroup):
-        job.advance(share.size)
-        block = source.read() if isinstance(source, RowGroup) else (source.chunks, source.counts)
-        return ledger, _spill([block], share.weight, buckets, job)
-    marker = storage.join(job.scratch, "counted", fingerprint(share, splitting, buckets))
-    if storage.exists(marker):
-        job.advance(share.size)
-        return _COUNTED.validate_python(json.loads(storage.read(marker)))
-    batches = (
-        documents.texts
-        for part in source.task
-        for documents in read_part(part, source.reading, ledger, job, passages=True)
-    )
-    counted = ledger, _spill(weighted_chunks(batches, splitting), share.weight, buckets, job)
-    storage.write(marker, json.dumps(_COUNTED.dump_python(counted)).encode())
-    return counted
-
-
-def _spill(
-    blocks: Iterable[tuple[Ragged, Array]], weight: int, buckets: int, job: Job
-) -> list[tuple[int, CountTable]]:
-    tables: list[tuple[int, CountTable]] = []
-    for counts in _tallies(blocks, _TABLE_SHARE * job.memory):
-        if int(counts.counts.max(initial=0)) * weight >= 2**63:
-            raise DataError("A weighted count exceeds 2**63. Use smaller or rounder weights.")
-        pieces = into_buckets(replace(counts, counts=counts.counts * weight), buckets)
-        tables += enumerate(spill(pieces, storage.join(job.scratch, "counted")))
-        del counts, pieces  # before the next table grows
-    return [(bucket, table) for bucket, table in tables if table.rows]
-
-
-def _tallies(blocks: Iterable[tuple[Ragged, Array]], memory: float) -> Iterator[ChunkCounts]:
-    tally = CountsBuilder()
-    for chunks, counts in blocks:
-        tally.add(chunks, counts)
-        if tally.nbytes > memory:
-            yield tally.to_counts(Splitting())
-            tally = CountsBuilder()
-    yield tally.to_counts(Splitting())
+def _numbered(entry: Any) -> Any:
+    return replace(entry[1], number=entry[0])

@@ -1,64 +1,115 @@
-"""Encoding on a worker."""
+"""From documents to ids."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+import apache_beam as beam
+import numpy as np
 import pyarrow as pa
+from apache_beam.pvalue import AsSideInput
+from typing_extensions import Unpack
 
+from tokenflow import storage
+from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged
-from tokenflow.settings import Reading
-from tokenflow.shards.framing import encode_and_frame
-from tokenflow.shards.manifest import FileRecord, IdLayout, Split
-from tokenflow.shards.pieces import Piece, PieceStore, Writer
-from tokenflow.sources.part import Ledger, Part, Task
-from tokenflow.transforms.job import Job, tally
-from tokenflow.transforms.read import read_part
-from tokenflow.transforms.tokenizers import ShippedTokenizer
+from tokenflow.settings import Encoding, keywords
+from tokenflow.settings.signatures import takes
+from tokenflow.shards.framing import split_and_frame
+from tokenflow.shards.manifest import IdLayout, Split
+from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured, encode_narrow
+from tokenflow.transforms.batches import Readable, batched
+from tokenflow.transforms.deal import Gather
+from tokenflow.transforms.job import Job
+from tokenflow.transforms.read import Receipt
+from tokenflow.transforms.shipped import Shipped, ship
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """What one Task gave."""
+class EncodeDocuments(beam.PTransform):
+    """Documents in; Raggeds out, with a row of ids for each document and no markers.
 
-    pieces: dict[Split, Piece]
-    ledger: Ledger
-    records: list[int]  # in each Part
+    `tokenizer` is a Tokenizer, its location, or what TrainTokenizer yields.
+    """
 
-    def files(self) -> Iterable[FileRecord]:
-        return [stored for piece in self.pieces.values() for stored in piece.files()]
+    @takes(Encoding)
+    def __init__(
+        self,
+        tokenizer: Any,
+        *,
+        work: Job | storage.Location | None = None,
+        **settings: Unpack[keywords.Encoding],
+    ) -> None:
+        super().__init__()
+        self.tokenizer = GivenTokenizer(tokenizer, Encoding.parse(settings))
+        self.job = Job.of(work)
+
+    def expand(self, documents: beam.PCollection) -> beam.PCollection:
+        tokenizer = self.tokenizer.for_workers(self.job)
+        return batched(documents) | "Encode" >> beam.FlatMap(_encode, self.job, tokenizer)
 
 
-@dataclass(frozen=True)
-class Encoder:
-    tokenizer: ShippedTokenizer
-    ids: IdLayout
-    val_fraction: float
+def _encode(documents: Any, job: Job, tokenizer: Any) -> Iterator[Ragged]:
+    return map(tokenizer.get().encode_batch, documents.texts(job))
 
-    def batches(
-        self, part: Part, reading: Reading, ledger: Ledger, job: Job
-    ) -> Iterator[tuple[Split, Ragged, Array, pa.Array | None]]:
-        """A Part's documents as a shard holds them, with their rows and names."""
-        tokenizer, column = self.tokenizer.get(), reading.id_column
-        for documents in read_part(part, reading, ledger, job, [column] if column else []):
-            for split, chosen, framed in encode_and_frame(
-                documents.texts, tokenizer, self.ids, self.val_fraction, ledger
-            ):
-                names = documents.columns[column].take(chosen) if column else None
-                yield split, framed, documents.rows[chosen], names
 
-    def write(self, store: PieceStore, work: tuple[Task, Reading], stem: str, job: Job) -> Encoded:
-        """Read, encode and write in one go, so that no token passes through Beam."""
-        task, reading = work
-        ledger, records = Ledger(), []
-        writers: dict[Split, Writer] = {}
-        with ExitStack() as files:
-            for number, part in enumerate(task):
-                before = ledger.records
-                for split, framed, rows, names in self.batches(part, reading, ledger, job):
-                    if split not in writers:
-                        writers[split] = files.enter_context(store.writing(f"{stem}-{split}"))
-                    writers[split].add_encoded(framed, number, rows, names)
-                records.append(ledger.records - before)
-        tally(tokens=sum(writer.tokens for writer in writers.values()))
-        return Encoded({split: writer.piece for split, writer in writers.items()}, ledger, records)
+class GivenTokenizer:
+    """A transform's tokenizer: loaded now, or else trained by the same pipeline."""
+
+    def __init__(self, given: Any, settings: Encoding) -> None:
+        given = given.pvalue if isinstance(given, AsSideInput) else given
+        self.settings = settings
+        self.trained = given if isinstance(given, beam.PCollection) else None
+        self.loaded = None if self.trained else configured(as_tokenizer(given), settings)
+
+    def for_workers(self, job: Job) -> Any:
+        """An argument that reaches a step as a Shipped Tokenizer."""
+        if self.loaded:
+            return _shipped([self.loaded], job, Encoding())
+        gathered = self.trained | "Gather tokenizers" >> Gather(job, may_be_empty=True)
+        return beam.pvalue.AsSingleton(gathered | beam.Map(_shipped, job, self.settings))
+
+
+def _shipped(tokenizers: Any, job: Job, settings: Encoding) -> Any:
+    if len(tokenizers) != 1 or not isinstance(tokenizers[0], Tokenizer):
+        kinds = ", ".join(type(found).__name__ for found in tokenizers[:5]) or "nothing"
+        raise UsageError(f"Encoding takes one Tokenizer, and got {kinds}. Train one vocab_size.")
+    tokenizer = configured(tokenizers[0], settings)
+    _ = tokenizer.fingerprint  # now, or each thread would work it out at the same time
+    return ship(tokenizer, job)
+
+
+class Framed(NamedTuple):
+    """Documents as a shard holds them."""
+
+    split: Split
+    tokens: Ragged
+    rows: Array  # in their Part
+    names: pa.Array | None
+
+
+def framed(
+    documents: Readable,
+    tokenizer: Shipped[Tokenizer],
+    ids: IdLayout,
+    val_fraction: float,
+    receipt: Receipt,
+    job: Job,
+) -> Iterator[Framed]:
+    """Read and encode in one go, so that no text passes through Beam unless it came that way."""
+    column, ledger = documents.reading.id_column, receipt.ledger
+    for batch in documents.read(receipt, job, [column] if column else []):
+        if batch.texts.values.dtype == np.uint8:
+            encoded = encode_narrow(tokenizer.get(), batch.texts, ledger.noted)
+        else:
+            encoded = _checked(batch.texts, ids, val_fraction)
+            ledger.text_bytes -= len(encoded.flat)  # they were not text
+        for split, rows, tokens in split_and_frame(batch.texts, encoded, ids, val_fraction, ledger):
+            names = batch.columns[column].take(rows) if column else None
+            yield Framed(split, tokens, batch.rows[rows], names)
+
+
+def _checked(encoded: Ragged, ids: IdLayout, val_fraction: float) -> Ragged:
+    if val_fraction:
+        raise UsageError("val_fraction goes by a hash of the text. Give WriteShards text, not ids.")
+    if encoded.flat.min() < 0 or encoded.flat.max() >= ids.vocab_size:
+        raise DataError("WriteShards got ids that its tokenizer lacks. Give both the same one.")
+    return Ragged(encoded.values.astype(np.uint32, copy=False), encoded.offsets)

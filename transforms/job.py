@@ -1,7 +1,9 @@
-"""What a worker knows of the job that it serves."""
+"""What a worker knows of the job that it serves, and how it reports to the driver."""
 
 import functools
+import logging
 import pickle
+import threading
 import time
 import uuid
 from collections import deque
@@ -14,64 +16,86 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from tokenflow import machine, storage
-from tokenflow.console import Progress
-from tokenflow.errors import TokenflowError
+from tokenflow.console import Progress, log
+from tokenflow.errors import TokenflowError, UnreachableError
 from tokenflow.storage.versions import __version__
+from tokenflow.storage.work import fingerprint
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
 _SECONDS_BETWEEN_LOOKS = 5
 
 
 @dataclass
-class Driver:
+class Monitor:
     """The part of the driver that local workers, being its threads, can reach."""
 
+    quiet: bool
     progress: Progress
     tasks: deque[Any] = field(default_factory=deque)  # those that no worker has taken yet
-    results: list[Any] = field(default_factory=list)
-    failure: BaseException | None = None
+    shipped: dict[str, Any] = field(default_factory=dict)
+    failure: BaseException | None = None  # the first
 
 
-DRIVERS: dict[str, Driver] = {}  # by job id, while a pipeline runs in this process
+MONITORS: dict[str, Monitor] = {}  # by job id, while a pipeline runs in this process
+_THREAD = threading.local()  # its `job` is the one that it works for, on a cluster
 
 
-class Cancelled(Exception):
+class StoppedError(Exception):
     """Another worker failed, or the user interrupted."""
 
 
 @dataclass(frozen=True)
 class Job:
-    scratch: str  # a folder that the driver and all workers share
-    budget: int | None = None  # a worker's memory, unless that is left to the worker's machine
+    folder: str | None = None  # the work folder, which all workers share
+    has_driver: bool = False  # whether a command watches over it, or it is a user's own pipeline
+    threads: int | None = None  # the number of workers, where they are the driver's threads
+    max_memory: int | None = None  # of a process, unless that is left to its machine
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    version: str = field(default_factory=lambda: __version__)
+    version: str = __version__
+
+    @staticmethod
+    def of(work: "Job | storage.Location | None") -> "Job":
+        """The job that a transform's `work` stands for."""
+        if isinstance(work, Job):
+            return work
+        return Job(None if work is None else storage.absolute(work))
 
     @property
     def memory(self) -> int:
         """The bytes that one worker may fill with tables and buffers."""
-        return max(_share_of_machine() if self.budget is None else self.budget, 1 << 24)
+        allowed = (self.max_memory or _share_of_machine()) - LIBRARY_MEMORY
+        return max(allowed // (self.threads or 1), 1 << 24)
 
     def path(self, *names: str) -> str:
         """A place for files that only this run needs."""
-        return storage.join(self.scratch, "runs", self.id, *names)
+        return storage.join(str(self.folder), "runs", self.id, *names)
+
+    def begin(self, label: str, total: int, unit: str) -> None:
+        """Show the progress of a new stage."""
+        if monitor := MONITORS.get(self.id):
+            monitor.progress.close()
+            monitor.progress = Progress(label, total, unit, monitor.quiet)
 
     def advance(self, amount: int = 0) -> None:
         """Report progress. Call it between batches: it is also where a worker is told to stop."""
-        if driver := DRIVERS.get(self.id):
-            if driver.failure:
-                raise Cancelled
-            driver.progress.advance(amount)
-        elif _has_failed(self.failure, time.monotonic() // _SECONDS_BETWEEN_LOOKS):
-            raise Cancelled
-
-    @property
-    def failure(self) -> str:
-        """The file through which a cluster's workers and its driver tell each other to stop."""
-        return self.path("failure")
+        if monitor := MONITORS.get(self.id):
+            if monitor.failure:
+                raise StoppedError
+            monitor.progress.advance(amount)
+        elif self.has_driver and not _is_there(
+            self.path("running"), time.monotonic() // _SECONDS_BETWEEN_LOOKS
+        ):
+            raise StoppedError(
+                f"The job was stopped, or its workers cannot see {self.folder}. "
+                "They need a bucket, or a folder that all machines share."
+            )
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        """Hand a failure to the driver as it is. Beam would deliver it late, and rewrapped."""
+        """Hand warnings and failures to the driver. Beam would deliver them late, or rewrapped."""
+        monitor = MONITORS.get(self.id)
+        is_remote, outer = self.has_driver and not monitor, getattr(_THREAD, "job", None)
+        _THREAD.job = self if is_remote else None
         try:
             if self.version != __version__:
                 raise TokenflowError(
@@ -79,66 +103,64 @@ class Job:
                 )
             self.advance()
             yield
-        except Exception as error:
-            if driver := DRIVERS.get(self.id):
-                driver.failure = driver.failure or error
-            elif isinstance(error, TokenflowError):
-                storage.write(self.failure, pickle.dumps(error))
+        except (Exception, KeyboardInterrupt) as error:
+            if monitor:
+                monitor.failure = monitor.failure or error
+            elif is_remote and _is_final(error):
+                storage.write(self.path("failure"), pickle.dumps(error))
             raise
+        finally:
+            _THREAD.job = outer
 
 
-@functools.lru_cache(maxsize=16)
-def _has_failed(failure: str, period: float) -> bool:
-    return storage.exists(failure)
+def step(function: Callable[..., Any], job: Job, *more: Any, flat: bool = False) -> beam.PTransform:
+    """A Map, or a FlatMap, of `function(element, job, *more)` that reports to the driver."""
+    return beam.ParDo(_Step(function, job, flat), *more)
 
 
-@functools.cache
-def _share_of_machine() -> int:
-    """Clusters run a worker process for each core, and need memory of their own."""
-    return machine.memory() // machine.cores() // 2 - LIBRARY_MEMORY
+class _Step(beam.DoFn):
+    def __init__(self, function: Callable[..., Any], job: Job, flat: bool) -> None:
+        self.function, self.job, self.flat = function, job, flat
+
+    def process(self, element: Any, *more: Any) -> Iterator[Any]:
+        with self.job.reporting():
+            result = self.function(element, self.job, *more)
+            yield from result if self.flat else [result]
+
+    def __dir__(self) -> list[str]:
+        # Beam inspects each method named here many times: for all of DoFn's, 0.1 s in a small job.
+        return ["process"]
 
 
-def tally(**amounts: int) -> None:
+def add_metrics(**amounts: int) -> None:
     """Add to the Beam counters of the namespace `tokenflow`, which a runner's console shows."""
     for name, amount in amounts.items():
         Metrics.counter("tokenflow", name).inc(amount)
 
 
-@dataclass(frozen=True)
-class Stored:
-    """A value that reaches workers through a file, so that the job graph stays small."""
-
-    location: str
-
-    def load(self) -> Any:
-        return _load(self.location)
+def _is_final(error: BaseException) -> bool:
+    """Whether no retry could mend it."""
+    return isinstance(error, TokenflowError) and not isinstance(error, UnreachableError)
 
 
-@functools.lru_cache(maxsize=4)
-def _load(location: str) -> Any:
-    return unpickle(location)
+def _is_for_this_log(record: logging.LogRecord) -> bool:
+    """On a cluster a warning goes to the driver, under a name that a retry would give it too."""
+    if record.levelno < logging.WARNING or not (job := getattr(_THREAD, "job", None)):
+        return True
+    message = record.getMessage()
+    storage.write(job.path("warnings", fingerprint(message)), pickle.dumps(message))
+    return False
 
 
-def unpickle(location: str) -> Any:
-    try:
-        return pickle.loads(storage.read(location))
-    except FileNotFoundError:
-        raise TokenflowError(
-            f"Workers cannot see {location}. Use a bucket, or a folder that all machines share."
-        ) from None
+log.addFilter(_is_for_this_log)
 
 
-class Work(beam.PTransform):
-    """Map `function(element, job, *side_inputs)`, reporting its failures to the driver."""
-
-    def __init__(self, function: Callable[..., Any], job: Job, *side_inputs: Any) -> None:
-        super().__init__()
-        self.function, self.job, self.arguments = function, job, side_inputs
-
-    def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        return elements | beam.Map(work_on, self.function, self.job, *self.arguments)
+@functools.lru_cache(maxsize=16)
+def _is_there(location: str, period: float) -> bool:
+    return storage.exists(location)
 
 
-def work_on(element: Any, function: Callable[..., Any], job: Job, *side_inputs: Any) -> Any:
-    with job.reporting():
-        return function(element, job, *side_inputs)
+@functools.cache
+def _share_of_machine() -> int:
+    """Clusters run a worker process for each core, and need memory of their own."""
+    return machine.memory() // machine.cores() // 2

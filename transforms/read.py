@@ -1,26 +1,228 @@
-"""Reading on a worker."""
+"""Reading files: as documents, or as ranges that a later step reads."""
 
+import os
+import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from tokenflow import sources
-from tokenflow.settings import Reading
-from tokenflow.sources.part import Documents, Ledger, Part
-from tokenflow.transforms.job import Job, tally
+import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions
+from typing_extensions import Unpack
+
+from tokenflow import sources, storage
+from tokenflow.errors import UsageError
+from tokenflow.ragged import Ragged
+from tokenflow.settings import Reading, keywords
+from tokenflow.settings.base import as_list
+from tokenflow.settings.signatures import takes
+from tokenflow.shards.mixing import Source, named_in
+from tokenflow.sources import Corpora, Corpus
+from tokenflow.sources.part import Documents, Ledger, Task
+from tokenflow.storage.work import fingerprint
+from tokenflow.transforms.deal import Deal
+from tokenflow.transforms.job import Job, add_metrics
+from tokenflow.transforms.shipped import Shipped, ship
+
+# A task's pieces may become shards, so its size depends on the corpus and never on the workers.
+TASK_BYTES, MAX_TASKS = 32_000_000, 10_000
 
 
-def read_part(
-    part: Part,
-    reading: Reading,
-    ledger: Ledger,
-    job: Job,
-    columns: Sequence[str] = (),
-    passages: bool = False,
-) -> Iterator[Documents]:
-    """A Part's documents, moving the job's progress by the Part's size in all."""
-    documents, text_bytes, skipped = ledger.documents, ledger.text_bytes, ledger.skipped.total()
-    yield from sources.read(part, reading, ledger, columns, job.advance, passages)
-    tally(
-        documents=ledger.documents - documents,
-        text_bytes=ledger.text_bytes - text_bytes,
-        skipped_records=ledger.skipped.total() - skipped,
-    )
+@dataclass(frozen=True)
+class Document:
+    """A text with the id that a shard's index will give it, and the name of its source."""
+
+    text: str | bytes
+    id: str | None = None
+    source: str | None = None
+
+
+@dataclass
+class Receipt:
+    """What reading one element has come to."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    records: list[int] = field(default_factory=list)  # in each Part that was read to its end
+
+
+@dataclass(frozen=True)
+class FileRanges:
+    """One task's documents, not yet read. The step that runs a kernel on them reads them."""
+
+    parts: Task
+    reading: Reading
+    source: str | None
+    place: tuple[str, int]  # which plan it is from, and its number there
+    planned: int  # the number of tasks in that plan
+    copy: int  # above zero if the same files were given before
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    @property
+    def facts(self) -> Any:
+        """All that its documents depend on, and what tells it from another task with the same."""
+        limits = {"max_bad_records", "max_record_size"}
+        return self.parts, self.reading.model_dump(exclude=limits), self.place[0], self.copy
+
+    def read(
+        self, receipt: Receipt, job: Job, columns: Sequence[str] = (), passages: bool = False
+    ) -> Iterator[Documents]:
+        ledger = receipt.ledger
+        for part in self.parts:
+            before = ledger.records
+            yield from sources.read(part, self.reading, ledger, columns, job.advance, passages)
+            receipt.records.append(ledger.records - before)
+        add_metrics(
+            documents=ledger.documents,
+            text_bytes=ledger.text_bytes,
+            skipped_records=ledger.skipped.total(),
+        )
+
+    def texts(self, job: Job) -> Iterator[Ragged]:
+        """For a step that keeps no account: this task's records are judged by themselves."""
+        return (documents.texts for documents in _judged(self, job))
+
+
+@dataclass(frozen=True)
+class SavedCounts:
+    """Some of the counts that a command found among its inputs."""
+
+    block: Any
+    source: str | None
+
+
+class ReadDocuments(beam.PTransform):
+    """The documents of files, folders, globs or URLs, each as `str`, or `bytes` if not UTF-8.
+
+    A dict of inputs names its sources. Without `inputs`, it reads the locations in a PCollection.
+    With `labels=True` it yields Documents, which have an id and a source; with `batches=True`,
+    Raggeds of many texts; with `ranges=True`, FileRanges of about `task_bytes`, which is fastest.
+    """
+
+    @takes(Reading)
+    def __init__(
+        self,
+        inputs: Any = None,
+        *,
+        labels: bool = False,
+        batches: bool = False,
+        ranges: bool = False,
+        task_bytes: int | None = None,
+        work: Job | storage.Location | None = None,
+        **settings: Unpack[keywords.Reading],
+    ) -> None:
+        super().__init__()
+        if labels + batches + ranges > 1:
+            raise UsageError("Give only one of labels, batches and ranges.")
+        if task_bytes is not None and not (isinstance(task_bytes, int) and task_bytes > 0):
+            raise UsageError("task_bytes must be a whole number above zero.")
+        self.reading, self.job = Reading.parse(settings), Job.of(work)
+        self.unpack = None if ranges else _labelled if labels else _batches if batches else _texts
+        self.task_bytes = task_bytes
+        is_listed = type(inputs) is dict and all(isinstance(v, Corpus) for v in inputs.values())
+        self.inputs = inputs if inputs is None or is_listed else _named(inputs, self.reading)
+
+    def expand(self, start: Any) -> beam.PCollection:
+        if self.inputs is None and not isinstance(start, beam.PCollection):
+            raise UsageError("ReadDocuments needs inputs, or a PCollection of locations.")
+        # Only what cannot be read in place is copied: a pipe, or a server's file without ranges.
+        shared = start.pipeline.options.view_as(GoogleCloudOptions).temp_location
+        copies = storage.join(shared or tempfile.gettempdir(), f"tokenflow-{self.job.id}")
+        plan = _Plan(self.reading, self.task_bytes, self.job.folder or copies)
+        if self.inputs is None:
+            tasks = start | Deal(plan.of_locations, self.job)
+        else:
+            inputs = ship(self.inputs, self.job)
+            tasks = start | beam.Impulse() | Deal(plan.of_inputs, self.job, inputs)
+        if self.unpack:
+            return tasks | "Read" >> beam.FlatMap(self.unpack, self.job)
+        tasks.element_type = FileRanges
+        return tasks
+
+
+def _named(inputs: Any, reading: Reading) -> list[Source]:
+    named = named_in(inputs, reading)
+    if any(source.weight for source in named):
+        raise UsageError("Reading mixes nothing. Give weights to CountChunks or WriteShards.")
+    return [replace(s, inputs=list(map(_location, as_list(s.inputs)))) for s in named]
+
+
+def _location(item: Any) -> str:
+    if not isinstance(item, str | os.PathLike):
+        raise UsageError(
+            f"ReadDocuments takes locations, not {type(item).__name__}. "
+            "Give documents in memory to beam.Create."
+        )
+    return storage.absolute(item)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A worker lists a user's files, so that the job graph holds none of their names."""
+
+    reading: Reading
+    task_bytes: int | None
+    copies: str
+
+    def of_locations(self, locations: Any, job: Job) -> Iterator[Any]:
+        return self._of_sources([Source(None, locations, self.reading)])
+
+    def of_inputs(self, _: bytes, job: Job, shipped: Shipped[Any]) -> Iterator[Any]:
+        inputs = shipped.get()
+        return self._tasks(inputs, "") if isinstance(inputs, dict) else self._of_sources(inputs)
+
+    def _of_sources(self, named: Sequence[Source]) -> Iterator[Any]:
+        corpora = {s.name: sources.find(s.inputs, s.reading, self.copies) for s in named}
+        if counts := [found for corpus in corpora.values() for found in corpus.counts]:
+            raise UsageError(f"{counts[0]} holds counts, not documents.")
+        return self._tasks(corpora, fingerprint([(s.name, s.inputs) for s in named]))
+
+    def _tasks(self, corpora: Corpora, plan: str) -> Iterator[Any]:
+        size = sum(corpus.size for corpus in corpora.values())
+        task_bytes = self.task_bytes or max(TASK_BYTES, size // MAX_TASKS)
+        # A source without files gets an empty task, and so still has an account in the end.
+        tasks = [
+            (task, corpus.reading, name)
+            for name, corpus in corpora.items()
+            for task in sources.plan(corpus.files, task_bytes) or [()]
+        ]
+        for name, corpus in corpora.items():
+            yield from (SavedCounts(block, name) for block in corpus.counts)
+        seen: Counter[Task] = Counter()
+        for number, (task, reading, name) in enumerate(tasks):
+            yield FileRanges(task, reading, name, (plan, number), len(tasks), seen[task])
+            seen[task] += 1
+
+
+def _judged(ranges: FileRanges, job: Job, columns: Sequence[str] = ()) -> Iterator[Documents]:
+    receipt = Receipt()
+    yield from ranges.read(receipt, job, columns)
+    sources.account(receipt.ledger, ranges.reading)
+
+
+def _batches(ranges: Any, job: Job) -> Iterator[Ragged]:
+    return ranges.texts(job)
+
+
+def _texts(
+    ranges: Any, job: Job
+) -> Iterator[Any]:  # a union would make Beam refuse a str's methods
+    return (_decoded(text) for batch in ranges.texts(job) for text in batch.to_bytes())
+
+
+def _labelled(ranges: Any, job: Job) -> Iterator[Any]:
+    column = ranges.reading.id_column
+    for batch in _judged(ranges, job, [column] if column else []):
+        ids = batch.columns[column].to_pylist() if column else [None] * len(batch.texts)
+        for text, id in zip(batch.texts.to_bytes(), ids, strict=True):
+            yield Document(_decoded(text), id, ranges.source)
+
+
+def _decoded(text: bytes) -> str | bytes:
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        return text

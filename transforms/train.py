@@ -1,137 +1,182 @@
-"""Counting and training in a user's own pipeline, where counts travel as elements."""
+"""Training, on the one worker that gathers the counts or the sample."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 import apache_beam as beam
 from typing_extensions import Unpack
 
-from tokenflow import machine
+from tokenflow import machine, sources, storage
 from tokenflow.algorithms.base import Context
+from tokenflow.console import log, plural, readable_size
 from tokenflow.counts import ChunkCounts
-from tokenflow.counts.chunk_counts import CountsBuilder, joined
-from tokenflow.counts.count import weighted_chunks
 from tokenflow.counts.histogram import CountHistogram
-from tokenflow.counts.tables import into_buckets
-from tokenflow.errors import DataError, UsageError
-from tokenflow.ragged import Ragged
+from tokenflow.counts.tables import CountBucket, into_buckets
+from tokenflow.errors import DataError, TokenflowError, UsageError
+from tokenflow.ragged import Array
 from tokenflow.settings import (
-    Extending,
+    Reading,
     Selecting,
     Splitting,
     TokenizerSettings,
-    Training,
     TrainSettings,
     keywords,
 )
 from tokenflow.settings.signatures import takes
+from tokenflow.sources.part import Ledger
+from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.training.checks import checked, refuse_counts
+from tokenflow.training import checks
 from tokenflow.training.train import train_tokenizers
-from tokenflow.transforms.batches import Batches
-from tokenflow.transforms.job import tally
+from tokenflow.transforms.count import BUCKETS, SumCounts, Terms, checked_buckets
+from tokenflow.transforms.deal import Gather
+from tokenflow.transforms.job import LIBRARY_MEMORY, Job, step
+from tokenflow.transforms.sample import Sample
+from tokenflow.transforms.shipped import Shipped, ship
 
-BUCKETS = 32
-_PIECES_HELD = 64  # by an accumulator, before it sums them
+
+@dataclass(frozen=True)
+class Trained:
+    tokenizers: list[Tokenizer]  # one for each size, in the order given
+    ledger: Ledger  # what became of the records, where that is known
+    histogram: CountHistogram | None = None  # of the counts, if it learned from any
+    cutoff: int = 1
 
 
-class CountChunks(beam.PTransform):
-    """Documents in; for each window, up to `buckets` ChunkCounts that share no chunk out.
+class TooManyChunksError(TokenflowError):
+    """The merge loop would not fit in memory. A command saves these counts for another try."""
 
-    The settings are the splitting flags. A bucket must fit in one element: 2 GB, or some 50
-    million distinct chunks.
-    """
-
-    @takes(Splitting)
-    def __init__(self, *, buckets: int = BUCKETS, **settings: Unpack[keywords.Splitting]) -> None:
-        super().__init__()
-        self.buckets, self.splitting = _checked(buckets), Splitting.parse(settings)
-
-    def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        counts = documents | Batches() | "Count" >> beam.Map(_count, self.splitting)
-        return _summed(counts, self.buckets)
+    counts: CountBucket
 
 
 class TrainTokenizer(beam.PTransform):
-    """ChunkCounts in, which may share chunks; a Tokenizer for each size out.
+    """What CountChunks or TakeSample yields in, or any ChunkCounts; a Tokenizer for each size out.
 
-    The settings are the training flags, with `freq_cutoff` and `max_chunks`.
+    With `summary=True` it yields one record of the `tokenizers`, in order, and the `ledger`.
     """
 
     @takes(TokenizerSettings)
     def __init__(
-        self, *, buckets: int = BUCKETS, **settings: Unpack[keywords.TokenizerSettings]
+        self,
+        *,
+        buckets: int = BUCKETS,
+        summary: bool = False,
+        work: Job | storage.Location | None = None,
+        **settings: Unpack[keywords.TokenizerSettings],
     ) -> None:
         super().__init__()
-        own = {*Training.model_fields, *Extending.model_fields, *Selecting.model_fields}
-        for name in set(settings) & (set(TrainSettings.model_fields) - own | {"weights"}):
-            raise UsageError(f"TrainTokenizer starts from counts, so it has no use for {name}.")
-        self.buckets = _checked(buckets)
-        self.settings = checked(TrainSettings.parse(settings))
-        refuse_counts(self.settings)
+        self.buckets, self.summary, self.job = checked_buckets(buckets), summary, Job.of(work)
+        if idle := sorted(
+            set(settings) & set(TrainSettings.model_fields) - set(TokenizerSettings.model_fields)
+        ):
+            raise UsageError(f"TrainTokenizer reads no files, so it has no use for {idle[0]}.")
+        self.settings = checks.checked(TrainSettings.parse(settings))
+        self.takes_text = checks.needs(self.settings).data == "text"
+        if not self.takes_text and (idle := sorted(set(settings) & set(Splitting.model_fields))):
+            raise UsageError(f"TrainTokenizer has no use for {idle[0]}. Give it to CountChunks.")
 
-    def expand(self, counts: beam.PCollection) -> beam.PCollection:
-        totals = _summed(counts, self.buckets)
-        histograms = beam.pvalue.AsIter(totals | "Survey" >> beam.Map(CountHistogram.of))
-        return (
-            totals
-            | "Cut" >> beam.Map(_cut, histograms, self.settings.only(Selecting))
-            | "Gather" >> beam.combiners.ToList()
-            | "Train" >> beam.FlatMap(_train, self.settings)
+    def expand(self, data: beam.PCollection) -> beam.PCollection:
+        job = self.job
+        if not self.takes_text and data.element_type is not CountBucket:
+            keyed = data | "Key" >> beam.FlatMap(_keyed, self.buckets)
+            data = keyed | SumCounts(Job(), Splitting()).per_bucket()
+            # Only what the cutoff leaves need fit on one worker.
+            histograms = beam.pvalue.AsIter(data | "Survey" >> beam.Map(_histogram))
+            data |= "Cut" >> beam.Map(_cut, histograms, self.settings.only(Selecting))
+        learn = _from_samples if self.takes_text else _from_counts
+        trained = (
+            data
+            | Gather(job, may_be_empty=not job.has_driver)
+            | "Train" >> step(learn, job, ship(self.settings, job))
         )
+        return trained if self.summary else trained | "Each" >> beam.FlatMap(_tokenizers)
 
 
-class SumCounts(beam.CombineFn):
-    def create_accumulator(self) -> list[ChunkCounts]:
-        return []
-
-    def add_input(self, pieces: list[ChunkCounts], piece: ChunkCounts) -> list[ChunkCounts]:
-        return self.merge_accumulators([pieces, [piece]])
-
-    def merge_accumulators(self, accumulators: Iterable[list[ChunkCounts]]) -> list[ChunkCounts]:
-        pieces = list(chain.from_iterable(accumulators))
-        return self.compact(pieces) if len(pieces) > _PIECES_HELD else pieces
-
-    def compact(self, pieces: list[ChunkCounts]) -> list[ChunkCounts]:
-        return [ChunkCounts.sum(pieces)] if len(pieces) > 1 else pieces
-
-    def extract_output(self, pieces: list[ChunkCounts]) -> ChunkCounts:
-        return self.compact(pieces)[0]
-
-
-def _checked(buckets: int) -> int:
-    if buckets not in range(1, 2**16):
-        raise UsageError("buckets must be from 1 to 65,535.")
-    return buckets
-
-
-def _summed(counts: beam.PCollection, buckets: int) -> beam.PCollection:
-    keyed = counts | "Key" >> beam.FlatMap(_keyed, buckets)
-    return keyed | "Sum" >> beam.CombinePerKey(SumCounts()) | beam.Values()
-
-
-def _count(documents: Ragged, splitting: Splitting) -> ChunkCounts:
-    tally(counted_documents=len(documents), counted_bytes=len(documents.flat))
-    return CountsBuilder.of(weighted_chunks([documents], splitting)).to_counts(splitting)
-
-
-def _keyed(counts: ChunkCounts, buckets: int) -> Iterator[tuple[int, ChunkCounts]]:
+def _keyed(counts: Any, buckets: int) -> Iterator[tuple[int, Any]]:
+    counts = counts.load() if isinstance(counts, CountBucket) else counts
     if not isinstance(counts, ChunkCounts):
-        raise UsageError("TrainTokenizer takes counts. Put CountChunks before it.")
-    return ((key, piece) for key, piece in enumerate(into_buckets(counts, buckets)) if len(piece))
+        raise UsageError("This algorithm takes counts. Put CountChunks before TrainTokenizer.")
+    pieces = enumerate(into_buckets(counts, buckets))
+    return ((number, Terms([piece])) for number, piece in pieces if len(piece))
 
 
-def _cut(
-    total: ChunkCounts, histograms: Iterable[CountHistogram], selecting: Selecting
-) -> ChunkCounts:
-    return total.cut(CountHistogram.sum(histograms).cutoff_for(selecting))
+def _histogram(bucket: Any) -> CountHistogram:
+    return bucket.histogram
 
 
-def _train(pieces: list[ChunkCounts], settings: TrainSettings) -> list[Tokenizer]:
-    if not pieces:
-        raise DataError("There is no text to train on.")
-    threads = settings.workers or machine.cores()
+def _cut(bucket: Any, histograms: Iterable[CountHistogram], selecting: Selecting) -> CountBucket:
+    [total] = bucket.tables
+    kept = total.cut(CountHistogram.sum(histograms).cutoff_for(selecting))
+    return replace(bucket, tables=[kept], splitting=total.splitting)
+
+
+def _tokenizers(trained: Any) -> list[Tokenizer]:
+    return trained.tokenizers
+
+
+def _from_counts(buckets: list[CountBucket], job: Job, shipped: Shipped[TrainSettings]) -> Trained:
+    settings = shipped.get()
+    if not any(len(bucket.histogram.rows) for bucket in buckets):
+        raise DataError(sources.NO_TEXT)
+    total = CountBucket.joined(buckets)
+    cutoff, prices = total.histogram.cutoff_for(settings), checks.needs(settings).memory
+    needed, room = total.histogram.cost(cutoff, *prices), _room(job, least=job.memory)
+    if needed > room:
+        error = TooManyChunksError(
+            f"Training on {total.histogram.chunks_kept(cutoff):,} distinct chunks needs about "
+            f"{readable_size(needed + LIBRARY_MEMORY)}, more than --max-memory. With --freq-cutoff "
+            f"{total.histogram.lowest_cutoff(room, *prices)} it would fit."
+        )
+        error.counts = total
+        raise error
+    with _context(job) as context:
+        tokenizers = train_tokenizers(total.load(cutoff), settings, context)
+    return Trained(tokenizers, total.ledger, total.histogram, cutoff)
+
+
+def _from_samples(samples: list[Sample], job: Job, shipped: Shipped[TrainSettings]) -> Trained:
+    settings = shipped.get()
+    if not all(isinstance(sample, Sample) for sample in samples):
+        raise UsageError(
+            "Tokens that span words cannot be learned from counts. "
+            "Put TakeSample before TrainTokenizer, or change the algorithm."
+        )
+    samples = sorted(samples, key=lambda sample: sample.place)
+    ledger = sum((sample.ledger for sample in samples), Ledger())
+    allowed = max((sample.max_bad_records for sample in samples), default=0)
+    sources.account(ledger, Reading(max_bad_records=allowed))
+    if not ledger.documents:
+        raise DataError(sources.NO_TEXT)
+    left_out = ledger.skipped["not_sampled"] or ledger.noted["thinned"]
+    which = f"a sample of the {plural(ledger.records, 'record')}" if left_out else "all the text"
+    size = readable_size(ledger.text_bytes)
+    log.info(f"Training on {which}: {size} in {plural(ledger.documents, 'document')}.")
+    needed = checks.needs(settings).memory[1] * ledger.text_bytes
+    if needed > _room(job, least=LIBRARY_MEMORY):
+        raise TokenflowError(
+            f"Training on {size} of text needs about {readable_size(needed + LIBRARY_MEMORY)}, "
+            "more than --max-memory. Ask for a smaller --sample."
+        )
+    with _context(job) as context:
+        batches = (batch for sample in samples for batch in sample.batches())
+        return Trained(train_tokenizers(batches, settings, context), ledger)
+
+
+def _room(job: Job, least: int) -> int:
+    """The memory for training, which has its process to itself. Any amount, if none is stated."""
+    return max(job.max_memory - LIBRARY_MEMORY, least) if job.max_memory else 2**63
+
+
+@contextmanager
+def _context(job: Job) -> Iterator[Context]:
+    def once(facts: Any, make: Callable[[], Sequence[Array]]) -> Sequence[Array]:
+        return work.arrays_once(job.folder, facts, make) if job.folder else make()
+
+    threads = job.threads or machine.cores()
     with ThreadPoolExecutor(threads) as pool:
-        context = Context(map=pool.map, threads=threads)
-        return train_tokenizers(joined(pieces, pieces[0].splitting), settings, context)
+        yield Context(
+            begin=job.begin, advance=job.advance, once=once, map=pool.map, threads=threads
+        )

@@ -1,109 +1,86 @@
-"""Encoding documents, and writing shards, in a user's own pipeline."""
+"""Writing shards: pieces, then the stages that the settings call for, then the manifest."""
 
-import functools
-import pickle
 import uuid
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.transforms.window import GlobalWindow
 from typing_extensions import Unpack
 
 from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError, UsageError
-from tokenflow.ragged import Ragged
-from tokenflow.settings import Reading, Sharding, keywords
-from tokenflow.settings.sharding import Layout
+from tokenflow.settings import Encoding, Sharding, ShardSettings, keywords
 from tokenflow.settings.signatures import takes
-from tokenflow.shards import assemble, publish
-from tokenflow.shards.accounts import SourceTotals
+from tokenflow.shards import assemble, mixing, publish, summary
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.framing import frame
 from tokenflow.shards.layout import SHARD_TOKENS, choose_ids, name_for_readers
-from tokenflow.shards.manifest import TOKENIZER, IdLayout, Manifest
-from tokenflow.shards.mixing import Source
-from tokenflow.shards.pieces import Piece, PieceStore
+from tokenflow.shards.manifest import TOKENIZER, Manifest
+from tokenflow.shards.pieces import PieceStore
+from tokenflow.shards.plans import Cutting, Draft, Stage
 from tokenflow.shards.publish import Publication
-from tokenflow.sources.part import BATCH_BYTES, Ledger
-from tokenflow.storage import work
-from tokenflow.tokenizer import Tokenizer, as_tokenizer
-from tokenflow.transforms.batches import Batches
-from tokenflow.transforms.job import tally
+from tokenflow.storage.work import NAME, fingerprint
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.transforms import pieces
+from tokenflow.transforms.batches import batched
+from tokenflow.transforms.deal import Gather
+from tokenflow.transforms.encode import GivenTokenizer
+from tokenflow.transforms.job import Job, step
+from tokenflow.transforms.pieces import Written
+from tokenflow.transforms.rearrange import Rearrange, rearrange_alone, stages_for
+from tokenflow.transforms.shipped import Shipped, ship
 
 _PIECE_SIZE = 16_000_000  # bytes of text, or ids
 
 
 @dataclass(frozen=True)
-class _Packed:
-    """A tokenizer inside the job graph: a user's pipeline has no folder that we may use."""
+class HeldFolder:
+    """An output whose lock a command holds, and whose present content it has judged."""
 
-    data: bytes
-
-    @classmethod
-    def of(cls, tokenizer: Tokenizer) -> "_Packed":
-        return cls(zlib.compress(pickle.dumps(tokenizer)))
-
-    def get(self) -> Tokenizer:
-        return _unpack(self.data)
-
-
-@functools.lru_cache(maxsize=8)
-def _unpack(data: bytes) -> Tokenizer:
-    return pickle.loads(zlib.decompress(data))
-
-
-class EncodeDocuments(beam.PTransform):
-    """Documents in; Raggeds out, with a row of ids for each document and no markers."""
-
-    def __init__(self, tokenizer: Tokenizer | storage.Location) -> None:
-        super().__init__()
-        self.tokenizer = _Packed.of(as_tokenizer(tokenizer))
-
-    def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        return documents | Batches() | "Encode" >> beam.Map(_encode, self.tokenizer)
-
-
-def _encode(texts: Ragged, tokenizer: _Packed) -> Ragged:
-    return tokenizer.get().encode_batch(texts)
+    path: str
+    base: Manifest | None = None  # the shards to add to
+    complete: bool = True  # false if more will be added
+    tokenizer_name: str | None = None  # by which the command loaded it
 
 
 class WriteShards(beam.PTransform):
     """Write documents, or what EncodeDocuments made of them, and yield each Manifest.
 
     The global window goes to `output`; any other to a subfolder named after its start and end.
-    The settings are those of the layout: format, dtype, markers and shard size.
+    `tokenizer` is a Tokenizer, its location, or what TrainTokenizer yields. Each named source gets
+    a folder of its own, unless `weights` gives each its share of a mix.
     """
 
-    @takes(Layout)
+    @takes(ShardSettings)
     def __init__(
         self,
-        output: storage.Location,
-        tokenizer: Tokenizer | storage.Location,
+        output: storage.Location | HeldFolder,
+        tokenizer: Any,
         *,
         overwrite: bool = False,
-        **settings: Unpack[keywords.Layout],
+        weights: Mapping[str, float] | None = None,
+        work: Job | storage.Location | None = None,
+        **settings: Unpack[keywords.ShardSettings],
     ) -> None:
         super().__init__()
-        sharding, loaded = Layout.parse(settings).only(Sharding), as_tokenizer(tokenizer)
-        if not (sharding.shard_tokens or FORMATS[sharding.format].shard_tokens):
-            # A stream's pieces may be tiny, and would make poor shards.
-            sharding = sharding.model_copy(update={"shard_tokens": SHARD_TOKENS})
-        self.tokenizer = _Packed.of(loaded)
+        parsed, self.job = ShardSettings.parse(settings), Job.of(work)
+        self.tokenizer = GivenTokenizer(tokenizer, parsed.only(Encoding))
+        held = output if isinstance(output, HeldFolder) else HeldFolder(storage.absolute(output))
+        self.base = held.base
         self.writer = _Writer(
-            storage.absolute(output),
-            sharding,
-            choose_ids(loaded, sharding),
-            name_for_readers(tokenizer),
+            held.path,
+            parsed.only(Sharding),
+            mixing.parse_weights(weights or {}, parsed.token_budget),
+            held.tokenizer_name or name_for_readers(tokenizer),
             overwrite,
-            uuid.uuid4().hex,
+            held.complete,
+            None if held is output else uuid.uuid4().hex,
         )
+        if self.tokenizer.loaded:
+            choose_ids(self.tokenizer.loaded, self.writer.sharding)  # to refuse at once
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         windowing, writer = documents.windowing, self.writer
@@ -116,124 +93,152 @@ class WriteShards(beam.PTransform):
                 "WriteShards finishes each window once. Use windows that do not merge, "
                 "with the default trigger and no allowed lateness."
             )
-        batches = documents | Batches(_PIECE_SIZE)
-        if windowing.is_default():
-            writer.is_written(writer.output)  # so as to refuse another job's output at once
-            # Without any element, nothing would be published, and old shards would pass for new.
-            nothing = documents.pipeline | beam.Impulse() | beam.Map(_empty_batch)
-            batches = (batches, nothing) | beam.Flatten()
-        pieces = (
-            batches
-            | "Write pieces" >> beam.Map(writer.write_piece, self.tokenizer)
-            | "Gather pieces" >> beam.GroupByKey()
-        )
-        if not windowing.is_default():
-            # What a window yields bears its last moment. On Flink, the watermark can overtake that
-            # on the way to a second grouping, and the window would never be published.
-            return pieces | "Finish" >> beam.Map(writer.finish, self.tokenizer)
-        return (
-            pieces
-            | "Plan" >> beam.FlatMapTuple(writer.plan)
-            | beam.Reshuffle()
-            | "Write shards" >> beam.MapTuple(writer.write_shard)
-            | "Gather shards" >> beam.GroupByKey()
-            | "Publish" >> beam.Map(writer.publish, self.tokenizer)
-        )
+        tokenizer, base = self.tokenizer.for_workers(self.job), ship(self.base, self.job)
+        stages = stages_for(writer.sharding, bool(writer.weights), self.job)
+        write = beam.Map(writer.write, self.job, tokenizer)
+        written = batched(documents, _PIECE_SIZE) | "Write pieces" >> write
+        # What a window yields bears its last moment. On Flink, the watermark can overtake that
+        # on the way to a second grouping, and the window would never be published.
+        if not windowing.is_default() or self._is_brief(stages):
+            windows = written | "Gather pieces" >> beam.GroupByKey()
+            return windows | "Finish" >> step(writer.finish, self.job, tokenizer, base, stages)
 
+        writer.is_written(writer.output)  # so as to refuse another job's output at once
+        job = writer.job_for(writer.output, self.job)
+        # Without any element, nothing would be published, and old shards would pass for new.
+        gathered = written | "Gather pieces" >> Gather(job, may_be_empty=not job.has_driver)
+        draft = gathered | "Add up" >> step(writer.add_up, job, tokenizer, base)
+        for number, stage in enumerate(stages, 1):
+            draft |= f"{number}. {type(stage).__name__}" >> Rearrange(stage, job)
+        return draft | "Publish" >> step(writer.publish, job, writer.output, tokenizer, base)
 
-def _empty_batch(_: bytes) -> Ragged:
-    return Ragged.from_bytes([])
+    def _is_brief(self, stages: Sequence[Stage]) -> bool:
+        """Whether all that follows the pieces takes less time than dealing it out would."""
+        is_here = bool(self.job.threads) and not storage.is_remote(self.writer.output)
+        return is_here and stages == [Cutting()] and assemble.copies_nothing(self.writer.sharding)
 
 
 @dataclass(frozen=True)
 class _Writer:
-    """The steps of WriteShards. Each element's key is the folder of its window."""
+    """The steps of WriteShards that know its folders."""
 
     output: str
     sharding: Sharding
-    ids: IdLayout
+    weights: Mapping[str | None, float]
     tokenizer_name: str | None
     overwrite: bool
-    job: str  # tells a retry, which finds its own manifest, from a later job
+    complete: bool
+    stamp: str | None  # tells a retry, which finds its own manifest, from a later job
 
-    def write_piece(
-        self, batch: Ragged, tokenizer: _Packed, window: Any = beam.DoFn.WindowParam
+    def job_for(self, folder: str, job: Job) -> Job:
+        """With a work folder of this output's own: no lock keeps other jobs out of a shared one."""
+        if not self.stamp:
+            return job
+        if job.folder:
+            return replace(job, folder=storage.join(job.folder, f"shards-{fingerprint(folder)}"))
+        return replace(job, folder=storage.join(folder, f"{NAME}-{self.stamp}"))
+
+    def write(
+        self, documents: Any, job: Job, tokenizer: Any, window: Any = beam.DoFn.WindowParam
     ) -> tuple[str, Any]:
-        folder = self.output
+        name = ""  # and not the whole path, which Beam could not encode unless it were UTF-8
         if not isinstance(window, GlobalWindow):
-            folder = storage.join(folder, f"{_moment(window.start)}-{_moment(window.end)}")
-            self.is_written(folder)  # so as to refuse another job's window before writing in it
-        ledger = Ledger(records=len(batch))
-        # Two batches may be equal, so names are random. No one reads a failed attempt's files.
-        with self._store(folder).writing(f"pieces/{uuid.uuid4().hex}") as writer:
-            for part in batch.batches(BATCH_BYTES):
-                encoded = self._ids_of(part, tokenizer, ledger)
-                rows = np.flatnonzero(encoded.lengths)
-                writer.add_encoded(frame(encoded, rows, self.ids), -1, np.full(len(rows), -1))
-        ledger.documents = writer.documents
-        ledger.skipped = Counter(empty=ledger.records - ledger.documents)
-        tally(tokens=writer.tokens)
-        return folder, (writer.piece, ledger)
+            name = f"{_moment(window.start)}-{_moment(window.end)}"
+            self.is_written(self._folder(name))  # to refuse another job's before writing in it
+        store = self._store(self.job_for(self._folder(name), job), tokenizer)
+        with job.reporting():
+            share = self.sharding.val_fraction
+            return name, pieces.write_pieces(documents, job, tokenizer, store, share)
 
-    def plan(self, folder: str, written: Iterable[tuple[Piece, Ledger]]) -> Iterator[Any]:
-        totals, stream = SourceTotals(Source(None, None, Reading())), []
-        for piece, ledger in written:
-            totals.add(ledger, piece.tokens)
-            stream.append(piece.whole())
-        # The totals travel as one more element, so that a window without shards is published too.
-        yield folder, -1, totals
-        for number, spans in enumerate(assemble.plan(stream, self.sharding)):
-            yield folder, number, spans
-
-    def write_shard(self, folder: str, number: int, spans: Any) -> tuple[str, Any]:
-        if number < 0 or self.is_written(folder):
-            return folder, (number, spans)
+    def add_up(
+        self,
+        gathered: Sequence[tuple[str, Written]],
+        job: Job,
+        tokenizer: Shipped[Tokenizer],
+        base: Shipped[Manifest | None],
+    ) -> Draft:
+        folder = self._folder(gathered[0][0] if gathered else "")
+        written, sharding = pieces.in_order([own for _, own in gathered]), self.sharding
+        old = base.get()
+        is_empty = not any(own.pieces for own in written)
+        totals = pieces.add_up(written, self.weights, sharding.token_budget)
+        if is_empty and self.complete and not (self.stamp or old):
+            raise DataError("The inputs hold no documents: every record is empty or was skipped.")
+        are_tasks = written and all(own.ranges for own in written)
+        if not (are_tasks or sharding.shard_tokens or FORMATS[sharding.format].shard_tokens):
+            # A stream's pieces may be tiny, and would make poor shards.
+            sharding = sharding.model_copy(update={"shard_tokens": SHARD_TOKENS})
+        earlier = old.inputs if old else ()
+        inputs = (*earlier, *pieces.inputs_of(written))
         name = self.tokenizer_name or storage.join(folder, TOKENIZER)
-        assembler = Assembler(self._store(folder), self.sharding, name, ())
-        return folder, (number, assembler(spans, f"shards/{uuid.uuid4().hex}"))
+        assembler = Assembler(self._store(job, tokenizer), sharding, name, [f.name for f in inputs])
+        streams: Any = (
+            [((None, "train"), [])] if is_empty else pieces.streams_of(written, len(earlier))
+        )
+        return Draft(assembler, inputs, totals, ()).regrouped(streams)
 
-    def publish(self, gathered: tuple[str, Iterable[Any]], tokenizer: _Packed) -> Manifest:
-        folder, results = gathered
-        store = self._store(folder)
-        publish.finish(store.folder, folder)
-        if not self.is_written(folder):
-            totals, *shards = (result for _, result in sorted(results, key=lambda pair: pair[0]))
-            publication = Publication(store, FORMATS[self.sharding.format], folder, None)
-            publication.add_shards({(None, "train"): shards})
+    def publish(
+        self,
+        draft: Draft | None,
+        job: Job,
+        folder: str,
+        tokenizer: Shipped[Tokenizer],
+        base: Shipped[Manifest | None],
+    ) -> Manifest:
+        publish.finish(str(job.folder), folder)
+        if draft and not self.is_written(folder):
+            store, sharding = draft.assembler.store, draft.assembler.sharding
+            publication = Publication(store, FORMATS[sharding.format], folder, base.get())
+            publication.add_shards(draft.shards)
             publication.add_tokenizer(tokenizer.get())
-            publication.publish(
+            manifest = publication.publish(
                 publish.published(folder),
-                job=self.job,
+                complete=self.complete,
+                job=self.stamp,
                 tokenizer=tokenizer.get().fingerprint,
-                settings=self.sharding,
-                sources=(totals.account(None),),
-                inputs=(),
+                settings=sharding,
+                sources=tuple(own.account(base.get()) for own in draft.totals.values()),
+                inputs=draft.inputs,
             )
-        storage.remove(store.folder)
-        return Manifest.load(folder)
+            if self.complete and manifest.documents:
+                summary.warn(manifest)
+        else:
+            manifest = Manifest.load(folder)
+        if self.stamp:
+            storage.remove(str(job.folder))
+        return manifest
 
-    def finish(self, gathered: tuple[str, Iterable[Any]], tokenizer: _Packed) -> Manifest:
-        """Plan, write and publish, all on one worker."""
-        results = [self.write_shard(*planned)[1] for planned in self.plan(*gathered)]
-        return self.publish((gathered[0], results), tokenizer)
+    def finish(
+        self,
+        window: tuple[str, Iterable[Written]],
+        job: Job,
+        tokenizer: Shipped[Tokenizer],
+        base: Shipped[Manifest | None],
+        stages: Sequence[Stage],
+    ) -> Manifest:
+        """All that follows the pieces, on one worker."""
+        name, written = window
+        job, draft = self.job_for(folder := self._folder(name), job), None
+        publish.finish(str(job.folder), folder)
+        if not self.is_written(folder):  # or else its pieces are gone
+            draft = self.add_up([(name, own) for own in written], job, tokenizer, base)
+            for stage in stages:
+                draft = rearrange_alone(draft, job, stage)
+        return self.publish(draft, job, folder, tokenizer, base)
 
     def is_written(self, folder: str) -> bool:
-        old = publish.published(folder)
-        if old and old.job != self.job and not self.overwrite:
+        """Whether an earlier attempt of this very job has published. A command publishes again."""
+        if not self.stamp or not (old := publish.published(folder)):
+            return False
+        if old.job != self.stamp and not self.overwrite:
             raise TokenflowError(f"{folder} holds shards. Pass overwrite=True to replace them.")
-        return bool(old and old.job == self.job)
+        return old.job == self.stamp
 
-    def _store(self, folder: str) -> PieceStore:
-        # Its own workspace, because it takes no lock and so must never remove another job's.
-        return PieceStore(storage.join(folder, f"{work.NAME}-{self.job}"), self.ids)
+    def _folder(self, window: str) -> str:
+        return storage.join(self.output, window) if window else self.output
 
-    def _ids_of(self, batch: Ragged, tokenizer: _Packed, ledger: Ledger) -> Ragged:
-        if batch.values.dtype == np.uint8:
-            ledger.text_bytes += len(batch.flat)
-            return tokenizer.get().encode_batch(batch, noted=ledger.noted)
-        if batch.flat.min(initial=0) < 0 or batch.flat.max(initial=0) >= self.ids.vocab_size:
-            raise DataError("WriteShards got ids that its tokenizer lacks. Give both the same one.")
-        return Ragged(batch.values.astype(np.uint32, copy=False), batch.offsets)
+    def _store(self, job: Job, tokenizer: Shipped[Tokenizer]) -> PieceStore:
+        return PieceStore(str(job.folder), choose_ids(tokenizer.get(), self.sharding))
 
 
 def _moment(timestamp: Any) -> str:

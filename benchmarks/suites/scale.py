@@ -8,8 +8,9 @@ from benchmarks.corpus import SEPARATOR
 from benchmarks.harness import Bench
 from tokenflow.algorithms.base import MERGING_MEMORY
 from tokenflow.console import readable_size
+from tokenflow.counts.tables import CountBucket
 from tokenflow.pipelines import count
-from tokenflow.pipelines.runner import running_job
+from tokenflow.pipelines.runners import running_job
 from tokenflow.settings import CountSettings
 from tokenflow.sources.probe import Growth
 from tokenflow.transforms.job import LIBRARY_MEMORY
@@ -21,18 +22,19 @@ def run(bench: Bench) -> None:
     files, reading = bench.corpus.files(), {"separator": SEPARATOR, "quiet": True}
     settings = CountSettings.parse(reading)
 
-    def counted(inputs: list[Path]) -> tuple[count.Totals, float, float, tokenflow.ChunkCounts]:
+    def counted(inputs: list[Path]) -> tuple[CountBucket, float, float, tokenflow.ChunkCounts]:
         with running_job(settings, None) as runner:
             started = time.process_time()
-            totals = count.total(runner, count.find(inputs, settings, runner.job.scratch), settings)
+            corpora = count.find(inputs, settings, runner.folder)
+            totals = count.Counting(runner, corpora, settings).run()
             seconds = time.process_time() - started
             stored = sum(Path(path).stat().st_size for path in {t.path for t in totals.tables})
-            return totals, seconds, stored / totals.histogram.cost(1), totals.gather()
+            return totals, seconds, stored / totals.histogram.chunks_kept(1), totals.load()
 
     quarter = counted(files[::4])[0]
     totals, counting, entry_bytes, counts = counted(files)
-    text, distinct = totals.ledger.text_bytes, totals.histogram.cost(1)
-    chunk_bytes = totals.histogram.cost(1, 0, 1) / distinct
+    text, distinct = totals.ledger.text_bytes, totals.histogram.chunks_kept(1)
+    chunk_bytes = totals.histogram.bytes_kept(1) / distinct
     tokenizer = tokenflow.train(counts, vocab_size=50_304, quiet=True)
     tokenflow.encode(files[:1], tokenizer, bench.scratch / "warm", **reading)
     started = time.process_time()
@@ -42,10 +44,10 @@ def run(bench: Bench) -> None:
 
     def growth(size: float) -> Growth:
         share = quarter.ledger.text_bytes / text
-        return Growth.fit(quarter.histogram.cost(1), distinct, share, size / text)
+        return Growth.fit(quarter.histogram.chunks_kept(1), distinct, share, size / text)
 
     def spilled(size: int) -> float:
-        return count._MOST_SHARES * growth(size / count._MOST_SHARES).distinct * entry_bytes
+        return count._MOST_TASKS * growth(size / count._MOST_TASKS).distinct * entry_bytes
 
     def merge_loop(size: int, cutoff: int) -> str:
         chunks = growth(size).left_by(cutoff)
@@ -62,7 +64,7 @@ def run(bench: Bench) -> None:
     rows = {
         "Counting, CPU-hours": lambda size: f"{counting * size / text / 3600:.1f}",
         "Encoding, CPU-hours": lambda size: f"{encoding * size / text / 3600:.1f}",
-        "Tables shuffled through the workspace": lambda size: readable_size(spilled(size)),
+        "Tables shuffled through the work folder": lambda size: readable_size(spilled(size)),
         "Shards": lambda size: readable_size(written * size / text),
     }
     for cutoff in 1, 10, 100, 1000:

@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,19 @@ from apache_beam.options import pipeline_options as groups
 from apache_beam.runners import create_runner
 
 from tokenflow import machine, storage
-from tokenflow.console import log
+from tokenflow.console import log, readable_size
 from tokenflow.errors import TokenflowError, UsageError, suggest
 from tokenflow.pipelines.runners import wheel
+from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import Running
-from tokenflow.transforms.job import Job
+from tokenflow.sources import Corpus
 
 _RUNNERS = ("DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner")
 
 
-class Cluster:
+class Cluster(Runner):
     def __init__(self, running: Running) -> None:
+        super().__init__(running)
         try:
             self.runner = create_runner(running.runner)
         except ImportError as error:
@@ -47,38 +49,61 @@ class Cluster:
         chosen = max(getattr(self.options.view_as(group), size) or 0, 0)
         if running.workers and not chosen:
             setattr(self.options.view_as(group), size, running.workers)
-        self.workers: int = chosen or running.workers or machine.cores()
+        self.workers = chosen or running.workers or machine.cores()
         self._prepared = False
 
-    def temporary_folder(self) -> str | None:
-        if not self.temp_location:
-            return None
-        return storage.join(storage.absolute(self.temp_location), f"tokenflow-{uuid.uuid4().hex}")
+    @contextmanager
+    def working_in(self, folder: str | None) -> Iterator[None]:
+        temporary = None
+        if folder:
+            self._check_reach(folder.rpartition("/")[0])
+        elif self.temp_location:
+            name = f"tokenflow-{uuid.uuid4().hex}"
+            folder = temporary = storage.join(storage.absolute(self.temp_location), name)
+        try:
+            with super().working_in(folder):
+                yield
+        finally:
+            if temporary:
+                storage.remove(temporary)
 
-    def check_reach(self, location: str) -> None:
+    def check_reach(self, corpora: Iterable[Corpus]) -> None:
+        for file in (file for corpus in corpora for file in corpus.files):
+            self._check_reach(file.path)
+
+    def _check_reach(self, location: str) -> None:
         """Refuse now what would otherwise fail minutes later, once machines have started."""
         if self.is_dataflow and not storage.is_remote(location):
             raise UsageError(f"Dataflow's workers cannot reach {location}. Use a gs:// location.")
 
-    def pipeline(self) -> beam.Pipeline:
+    @contextmanager
+    def pipeline(self, label: str, total: int) -> Iterator[beam.Pipeline]:
         if not self._prepared:
             self._prepare()
             self._prepared = True
         try:
-            return beam.Pipeline(self.runner, self.options)
+            pipeline = beam.Pipeline(self.runner, self.options)
         except ValueError as error:
             raise UsageError(" ".join(str(error).split())) from None
+        yield pipeline
+        log.info(f"{label} {readable_size(total)} on {self.running.runner}.")
+        self.submit(pipeline)
 
-    def run(self, pipeline: beam.Pipeline, job: Job) -> None:
+    def submit(self, pipeline: beam.Pipeline) -> None:
         """Run to the end. An interrupt, or an error that no retry can mend, cancels the job."""
-        storage.remove(job.failure)
+        running, failure, warnings = map(self.job.path, ("running", "failure", "warnings"))
+        storage.write(running, b"")
         with _without_tracebacks():
             try:
-                _watch(pipeline.run(), job.failure)
+                _watch(pipeline.run(), running, failure)
             except Exception as error:
-                if storage.exists(job.failure):
-                    raise pickle.loads(storage.read(job.failure)) from None
+                if storage.exists(failure):
+                    raise pickle.loads(storage.read(failure)) from None
                 raise TokenflowError(f"The job failed on {self.name}: {_cause(error)}") from error
+            finally:
+                for name in storage.names_in(warnings):
+                    log.warning(pickle.loads(storage.read(storage.join(warnings, name))))
+                storage.remove(warnings)
 
     def _check_dataflow(self) -> None:
         # Beam would run gcloud for some of these, and create a bucket for the last.
@@ -86,7 +111,7 @@ class Cluster:
         for name in ("project", "region", "temp_location"):
             if not getattr(cloud, name):
                 raise UsageError(f"DataflowRunner needs --{name}.")
-        self.check_reach(cloud.temp_location)
+        self._check_reach(cloud.temp_location)
         storage.filesystem(cloud.temp_location)
 
     def _prepare(self) -> None:
@@ -107,7 +132,7 @@ class Cluster:
             self.runner.default_job_server = lambda options: server
 
 
-def _watch(result: Any, failure: str) -> None:
+def _watch(result: Any, running: str, failure: str) -> None:
     errors: list[Exception] = []
     finished = threading.Event()
 
@@ -125,11 +150,9 @@ def _watch(result: Any, failure: str) -> None:
             with suppress(OSError):  # a lapse in the network is no reason to give up a long job
                 if storage.exists(failure):
                     raise RuntimeError("A worker reported a failure.")
-    except BaseException as stop:
+    except BaseException:
         try:
-            if not isinstance(stop, Exception):
-                # Beam's job server only stops waiting for a Flink job. Workers heed this file.
-                storage.write(failure, pickle.dumps(TokenflowError("Interrupted.")))
+            storage.remove(running)  # Beam's job server only stops waiting for a Flink job
             result.cancel()
             finished.wait(30)
         except Exception as error:

@@ -6,22 +6,21 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
-import tokenflow
-from tokenflow import pipelines, transforms
 from tokenflow.errors import UsageError
+from tokenflow.storage.versions import __version__
 
 
 def pack(folder: Path) -> Path:
     """It needs no build tools, so a checkout and an installed wheel ship in the same way."""
-    name = f"tokenflow-{tokenflow.__version__}"
+    name = f"tokenflow-{__version__}"
     files = dict(_package_files())
     files[f"{name}.dist-info/METADATA"] = _fields(
         "Metadata-Version: 2.1",
         "Name: tokenflow",
-        f"Version: {tokenflow.__version__}",
+        f"Version: {__version__}",
         *(f"Requires-Dist: {requirement}" for requirement in _requirements()),
     )
     files[f"{name}.dist-info/WHEEL"] = _fields(
@@ -40,7 +39,7 @@ def pack(folder: Path) -> Path:
 
 def _package_files() -> Iterator[tuple[str, bytes]]:
     # In a checkout, the two Beam packages lie outside the folder of the rest.
-    for package in (tokenflow, pipelines, transforms):
+    for package in map(import_module, ("tokenflow", "tokenflow.pipelines", "tokenflow.transforms")):
         root = Path(package.__path__[0])
         for path in sorted(root.rglob("*")):
             if path.is_file() and "__pycache__" not in path.parts:

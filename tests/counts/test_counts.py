@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokenflow import ChunkCounts, DataError, TokenflowError, UsageError
-from tokenflow.counts import parquet as counts_file
+from tokenflow.counts import saved
 from tokenflow.counts.histogram import CountHistogram
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "counts-v1.parquet"
@@ -23,7 +23,7 @@ def test_counts_add(first, second):
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_saved_counts_come_back_in_one_order(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(counts_file, "ROWS_PER_GROUP", 2)
+    monkeypatch.setattr(saved, "ROWS_PER_GROUP", 2)
     counts = {"\r\n": 2, "\n": 3, "\r": 5, ' "a,b': 2**62, "x" * 200_000: 1}
     for name, items in [("a", counts.items()), ("b", reversed(counts.items()))]:
         ChunkCounts.from_dict(dict(items), pattern="gpt2").save(tmp_path / f"{name}.{suffix}")

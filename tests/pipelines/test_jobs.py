@@ -10,11 +10,11 @@ import pytest
 import tokenflow
 from tests import corpora
 from tests.reference import bpe
-from tokenflow import ChunkCounts, Text, TokenflowError, UsageError
+from tokenflow import ChunkCounts, Text, TokenflowError, UsageError, sources
+from tokenflow.counts import tables
 from tokenflow.pipelines import count as counting
-from tokenflow.pipelines import encode as encoding
 from tokenflow.settings import patterns
-from tokenflow.transforms import count as transform
+from tokenflow.transforms import read as reading
 
 TEXTS = corpora.documents(5)
 RIGHT = {
@@ -25,9 +25,9 @@ RIGHT = {
 @pytest.fixture
 def small_tasks(monkeypatch):
     """So that files are cut into Parts, and there are several buckets."""
-    monkeypatch.setattr(counting, "_LEAST_SHARE", 20_000)
+    monkeypatch.setattr(counting, "_LEAST_TASK", 20_000)
     monkeypatch.setattr(counting, "_BYTES_PER_BUCKET", 40_000)
-    monkeypatch.setattr(encoding, "TASK_BYTES", 20_000)
+    monkeypatch.setattr(reading, "TASK_BYTES", 20_000)
 
 
 def run_both(tmp_path, name, form, workers):
@@ -91,13 +91,13 @@ def test_tables_spill_and_buckets_split_when_memory_is_short(tmp_path, monkeypat
     ]
     (tmp_path / "in.txt").write_text("".join(words))
     files = []
-    spill = transform.spill
-    monkeypatch.setattr(transform, "spill", lambda *args: files.append(args[1]) or spill(*args))
+    kept = tables.kept
+    monkeypatch.setattr(tables, "kept", lambda *args: files.append(args[1]) or kept(*args))
     for name, memory in [("roomy", None), ("tight", "1MB")]:
         files.clear()
         settings = counting.CountSettings(max_memory=memory)
         counting.count_to_file(tmp_path / "in.txt", tmp_path / f"{name}.parquet", settings)
-    spilled = Counter(folder.rpartition("/")[2] for folder in files)
+    spilled = Counter("totals" if "/runs/" in folder else "counted" for folder in files)
     assert spilled["counted"] > 1 and spilled["totals"] > 2
     assert (tmp_path / "tight.parquet").read_bytes() == (tmp_path / "roomy.parquet").read_bytes()
     assert ChunkCounts.load(tmp_path / "tight.parquet").to_dict() == Counter(words)
@@ -116,13 +116,13 @@ def test_chunks_that_cannot_fit_name_a_cutoff_and_keep_the_counts(tmp_path):
 
 def test_counting_resumes_and_notices_a_changed_file(tmp_path, small_tasks, monkeypatch, cli):
     first, _, last = sorted(corpora.write(tmp_path / "in", TEXTS, "jsonl").iterdir())
-    sound, read_part, read = last.read_bytes(), transform.read_part, set()
+    sound, read_part, read = last.read_bytes(), sources.read, set()
     last.write_bytes(sound[:-9] + b"\xff" * 9)
     command = ("count", tmp_path / "in", "-o", tmp_path / "c.parquet", "--workers", 1)
     assert cli(*command).returncode == 1 and not (tmp_path / "c.parquet").exists()
     last.write_bytes(sound)
     monkeypatch.setattr(
-        transform, "read_part", lambda p, *a, **k: read.add(p.file.path) or read_part(p, *a, **k)
+        sources, "read", lambda p, *a, **k: read.add(p.file.path) or read_part(p, *a, **k)
     )
     assert f"{len(TEXTS)} documents" in cli(*command).stdout
     assert str(last) in read and str(first) not in read

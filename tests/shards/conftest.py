@@ -1,5 +1,3 @@
-import pickle
-
 import pytest
 
 import tokenflow
@@ -9,32 +7,11 @@ from tests.shards.corpus import TOKENIZER, some_texts, write_jsonl
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Make a few kilobytes take the paths that terabytes take."""
-    monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 8000)
+    monkeypatch.setattr("tokenflow.transforms.read.TASK_BYTES", 8000)
     monkeypatch.setattr("tokenflow.shards.pieces._BLOCK", 1000)
     monkeypatch.setattr("tokenflow.shards.packing.BLOCK_TOKENS", 8000)
     monkeypatch.setattr("tokenflow.shards.shuffle.BLOCK_TOKENS", 5000)
     monkeypatch.setattr("tokenflow.shards.shuffle.MAX_PILES", 3)
-
-
-@pytest.fixture
-def on_beam():
-    """Ask for this to run the real pipelines."""
-
-
-@pytest.fixture(autouse=True)
-def plain_runner(request, monkeypatch):
-    """Building a pipeline costs far more than a small job, so most tests use a loop.
-
-    Like a cluster, it pickles all that it passes, and keeps no order.
-    """
-
-    def run(runner, function, tasks, *progress):
-        function, tasks = pickle.loads(pickle.dumps((function, tasks)))
-        results = [function(task, runner.job) for task in reversed(tasks)]
-        return pickle.loads(pickle.dumps(results[::-1]))
-
-    if "on_beam" not in request.fixturenames:
-        monkeypatch.setattr("tokenflow.pipelines.runner.Runner.map", run)
 
 
 @pytest.fixture

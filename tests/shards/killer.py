@@ -9,22 +9,19 @@ import random
 import resource
 import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import tokenflow
 from tests.shards.corpus import TOKENIZER
-from tokenflow import Ragged
 from tokenflow.cli.main import main
-from tokenflow.pipelines import count, encode
-from tokenflow.settings import Sharding
+from tokenflow.pipelines import count
 from tokenflow.shards import shuffle
-from tokenflow.shards.framing import encode_and_frame
-from tokenflow.shards.layout import choose_ids
-from tokenflow.sources.part import Ledger
+from tokenflow.transforms import read
 
-encode.TASK_BYTES, shuffle.BLOCK_TOKENS = 100_000, 200_000
-count._LEAST_SHARE = 100_000
+read.TASK_BYTES, shuffle.BLOCK_TOKENS = 100_000, 200_000
+count._LEAST_TASK = 100_000
 
 
 def start(arguments, largest_file=None):
@@ -66,8 +63,7 @@ if __name__ == "__main__":
         output = f"{root}/{name}/counts.parquet" if job == "count" else f"{root}/{name}"
         return [job, *rest, "-o", output, "--quiet", "--workers", "2"]
 
-    ids = choose_ids(TOKENIZER, Sharding())
-    list(encode_and_frame(Ragged.from_bytes([b"a b"]), TOKENIZER, ids, 0, Ledger()))
+    tokenflow.encode(tokenflow.Text("a b"), TOKENIZER, tempfile.mkdtemp(), quiet=True)
     assert wait(start(command("whole"))) == 0
     files = 8 if job == "count" else len(list(tokenflow.Manifest.load(f"{root}/whole").files()))
     for trial in range(int(trials)):

@@ -48,7 +48,7 @@ def test_native_shards_open_with_numpy_alone(encode, out, texts):
         pytest.param({"shuffle": 1, "val_fraction": 0.2, "format": "olmo"}, marks=pytest.mark.slow),
     ],
 )
-def test_any_number_of_workers_writes_the_same_bytes(on_beam, encode, tmp_path, settings):
+def test_any_number_of_workers_writes_the_same_bytes(encode, tmp_path, settings):
     for workers in (1, 2, 5):
         encode(output=tmp_path / str(workers), workers=workers, **settings)
     assert contents(tmp_path / "1") == contents(tmp_path / "2") == contents(tmp_path / "5")
@@ -149,7 +149,7 @@ def test_documents_are_traced_to_file_row_and_id(encode, out, texts, settings):
 
 @pytest.mark.parametrize("files", [20, 21, 70])
 def test_documents_of_many_small_files_are_all_traced(encode, out, tmp_path, monkeypatch, files):
-    monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 10**7)  # one piece for them all
+    monkeypatch.setattr("tokenflow.transforms.read.TASK_BYTES", 10**7)  # one piece for them all
     monkeypatch.setattr("tokenflow.shards.pieces._WAITING", 60)
     (folder := tmp_path / "small").mkdir()
     expected = []
@@ -206,7 +206,7 @@ def test_windows_run_across_shards(encode, out, texts, stride):
     assert windows[0].flags.writeable
 
 
-def test_the_commands(on_beam, cli, saved, tmp_path, out):
+def test_the_commands(cli, saved, tmp_path, out):
     path = write_jsonl(tmp_path / "in.jsonl", ["one", "", "två\x1b"])
     done = cli("encode", path, "-t", saved, "-o", out)
     assert done.returncode == 0

@@ -10,11 +10,12 @@ from unittest.mock import Mock
 import pytest
 
 import tokenflow
+from tests.conftest import do_each_step_twice
 from tests.shards.corpus import TOKENIZER, contents, documents, ids_of, some_texts, write_jsonl
 from tokenflow import DataError, Text, TokenflowError, UsageError, storage
-from tokenflow.pipelines.runner import Runner
+from tokenflow.pipelines.runners.base import Runner
 from tokenflow.pipelines.verify import verify
-from tokenflow.transforms.encode import Encoder
+from tokenflow.transforms.read import FileRanges
 
 DISK_FULL = OSError(errno.ENOSPC, "No space left on device")
 
@@ -40,13 +41,13 @@ def stop_at(patch, step, error):
 @pytest.fixture
 def encoded_parts(monkeypatch):
     """Every Part that is really encoded."""
-    parts, batches = [], Encoder.batches
+    parts, read = [], FileRanges.read
 
-    def spy(encoder, part, *arguments):
-        parts.append(part)
-        return batches(encoder, part, *arguments)
+    def spy(ranges, *arguments):
+        parts.extend(ranges.parts)
+        return read(ranges, *arguments)
 
-    monkeypatch.setattr(Encoder, "batches", spy)
+    monkeypatch.setattr(FileRanges, "read", spy)
     return parts
 
 
@@ -97,7 +98,7 @@ def test_a_stop_at_any_write_leaves_nothing_half_done_and_resumes(
 
 def stop_before_publishing(encode, monkeypatch, **settings):
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr("tokenflow.pipelines.repack.into_shards", Mock(side_effect=DISK_FULL))
+        patch.setattr("tokenflow.shards.plans.Cutting.plan", Mock(side_effect=DISK_FULL))
         encode(**settings)
 
 
@@ -108,9 +109,9 @@ def test_resuming_repeats_only_what_changed_or_is_damaged(
     parts = len(encoded_parts)
     write_jsonl(corpus / "a.jsonl", [texts[0].replace("0", "9"), *texts[1:10]])  # the same size
     os.utime(corpus / "a.jsonl", (1, 1))
-    markers = sorted(out.glob(".tokenflow-work/pieces/*.json"))
+    markers = sorted(out.glob(".tokenflow-work/steps/*.json"))
     markers[0].write_text("{")
-    sorted(out.glob(".tokenflow-work/pieces/*.tokens"))[1].write_bytes(b"")
+    sorted(out.glob(".tokenflow-work/steps/*.tokens"))[1].write_bytes(b"")
     encoded_parts.clear()
     encode()
     assert 0 < len(encoded_parts) < parts
@@ -232,14 +233,14 @@ def test_what_cannot_be_appended_to(encode, settings):
 
 
 def test_a_second_run_is_turned_away_while_the_first_holds_the_folder(encode, out, monkeypatch):
-    inside, go_on, run = threading.Event(), threading.Event(), Runner.map
+    inside, go_on, run = threading.Event(), threading.Event(), Runner.run
 
     def held(*arguments):
         inside.set()
         go_on.wait()
         return run(*arguments)
 
-    monkeypatch.setattr(Runner, "map", held)
+    monkeypatch.setattr(Runner, "run", held)
     with ThreadPoolExecutor() as pool:
         first = pool.submit(encode)
         inside.wait()
@@ -255,11 +256,6 @@ def test_every_task_may_run_twice_at_once(encode, out, tmp_path, monkeypatch):
     settings = {"shuffle": 0, "sequence_length": 50, "packing": "best-fit", "format": "olmo"}
     encode(output=tmp_path / "once", **settings)
 
-    def twice(runner, function, tasks, *progress):
-        with ThreadPoolExecutor(2) as pool:
-            both = [list(pool.map(function, [task] * 2, [runner.job] * 2)) for task in tasks]
-        return [second for _, second in both]
-
-    monkeypatch.setattr(Runner, "map", twice)
+    do_each_step_twice(monkeypatch)
     encode(**settings)
     assert contents(out) == contents(tmp_path / "once")

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-import tokenflow
 from tokenflow.console import printable
 from tokenflow.errors import UsageError
 
@@ -28,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    shards = tokenflow.open_shards(args.folder, args.split, source=args.source)
+    from tokenflow.shards.reader import open_shards
+
+    shards = open_shards(args.folder, args.split, source=args.source)
     documents: Iterable[tuple[int, Any]] = enumerate(shards)
     if args.document:
         try:

@@ -1,6 +1,5 @@
 import argparse
 
-import tokenflow
 from tokenflow.cli import estimate
 from tokenflow.cli.flags import add_inputs, add_settings, given_settings
 from tokenflow.cli.tokenizers import add_tokenizer_options, load_tokenizer
@@ -24,4 +23,6 @@ def run(args: argparse.Namespace) -> None:
     tokenizer = load_tokenizer(args.tokenizer, args) if described else args.tokenizer
     if args.estimate:
         return estimate.of_encoding(args, tokenizer)
-    tokenflow.encode(args.inputs, tokenizer, args.output, **given_settings(args))
+    from tokenflow.pipelines.encode import encode
+
+    encode(args.inputs, tokenizer, args.output, **given_settings(args))

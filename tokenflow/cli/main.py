@@ -115,7 +115,7 @@ def _parse_command(command: argparse.ArgumentParser, argv: list[str]) -> argpars
 
 
 def _beam_flags() -> dict[str, bool]:
-    from tokenflow.pipelines.runner import beam_flags
+    from tokenflow.pipelines.runners.base import beam_flags
 
     return beam_flags()
 

@@ -1,6 +1,5 @@
 import argparse
 
-import tokenflow
 from tokenflow.cli import estimate
 from tokenflow.cli.flags import add_settings, given_settings
 from tokenflow.settings.config import RunSettings
@@ -16,4 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.estimate:
         return estimate.of_running(args)
-    tokenflow.run(args.config, args.output, **given_settings(args))
+    from tokenflow.pipelines.run import run
+
+    run(args.config, args.output, **given_settings(args))

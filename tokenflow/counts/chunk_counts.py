@@ -49,15 +49,18 @@ class ChunkCounts:
 
     @staticmethod
     def load(location: storage.Location) -> ChunkCounts:
-        from tokenflow.counts import parquet as counts_file
+        from tokenflow.counts import saved
 
-        return counts_file.load(storage.absolute(location))
+        found = saved.contents(storage.absolute(location))
+        total = CountsBuilder.of(block.read() for block in found.blocks)
+        return total.to_counts(found.splitting or Splitting(), found.cutoff)
 
     def save(self, location: storage.Location) -> None:
         """As .parquet, or as .csv in BatchBPE's layout."""
-        from tokenflow.counts import parquet as counts_file
+        from tokenflow.counts import saved
 
-        counts_file.save(storage.absolute(location), [self], self.splitting, self.cutoff)
+        rows = [(self.chunks, self.counts)]
+        saved.save(storage.absolute(location), rows, self.splitting, self.cutoff)
 
     def to_dict(self) -> dict[str, int]:
         """Bytes that are not UTF-8 appear as surrogate escapes, which `from_dict` undoes."""
@@ -137,12 +140,6 @@ class CountsBuilder:
         counts = ChunkCounts(chunks, self._totals[: len(chunks)], splitting, cutoff)
         real = (counts.counts > 0) & (chunks.lengths > 0)
         return counts if real.all() else counts.take(np.flatnonzero(real))
-
-
-def joined(pieces: Iterable[ChunkCounts], splitting: Splitting, cutoff: int = 1) -> ChunkCounts:
-    """One or more pieces that share no chunk, together."""
-    chunks, counts = zip(*((piece.chunks, piece.counts) for piece in pieces), strict=True)
-    return ChunkCounts(Ragged.concatenate(chunks), np.concatenate(counts), splitting, cutoff)
 
 
 def check_alike(splittings: Mapping[str, Splitting]) -> None:

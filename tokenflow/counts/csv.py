@@ -1,5 +1,6 @@
 """Counts in BatchBPE's CSV layout: a header, `chunk,count` rows, and last `PATTERN,0`."""
 
+import csv
 import re
 from collections.abc import Iterable
 
@@ -9,20 +10,15 @@ from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged
-from tokenflow.settings import Reading, patterns
+from tokenflow.settings import patterns
 from tokenflow.settings.base import parse_count
-from tokenflow.sources import formats, listing
+from tokenflow.sources import listing
 from tokenflow.sources.formats import delimited
 from tokenflow.sources.formats.helpers.streams import open_text
 from tokenflow.sources.formats.helpers.unicode import NOT_UTF8, invalid_utf8
 from tokenflow.sources.part import BATCH_BYTES, File
 
 _MAX_ROW_BYTES = 2_000_000_000
-
-
-def is_counts_csv(location: str) -> bool:
-    """Whether a file that is not Parquet has the name and the header of a counts CSV."""
-    return formats.holds_counts(listing.one_file(location), Reading())
 
 
 def read(location: str, encoding: str | None = None) -> tuple[Ragged, Array, str | None]:
@@ -68,24 +64,24 @@ def write(path: storage.Location, pieces: Iterable[tuple[Ragged, Array]], patter
     """`pattern` is a regex, or the name of one."""
     pattern = patterns.canonical(pattern)
     regex = patterns.BATCHBPE_GPT4 if pattern == "gpt4" else patterns.as_regex(pattern)
-    with storage.creating(storage.absolute(path)) as draft, draft.open("wb") as file:
-        file.write(b"text_chunk,count\r\n")
-        for chunks, counts in pieces:
-            rows = zip(map(_quoted, chunks.to_bytes()), counts.tolist(), strict=True)
-            data = b"".join(b"%s,%d\r\n" % row for row in rows)
-            try:
-                data.decode()
-            except UnicodeDecodeError:
-                raise UsageError(
-                    "A CSV file cannot hold these counts, since some chunks are not UTF-8. "
-                    "Save them as .parquet, or name the text's --encoding."
-                ) from None
-            file.write(data)
-        file.write(_quoted(regex.encode()) + b",0\r\n")
-
-
-def _quoted(chunk: bytes, special: re.Pattern[bytes] = re.compile(rb'[,"\r\n]')) -> bytes:
-    return b'"%s"' % chunk.replace(b'"', b'""') if special.search(chunk) else chunk
+    with (
+        storage.creating(storage.absolute(path)) as draft,
+        draft.open("w", encoding="utf-8", newline="") as file,
+    ):
+        # No text holds a surrogate. Without an escape character, Python 3.10 refuses NUL.
+        writer = csv.writer(file, escapechar="\ud800")
+        writer.writerow(["text_chunk", "count"])
+        try:
+            for chunks, counts in pieces:
+                writer.writerows(
+                    zip(map(bytes.decode, chunks.to_bytes()), counts.tolist(), strict=True)
+                )
+        except UnicodeDecodeError:
+            raise UsageError(
+                "A CSV file cannot hold these counts, since some chunks are not UTF-8. "
+                "Save them as .parquet, or name the text's --encoding."
+            ) from None
+        writer.writerow([regex, 0])
 
 
 def _numbers(cells: Ragged, lines: Array, file: File) -> Array:

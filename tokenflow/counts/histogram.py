@@ -24,8 +24,14 @@ class CountHistogram:
         rows = [np.empty((0, 3), np.int64), *(histogram.rows for histogram in histograms)]
         return _summed(*np.concatenate(rows).T)
 
-    def cost(self, cutoff: int, per_chunk: int = 1, per_byte: int = 0) -> int:
-        """What the chunks left by a cutoff come to, at these prices; by default, their number."""
+    def chunks_kept(self, cutoff: int) -> int:
+        return self.cost(cutoff, 1, 0)
+
+    def bytes_kept(self, cutoff: int) -> int:
+        return self.cost(cutoff, 0, 1)
+
+    def cost(self, cutoff: int, per_chunk: int, per_byte: int) -> int:
+        """What the chunks left by a cutoff come to, at these prices."""
         return int((self.rows[self.rows[:, 0] >= cutoff, 1:] @ [per_chunk, per_byte]).sum())
 
     def lowest_cutoff(self, budget: int, per_chunk: int = 1, per_byte: int = 0) -> int:
@@ -36,7 +42,7 @@ class CountHistogram:
     def cutoff_for(self, selecting: Selecting) -> int:
         limit = selecting.max_chunks
         cutoff = max(selecting.freq_cutoff, self.lowest_cutoff(limit) if limit else 1)
-        if not self.cost(cutoff):
+        if not self.chunks_kept(cutoff):
             raise DataError(
                 f"No chunk occurs {cutoff:,} times. Lower --freq-cutoff, or raise --max-chunks."
             )

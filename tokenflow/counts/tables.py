@@ -1,18 +1,23 @@
-"""Counts on disk while a job runs, shared out among buckets by a hash of the chunk."""
+"""Counts while a job runs, in memory or in its work folder, in buckets by a hash of the chunk."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import xxhash
 
 from tokenflow import storage
-from tokenflow.chunks.numbering import hashes
-from tokenflow.counts.chunk_counts import ChunkCounts
+from tokenflow.chunks.numbering import BLOCK, hashes
+from tokenflow.counts.chunk_counts import ChunkCounts, CountsBuilder, check_alike
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import DataError
-from tokenflow.ragged import Ragged
+from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Splitting
+from tokenflow.sources.part import Ledger
+
+# A table may fill this part of a worker's memory: when it doubles, it is briefly there twice.
+_SHARE_OF_MEMORY = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class CountTable:
     rows: int
     checksum: int
 
+    def __len__(self) -> int:
+        return self.rows
+
     def load(self, splitting: Splitting) -> ChunkCounts:
         data = storage.read_range(self.path, self.start, self.size)
         if xxhash.xxh3_64_intdigest(data) != self.checksum:
@@ -34,10 +42,93 @@ class CountTable:
         return ChunkCounts(Ragged(text, numbers[self.rows :]), numbers[: self.rows], splitting)
 
 
-def spill(pieces: Iterable[ChunkCounts], folder: str) -> list[CountTable]:
-    """Write a table for each piece, in a new file that no retry of the work will touch."""
-    path = storage.join(folder, f"{uuid.uuid4().hex}.counts")
-    tables = []
+Table = CountTable | ChunkCounts
+
+
+@dataclass(frozen=True)
+class CountBucket:
+    """The totals of one range of hashes."""
+
+    number: int
+    tables: Sequence[Table]  # narrower ranges, the lowest first
+    histogram: CountHistogram
+    splitting: Splitting
+    ledger: Ledger  # the first bucket has that of the whole corpus
+
+    @staticmethod
+    def joined(buckets: Iterable["CountBucket"]) -> "CountBucket":
+        """One for all hashes."""
+        buckets = sorted(buckets, key=lambda bucket: bucket.number)
+        check_alike({f"counts number {n}": own.splitting for n, own in enumerate(buckets, 1)})
+        tables = [table for bucket in buckets for table in bucket.tables]
+        histogram = CountHistogram.sum(bucket.histogram for bucket in buckets)
+        if len({bucket.number for bucket in buckets}) < len(buckets):  # of several corpora
+            total = ChunkCounts.sum([bucket.load() for bucket in buckets])
+            tables, histogram = [total], CountHistogram.of(total)
+        ledger = sum((bucket.ledger for bucket in buckets), Ledger())
+        return CountBucket(0, tables, histogram, buckets[0].splitting, ledger)
+
+    def pieces(self, cutoff: int = 1) -> Iterator[tuple[Ragged, Array]]:
+        """The chunks that a cutoff leaves, and their counts, one table at a time."""
+        for table in self.tables:
+            piece = _loaded(table, self.splitting).cut(cutoff)
+            yield piece.chunks, piece.counts
+
+    def load(self, cutoff: int = 1) -> ChunkCounts:
+        nothing = Ragged.from_bytes([]), np.empty(0, np.int64)
+        chunks, counts = zip(nothing, *self.pieces(cutoff), strict=True)
+        return ChunkCounts(
+            Ragged.concatenate(chunks), np.concatenate(counts), self.splitting, cutoff
+        )
+
+
+def _loaded(table: Table, splitting: Splitting) -> ChunkCounts:
+    return table.load(splitting) if isinstance(table, CountTable) else table
+
+
+def bounded(blocks: Iterable[tuple[Ragged, Array]], memory: int) -> Iterator[ChunkCounts]:
+    """Add up blocks of chunks, and begin anew whenever the sum would outgrow `memory`."""
+    total = CountsBuilder()
+    for chunks, counts in blocks:
+        total.add(chunks, counts)
+        if total.nbytes > _SHARE_OF_MEMORY * memory:
+            yield total.to_counts(Splitting())
+            total = CountsBuilder()
+    yield total.to_counts(Splitting())
+
+
+def summed(
+    tables: Sequence[Table],
+    splitting: Splitting,
+    memory: int,
+    on_progress: Callable[[], None],
+    low: int = 0,
+    high: int = 2**64 - 1,
+) -> Iterator[ChunkCounts]:
+    """Sum the chunks in a range of hashes, halving the range until they fit in `memory`."""
+    total = CountsBuilder()
+    for table in tables:
+        on_progress()
+        piece = _loaded(table, splitting)
+        if high - low < 2**64 - 1:
+            found = hashes(piece.chunks)
+            piece = piece.take(np.flatnonzero((found >= low) & (found <= high)))
+        total.add(piece.chunks, piece.counts)
+        if total.nbytes > _SHARE_OF_MEMORY * memory and len(total) > BLOCK:
+            middle = int(np.median(hashes(total.to_counts(splitting).chunks[:BLOCK])))
+            del total, piece
+            yield from summed(tables, splitting, memory, on_progress, low, middle)
+            yield from summed(tables, splitting, memory, on_progress, middle + 1, high)
+            return
+    yield total.to_counts(splitting)
+
+
+def kept(pieces: Iterable[ChunkCounts], folder: str | None) -> list[Table]:
+    """A table for each piece. Given a folder, they go in a new file that no retry will touch."""
+    if not folder:
+        return list(pieces)
+    path = storage.join(folder, "tables", f"{uuid.uuid4().hex}.counts")
+    tables: list[Table] = []
     with storage.creating(path) as draft, draft.open("wb") as file:
         for piece in pieces:
             start, digest = file.tell(), xxhash.xxh3_64()

@@ -53,10 +53,14 @@ class Settings(BaseModel):
         stop = "" if reason.endswith("?") else "."
         return f"{name} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}{stop}"
 
+    def given(self, *groups: type["Settings"]) -> dict[str, Any]:
+        """Those of these groups' settings that were given, as keywords."""
+        names = self.model_fields_set & {name for group in groups for name in group.model_fields}
+        return {name: getattr(self, name) for name in names}
+
     def only(self, group: type[S]) -> S:
         """These settings, narrowed to one group; its defaults fill what they lack."""
-        shared = self.model_fields_set & set(group.model_fields)
-        return cast(S, group.model_construct(**{name: getattr(self, name) for name in shared}))
+        return cast(S, group.model_construct(**self.given(group)))
 
 
 _NUMBER = re.compile(r"(\d{1,3}(?:[, ]\d{3})+|\d[\d_]*(?:\.\d+)?(?:e\d\d?)?) *([a-z]*)")

@@ -31,7 +31,3 @@ class Running(Settings):
     beam_options: Annotated[tuple[str, ...], BeforeValidator(_as_flags), Flag(hidden=True)] = Field(
         (), description="Beam's own options, as a mapping or as a list of flags"
     )
-
-    @property
-    def is_local(self) -> bool:
-        return self.runner.lower() in ("directrunner", "direct")

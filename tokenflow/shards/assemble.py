@@ -1,6 +1,6 @@
 """Cutting a stream of pieces into shards."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -20,9 +20,6 @@ class Assembled:
 
     piece: Piece
     beside: dict[str, FileRecord]  # by suffix
-
-    def files(self) -> Iterable[FileRecord]:
-        return *self.piece.files(), *self.beside.values()
 
 
 def copies_nothing(sharding: Sharding) -> bool:

@@ -10,14 +10,12 @@ from tokenflow.kernels import markers
 from tokenflow.ragged import Array, Ragged, offsets_of, read_only
 from tokenflow.shards.manifest import IdLayout, Split
 from tokenflow.sources.part import Ledger
-from tokenflow.tokenizer import Tokenizer, encode_narrow
 
 
-def encode_and_frame(
-    texts: Ragged, tokenizer: Tokenizer, ids: IdLayout, val_fraction: float, ledger: Ledger
+def split_and_frame(
+    texts: Ragged, encoded: Ragged, ids: IdLayout, val_fraction: float, ledger: Ledger
 ) -> Iterator[tuple[Split, Array, Ragged]]:
     """For each split: which of the texts go there, and their tokens as a shard holds them."""
-    encoded = encode_narrow(tokenizer, texts, ledger.noted)
     kept = has_tokens(encoded, ids, ledger)
     in_val = np.zeros(len(texts), bool)
     if val_fraction:

@@ -1,6 +1,7 @@
 """How a run relates to the output that is already there."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import Input, Manifest
 from tokenflow.shards.mixing import Source
-from tokenflow.sources import web
+from tokenflow.sources import Corpora, web
 from tokenflow.sources.part import File
 from tokenflow.storage import work
 
@@ -54,8 +55,9 @@ def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[st
             yield f"{name} {value!r}, not {now.get(name)!r}"
 
 
-def other_inputs(old: Manifest, inputs: Sequence[Input]) -> Iterator[str]:
+def other_inputs(old: Manifest, corpora: Corpora) -> Iterator[str]:
     """How the inputs differ from those of `old`, in words that follow "holds shards made"."""
+    inputs = [as_input(file, name) for name, corpus in corpora.items() for file in corpus.files]
     then, now = ({file.identity: file for file in files} for files in (old.inputs, inputs))
     for identity, file in now.items():
         if identity not in then:
@@ -65,6 +67,20 @@ def other_inputs(old: Manifest, inputs: Sequence[Input]) -> Iterator[str]:
     yield from (f"with {file.name} too" for key, file in then.items() if key not in now)
     if [file.identity for file in old.inputs] != [file.identity for file in inputs]:
         yield "from these inputs in another order"
+
+
+def news(corpora: Corpora, old: Manifest | None) -> tuple[Corpora, list[str]]:
+    """Only the files that `old` lacks; and the names of those of its own that have changed."""
+    known = {file.identity: file for file in (old.inputs if old else ())}
+    new, changed = {name: replace(corpus, files=[]) for name, corpus in corpora.items()}, []
+    for name, corpus in corpora.items():
+        for file in corpus.files:
+            entry = as_input(file, name)
+            if entry.identity not in known:
+                new[name].files.append(file)
+            elif not entry.is_like(known[entry.identity]):
+                changed.append(entry.name)
+    return new, changed
 
 
 def warn_of_renamed(earlier: Sequence[Input], added: Sequence[Input]) -> None:

@@ -1,5 +1,6 @@
 """Settling the width and the markers, and refusing what a format cannot hold, before any work."""
 
+import os
 from typing import Any
 
 from tokenflow import storage
@@ -35,7 +36,7 @@ def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> IdLayout:
 
 def name_for_readers(tokenizer: Tokenizer | storage.Location) -> str | None:
     """What `AutoTokenizer.from_pretrained` would take for it: a model's name, or a folder."""
-    if isinstance(tokenizer, Tokenizer):
+    if not isinstance(tokenizer, str | os.PathLike):
         return None
     name = str(tokenizer).removeprefix("hf://")
     if name == str(tokenizer) and storage.exists(location := storage.absolute(tokenizer)):

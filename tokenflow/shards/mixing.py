@@ -1,6 +1,6 @@
 """Named sources, and how much of each a mix takes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Number
@@ -40,22 +40,40 @@ def parse_sources(inputs: Any, settings: EncodeSettings) -> list[Source]:
     sources = named_in(inputs, settings.only(Reading))
     if not sources:
         raise UsageError("There are no sources to encode.")
-    unweighted = [source.name for source in sources if source.weight is None]
-    if 0 < len(unweighted) < len(sources):
-        raise UsageError(f"Source {unweighted[0]} has no weight. Give one to each source, or none.")
-    if unweighted and settings.token_budget:
-        raise UsageError("token_budget needs named sources, each with a weight.")
-    if len({str(source.name).lower() for source in sources}) < len(sources):
-        raise UsageError("Two sources' names differ only in case, and might share a folder.")
+    weights = parse_weights({s.name: s.weight for s in sources if s.weight}, settings.token_budget)
+    check_names([source.name for source in sources], weights)
     return sources
 
 
-def _parse_source(name: Any, value: Any, shared: Reading) -> Source:
+def parse_weights(weights: Any, token_budget: int | None) -> dict[str | None, float]:
+    """Each source's share of a mix, by its name; empty if there is no mix."""
+    if not isinstance(weights, Mapping):
+        raise UsageError("Give weights by the name of their source, as in {'web': 3, 'code': 1}.")
+    if token_budget and not weights:
+        raise UsageError("token_budget needs named sources, each with a weight.")
+    parsed = (_parse_source(n, {"inputs": (), "weight": w}, Reading()) for n, w in weights.items())
+    return {source.name: source.weight for source in parsed if source.weight}
+
+
+def check_names(names: Collection[str | None], weights: Mapping[str | None, float]) -> None:
+    for name in filter(lambda name: name is not None, names):
+        _check_name(name)
+    if weights and (unweighted := [name for name in names if name not in weights]):
+        raise UsageError(f"Source {unweighted[0]} has no weight. Give one to each source, or none.")
+    if len({str(name).lower() for name in names}) < len(names):
+        raise UsageError("Two sources' names differ only in case, and might share a folder.")
+
+
+def _check_name(name: Any) -> None:
     if not isinstance(name, str) or not PLAIN_NAME.fullmatch(name) or name in (NAME, TOKENIZER):
         raise UsageError(
             f"A source cannot be named {name!r}. Its name becomes a folder: use letters, "
             f"digits, - and _, and not {TOKENIZER!r}."
         )
+
+
+def _parse_source(name: Any, value: Any, shared: Reading) -> Source:
+    _check_name(name)
     if type(value) is not dict:
         return Source(name, value, shared)
     described = _Described.parse(shared.model_dump(exclude_unset=True) | value, f"Source {name}")

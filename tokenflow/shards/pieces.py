@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import IO, NamedTuple
@@ -36,9 +36,6 @@ class Piece:
     @property
     def data(self) -> FileRecord:
         return self.columns["ids"]
-
-    def files(self) -> Iterable[FileRecord]:
-        return *self.columns.values(), self.index
 
     def whole(self) -> Span:
         return Span(self, 0, self.tokens)

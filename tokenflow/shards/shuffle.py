@@ -4,14 +4,12 @@ Deal documents into piles at random, deal each pile again until it fits in memor
 it. Every order is equally likely (Rao, 1961; Sandelius, 1962).
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import xxhash
 
 from tokenflow.ragged import Array
-from tokenflow.shards.manifest import FileRecord
 from tokenflow.shards.pieces import Piece, PieceStore, Stream
 
 # Both shape the output, so neither may depend on the machine.
@@ -24,9 +22,6 @@ class Dealt:
     piece: Piece
     bounds: list[int]  # between its piles, in tokens
     documents: list[int]  # in each pile
-
-    def files(self) -> Iterable[FileRecord]:
-        return self.piece.files()
 
 
 def piles_for(tokens: int) -> int:

@@ -40,6 +40,9 @@ class Corpus:
         return round(estimating.text_bytes(self.files, self.reading) * (self.reading.sample or 1))
 
 
+Corpora = Mapping[Any, Corpus]  # by the name of their source, which may be None
+
+
 def find(
     inputs: Any, reading: Reading, scratch: str, output: str | None = None, arriving: bool = False
 ) -> Corpus:

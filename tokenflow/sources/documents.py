@@ -10,6 +10,7 @@ from tokenflow.sources import formats
 from tokenflow.sources.part import Documents, Ledger, Part, Records, without_empty_rows
 from tokenflow.sources.sampling import sample
 
+NO_TEXT = "The inputs hold no text. Check them, and --text-column and --sample."
 _NOTES_ON_FILES = {"like_utf16", "like_json", "like_separated", "unseparated", "title"}
 _WARNINGS = {
     "invalid_utf8": "Not UTF-8, and kept as bytes: {}. To convert them, name their --encoding.",
@@ -37,7 +38,7 @@ def read(
     """
     first_row, position = 0, part.start
     for records in formats.module(part.file.format).read(part, reading, columns):
-        documents = _sift(records, first_row, reading, ledger, passages)
+        documents = sift(records, first_row, reading, ledger, passages)
         _check_bad_records(ledger, reading)
         if len(documents.texts):
             yield documents
@@ -72,7 +73,7 @@ def _check_bad_records(ledger: Ledger, reading: Reading) -> None:
         raise DataError(f"{ledger.bad_records[allowed]}\n{remedy}")
 
 
-def _sift(
+def sift(
     records: Records, first_row: int, reading: Reading, ledger: Ledger, passages: bool
 ) -> Documents:
     texts, columns = records.texts, records.columns

@@ -9,7 +9,7 @@ from typing import IO, Any, TypeVar
 
 from tokenflow import storage
 from tokenflow.console import log
-from tokenflow.errors import DataError, TokenflowError
+from tokenflow.errors import DataError, TokenflowError, UnreachableError
 from tokenflow.sources import web
 from tokenflow.sources.part import File
 
@@ -30,7 +30,8 @@ def retrying(action: Callable[[], T], name: str) -> T:
         except Exception as error:  # every storage library has exceptions of its own
             reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
             if _is_lasting(error) or (wait := next(waits, None)) is None:
-                raise DataError(f"Cannot read {name}: {reason.rstrip('.')}.") from None
+                kind = DataError if _is_lasting(error) else UnreachableError
+                raise kind(f"Cannot read {name}: {reason.rstrip('.')}.") from None
             log.warning(f"Cannot read {name} ({reason}); trying again.")
             time.sleep(wait)
 

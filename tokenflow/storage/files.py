@@ -105,6 +105,13 @@ def exists(location: str) -> bool:
     return _kind(location) is not None if is_remote(location) else Path(location).exists()
 
 
+def size(location: str) -> int:
+    if is_remote(location):
+        with reaching(location) as system:
+            return system.size(location)
+    return Path(location).stat().st_size
+
+
 def is_folder(location: str) -> bool:
     return _kind(location) == "directory" if is_remote(location) else Path(location).is_dir()
 
@@ -153,14 +160,26 @@ def write(location: str, data: bytes) -> None:
 
 
 def move(source: str, target: str) -> None:
-    """Rename within one file system, replacing `target`. In a bucket: copy, then delete."""
-    if is_remote(source):
+    """Replace `target`: by renaming on one disk, and elsewhere by copying and then deleting."""
+    if is_remote(source) and source.partition("://")[0] == target.partition("://")[0]:
         with reaching(source) as system:
             system.cp_file(source, target)
         _delete(source)
-    else:
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
-        Path(source).replace(target)
+    elif is_remote(source) or is_remote(target) or not _renamed(Path(source), Path(target)):
+        with open_binary(source) as old, creating(target) as draft, draft.open("wb") as new:
+            shutil.copyfileobj(old, new)
+        remove(source)
+
+
+def _renamed(source: Path, target: Path) -> bool:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        return False
+    return True
 
 
 def remove(location: str) -> None:

@@ -1,23 +1,119 @@
 """The folder where a job keeps unfinished work, so that running it again resumes."""
 
+import functools
+import json
 import tempfile
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
+from typing import Any, TypeVar
+from zipfile import BadZipFile
 
 import filelock
+import numpy as np
 import xxhash
+from pydantic import BaseModel, TypeAdapter
 
 from tokenflow import storage
-from tokenflow.errors import TokenflowError
+from tokenflow.errors import DataError, TokenflowError
+from tokenflow.ragged import Array
 from tokenflow.storage.lease import lease
+from tokenflow.storage.versions import __version__
 
 NAME = ".tokenflow-work"
 
 
+T = TypeVar("T")
+
+
 def fingerprint(*facts: object) -> str:
-    """A name for work that depends on these facts, whose `repr` must be whole and stable."""
-    return xxhash.xxh3_128_hexdigest(ascii(facts).encode())
+    """A name for work that depends on these facts: JSON values, dataclasses and settings."""
+    return xxhash.xxh3_128_hexdigest(json.dumps(facts, default=_fields).encode())
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    if not (is_dataclass(record) or isinstance(record, BaseModel)):
+        raise TypeError(f"A {type(record).__name__} cannot be a fact.")
+    return dict(sorted(vars(record).items()))
+
+
+def once(
+    folder: str | None,
+    facts: object,
+    kind: Any,
+    make: Callable[[str], T],
+    on_reuse: Callable[[], None] = lambda: None,
+) -> T:
+    """The result of `make(stem)`, whose type is `kind`; or that of an earlier run with these facts.
+
+    `make` names its files after `stem`, and its result names each in a field called `path`.
+    Facts never hold a limit or a running setting: changing one must not undo finished work.
+    """
+    stem = f"steps/{fingerprint(__version__, facts)}"
+    if folder is None:
+        return make(stem)
+    marker = storage.join(folder, f"{stem}.json")
+    # Whatever is wrong with an earlier result, doing the work again mends it.
+    with suppress(FileNotFoundError, ValueError, TypeError, LookupError):
+        saved = json.loads(storage.read(marker))
+        if _sizes(folder, saved["result"]) == saved["sizes"]:
+            result = _adapter(kind).validate_python(saved["result"])
+            on_reuse()
+            return result
+    plain = _adapter(kind).dump_python(result := make(stem))
+    storage.write(marker, json.dumps({"result": plain, "sizes": _sizes(folder, plain)}).encode())
+    return result
+
+
+def random_stem() -> str:
+    """For the files of work that no facts describe."""
+    return f"steps/{uuid.uuid4().hex}"
+
+
+_adapter = functools.cache(TypeAdapter)
+
+
+def _sizes(folder: str, result: Any) -> dict[str, int]:
+    paths, waiting = set(), [result]
+    for value in waiting:
+        if isinstance(value, dict) and isinstance(value.get("path"), str):
+            paths.add(value["path"].removeprefix(f"{folder}/"))
+        elif isinstance(value, dict | list | tuple):
+            waiting += value.values() if isinstance(value, dict) else value
+    return {path: storage.size(storage.join(folder, path)) for path in paths}
+
+
+@dataclass(frozen=True)
+class SavedArrays:
+    path: str
+
+    @staticmethod
+    def of(arrays: Sequence[Array], folder: str, stem: str) -> "SavedArrays":
+        path = storage.join(folder, f"{stem}.npz")
+        with storage.creating(path) as draft, draft.open("wb") as file:
+            np.savez(file, *arrays)
+        return SavedArrays(path)
+
+    def load(self) -> list[Array]:
+        try:
+            with storage.open_binary(self.path) as file, np.load(file) as arrays:
+                return list(arrays.values())
+        except (BadZipFile, ValueError):
+            raise DataError(f"{self.path} is damaged. Remove it, and run the job again.") from None
+
+
+def arrays_once(folder: str, facts: object, make: Callable[[], Sequence[Array]]) -> Sequence[Array]:
+    """`once`, for a result that is too large for JSON."""
+    made: list[Array] = []
+
+    def save(stem: str) -> SavedArrays:
+        made.extend(make())
+        return SavedArrays.of(made, folder, stem)
+
+    saved = once(folder, facts, SavedArrays, save)
+    return made or saved.load()
 
 
 @contextmanager

@@ -4,11 +4,15 @@ import socket
 import uuid
 from importlib import import_module
 
+import apache_beam as beam
 import pytest
 
 import tokenflow
 from tests.conftest import unavailable
 from tokenflow import storage
+from tokenflow.pipelines.runners import running_job
+from tokenflow.transforms.deal import Deal, Gather
+from tokenflow.transforms.job import step
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +35,18 @@ def corpus(documents, tmp_path_factory):
         lines = [json.dumps({"text": text}) + "\n" for text in [*own, ""]]
         (folder / f"part-{number}.jsonl").write_text("".join(lines))
     return folder
+
+
+def each(running, function, tasks):
+    """`function(task, job)` for every task, through a real pipeline; in the order of the tasks."""
+
+    def graph(pipeline):
+        dealt = pipeline | beam.Impulse() | Deal(lambda _, job: enumerate(tasks), runner.job)
+        done = dealt | step(lambda task, job: (task[0], function(task[1], job)), runner.job)
+        return done | Gather(runner.job)
+
+    with running_job(running, None) as runner:
+        return [result for _, result in sorted(runner.run(graph, "Working", 0))]
 
 
 def need(*modules):
@@ -121,8 +137,8 @@ def contents(folder):
 @pytest.fixture
 def small_tasks(monkeypatch):
     """Spread even a small corpus over many tasks."""
-    monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 60_000)
-    monkeypatch.setattr("tokenflow.pipelines.count._LEAST_SHARE", 60_000)
+    monkeypatch.setattr("tokenflow.transforms.read.TASK_BYTES", 60_000)
+    monkeypatch.setattr("tokenflow.pipelines.count._LEAST_TASK", 60_000)
 
 
 @pytest.fixture(scope="session")

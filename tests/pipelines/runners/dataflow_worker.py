@@ -11,10 +11,10 @@ def main(graph, packages):
     from apache_beam.portability.api import beam_runner_api_pb2
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-    import tokenflow.pipelines.runner
+    import tokenflow.pipelines.runners
     from tokenflow import storage
 
-    assert tokenflow.pipelines.runner.__file__.startswith(packages)
+    assert tokenflow.pipelines.runners.__file__.startswith(packages)
     pipeline = beam_runner_api_pb2.Pipeline.FromString(storage.read(graph))
     for environment in pipeline.components.environments.values():
         environment.urn, environment.payload = python_urns.EMBEDDED_PYTHON, b""

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenflow
+from tests.conftest import do_each_step_twice
 from tests.pipelines.runners.conftest import contents
 from tokenflow import TokenflowError, sources, storage
 from tokenflow.settings import Reading
@@ -180,13 +181,8 @@ def test_tasks_that_run_twice_at_once_change_no_byte(
         tokenflow.encode(stored_corpus, tokenizer, f"{folder}/shards", shuffle=1, quiet=True)
         return contents(folder)
 
-    def work_twice(element, function, job, *rest):
-        with ThreadPoolExecutor(2) as threads:
-            attempts = [threads.submit(function, element, job, *rest) for _ in range(2)]
-        return [attempt.result() for attempt in attempts][1]
-
     expected = run(tmp_path)
-    monkeypatch.setattr("tokenflow.transforms.job.work_on", work_twice)
+    do_each_step_twice(monkeypatch)
     assert run(f"{bucket}/out") == expected
 
 

@@ -102,7 +102,10 @@ def test_beam_accepts_the_options_and_an_image_spares_the_wheel(gs, image):
     # Beam skips its checks of cloud options for an endpoint that is not Google's, but not here.
     flags = [*CLOUD, f"--temp_location={gs}/temp", "--dry_run=true", *image]
     cluster = Cluster(Running(runner="DataflowRunner", beam_options=flags))
-    environments = cluster.pipeline().run().job.proto_pipeline.components.environments
+    cluster.submit = lambda pipeline: None
+    with cluster.pipeline("Checking", 0) as pipeline:
+        pass
+    environments = pipeline.run().job.proto_pipeline.components.environments
     staged = str([environment.dependencies for environment in environments.values()])
     assert (".whl" in staged) == (not image)
     assert "pickled_main_session" not in staged

@@ -23,8 +23,8 @@ from apache_beam.transforms.periodicsequence import PeriodicImpulse
 
 import tokenflow
 from tests.conftest import ROOT, unavailable
-from tests.pipelines.runners.conftest import contents
-from tokenflow.pipelines.runner import running_job
+from tests.pipelines.runners.conftest import contents, each
+from tokenflow.pipelines.runners import running_job
 from tokenflow.settings import Running
 from tokenflow.transforms import EncodeDocuments, WriteShards
 
@@ -75,8 +75,7 @@ def test_workers_run_the_wheel_under_both_task_managers_and_all_ports_are_on_loo
         return os.getppid(), tokenflow.__file__, hosts
 
     running = Running(runner="FlinkRunner", beam_options=flink.flags[1:])
-    with running_job(running, None) as runner:
-        parents, files, hosts = zip(*runner.map(look_around, range(4), "Looking"), strict=True)
+    parents, files, hosts = zip(*each(running, look_around, range(16)), strict=True)
     assert set(parents) == set(jvms[:2])
     assert all(Path(file).is_relative_to(flink.home) for file in files)
     assert set.union(*hosts) == {"127.0.0.1"}
@@ -98,9 +97,9 @@ def test_a_job_server_that_beam_starts_serves_all_pipelines_of_a_job(flink, tmp_
     with running_job(Running(runner="FlinkRunner", beam_options=flags), None) as runner:
         try:
             for number in range(2):
-                assert runner.map(lambda task, job: -task, [number], "Negating") == [-number]
+                assert runner.run(lambda p, n=number: p | beam.Create([n]), "Working", 0) == number
         finally:
-            runner.cluster.runner.default_job_server(None).stop()
+            runner.runner.default_job_server(None).stop()
     assert (tmp_path / "java.log").read_text() == "started\n"
 
 
@@ -178,7 +177,7 @@ def test_a_job_that_never_ends_writes_each_window_with_each_document_once(
 def test_killing_a_task_manager_changes_no_byte(
     flink, cli, corpus, tokenizer, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("tokenflow.pipelines.encode.TASK_BYTES", 5000)
+    monkeypatch.setattr("tokenflow.transforms.read.TASK_BYTES", 5000)
     command = ["encode", corpus, "-t", tokenizer, "-o"]
     succeed(cli(*command, tmp_path / "local"))
     victim, ended, done_at_kill = process(flink, "taskmanager-1"), threading.Event(), []
@@ -187,7 +186,7 @@ def test_killing_a_task_manager_changes_no_byte(
 
     def kill_once_work_is_under_way():
         while not ended.is_set():
-            if done := list((tmp_path / "flink").glob(".tokenflow-work/pieces/*.json")):
+            if done := list((tmp_path / "flink").glob(".tokenflow-work/steps/*.json")):
                 for doomed in [victim, *victim.children()]:
                     doomed.kill()
                 return done_at_kill.append(len(done))

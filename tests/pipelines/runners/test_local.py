@@ -6,10 +6,12 @@ import threading
 import psutil
 import pytest
 
+from tests.pipelines.runners.conftest import each
 from tokenflow import DataError, TokenflowError, UsageError, machine
-from tokenflow.pipelines.runner import Runner, running_job
+from tokenflow.pipelines.runners import running_job
 from tokenflow.settings import Running
 from tokenflow.transforms.job import Job
+from tokenflow.transforms.shipped import ship
 
 
 @pytest.fixture
@@ -26,7 +28,7 @@ def listening():
 
 
 @pytest.mark.parametrize("workers", [2, 5])
-def test_workers_run_at_once_in_this_process_and_open_no_port(tmp_path, shared_state, workers):
+def test_workers_run_at_once_in_this_process_and_open_no_port(shared_state, workers):
     shared_state["barrier"] = threading.Barrier(workers, timeout=60)
     before = listening()
 
@@ -34,11 +36,11 @@ def test_workers_run_at_once_in_this_process_and_open_no_port(tmp_path, shared_s
         threading.shared_by_test["barrier"].wait()
         return os.getpid(), listening() - before
 
-    results = Runner(Running(workers=workers), str(tmp_path)).map(meet, range(workers), "Meeting")
+    results = each(Running(workers=workers), meet, range(workers))
     assert results == [(os.getpid(), set())] * workers
 
 
-def test_a_free_worker_takes_the_tasks_of_a_busy_one(tmp_path, shared_state):
+def test_a_free_worker_takes_the_tasks_of_a_busy_one(shared_state):
     shared_state["done"] = threading.Event()
 
     def work(task, job):
@@ -48,12 +50,12 @@ def test_a_free_worker_takes_the_tasks_of_a_busy_one(tmp_path, shared_state):
             assert threading.shared_by_test["done"].wait(60)
         return threading.get_ident()
 
-    first, *rest = Runner(Running(workers=2), str(tmp_path)).map(work, range(10), "Working")
+    first, *rest = each(Running(workers=2), work, range(10))
     assert len(set(rest)) == 1
     assert first not in rest
 
 
-def test_a_failure_arrives_as_it_was_raised_and_stops_the_rest(tmp_path, shared_state):
+def test_a_failure_arrives_as_it_was_raised_and_stops_the_rest(shared_state):
     shared_state["begun"] = []
 
     def fail(task, job):
@@ -61,7 +63,7 @@ def test_a_failure_arrives_as_it_was_raised_and_stops_the_rest(tmp_path, shared_
         raise DataError("Line 3 is bad.")
 
     with pytest.raises(DataError, match=r"^Line 3 is bad\.$"):
-        Runner(Running(workers=2), str(tmp_path)).map(fail, range(100), "Failing")
+        each(Running(workers=2), fail, range(100))
     assert len(shared_state["begun"]) <= 2
 
 
@@ -87,9 +89,9 @@ def test_mistakes_are_named_before_any_work(settings, message):
 def test_a_cluster_job_without_an_output_works_under_temp_location(tmp_path):
     running = Running(runner="FlinkRunner", beam_options={"temp_location": tmp_path})
     with running_job(running, None) as runner:
-        stored = runner.store("value")
-        assert stored.location.startswith(str(tmp_path))
-        assert stored.load() == "value"
+        shipped = ship("value", runner.job)
+        assert shipped.place.startswith(str(tmp_path))
+        assert shipped.get() == "value"
     assert not list(tmp_path.iterdir())
 
 

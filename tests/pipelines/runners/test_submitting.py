@@ -6,18 +6,23 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from apache_beam.coders.coder_impl import create_InputStream
 from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner.execution import GroupingBuffer
 
 import tokenflow
 from tests.conftest import ROOT
-from tokenflow import DataError, TokenflowError, sources
-from tokenflow.pipelines.runner import Runner, running_job
+from tests.pipelines.runners.conftest import contents, each
+from tokenflow import DataError, TokenflowError, sources, storage
+from tokenflow.console import log
+from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.cluster import Cluster
 from tokenflow.settings import EncodeSettings, Running
 from tokenflow.settings.config import Config
 from tokenflow.sources.part import File
-from tokenflow.transforms.job import Cancelled, Job
+from tokenflow.sources.retrying import retrying
+from tokenflow.transforms.job import Job, StoppedError
 
 ELSEWHERE = {
     "runner": "apache_beam.runners.portability.fn_api_runner.FnApiRunner",
@@ -26,17 +31,85 @@ ELSEWHERE = {
 }
 
 
-def test_results_come_back_in_order_and_a_large_function_stays_out_of_the_graph(monkeypatch):
-    run, sizes, large = Cluster.run, [], bytes(range(256)) * 20_000
+@pytest.fixture
+def shuffled(monkeypatch):
+    """The size in bytes of everything that a grouping is given."""
+    sizes, append = [], GroupingBuffer.append
 
-    def measure_and_run(self, pipeline, job):
-        sizes.append(pipeline.to_runner_api().ByteSize())
-        run(self, pipeline, job)
+    def measured(buffer, data):
+        stream, coder = create_InputStream(data), buffer._pre_grouped_coder.get_impl()
+        while left := stream.size():
+            coder.decode_from_stream(stream, True)
+            sizes.append(left - stream.size())
+        append(buffer, data)
 
-    monkeypatch.setattr(Cluster, "run", measure_and_run)
-    with running_job(Running(**ELSEWHERE), None) as runner:
-        assert runner.map(lambda n, job: large[n], range(20), "Picking") == list(range(20))
-    assert sizes[0] < len(large) / 20
+    monkeypatch.setattr(GroupingBuffer, "append", measured)
+    return sizes
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Every pipeline that is submitted."""
+    submitted, submit = [], Cluster.submit
+
+    def noted(cluster, pipeline):
+        submitted.append(pipeline.to_runner_api())
+        submit(cluster, pipeline)
+
+    monkeypatch.setattr(Cluster, "submit", noted)
+    return submitted
+
+
+SHUFFLED = {"shuffle": 1, "val_fraction": 0.1, "sequence_length": 99, "packing": "best-fit"}
+
+
+@pytest.mark.parametrize(
+    ("command", "settings", "transforms"),
+    [
+        ("train", {"vocab_size": 300}, ["CountChunks", "TrainTokenizer"]),
+        ("train", {"vocab_size": 300, "algorithm": "superword"}, ["TakeSample", "TrainTokenizer"]),
+        ("encode", {"tokenizer": "byte"}, ["WriteShards"]),
+        ("encode", {"tokenizer": "byte", **SHUFFLED}, ["WriteShards"]),
+    ],
+)
+def test_a_command_is_one_graph_of_public_transforms_that_moves_no_text(
+    corpus, tmp_path, shuffled, graphs, command, settings, transforms
+):
+    getattr(tokenflow, command)(corpus, output=tmp_path / "there", **settings, **ELSEWHERE)
+    [graph] = graphs
+    steps = graph.components.transforms
+    top = [steps[id].unique_name for id in steps[graph.root_transform_ids[0]].subtransforms]
+    assert top == ["ReadDocuments", *transforms, "Return"]
+    assert set(transforms) < set(tokenflow.transforms.__all__)
+    assert 0 < max(shuffled) < 5000 < sum(file.stat().st_size for file in corpus.iterdir()) / 50
+    getattr(tokenflow, command)(corpus, output=tmp_path / "here", **settings)
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+
+
+def test_a_worker_s_warning_reaches_the_driver_once(caplog):
+    assert each(Running(**ELSEWHERE), lambda task, job: log.warning("Odd."), "ab") == [None] * 2
+    [record] = [record for record in caplog.records if record.name == "tokenflow"]
+    assert (record.message, record.thread) == ("Odd.", threading.get_ident())
+
+
+def test_only_bad_data_cancels_the_job(tmp_path, monkeypatch):
+    def flaky():
+        raise ConnectionError("reset")
+
+    monkeypatch.setattr("tokenflow.sources.retrying.RETRY_SECONDS", ())
+    job = Job(str(tmp_path), has_driver=True)
+    storage.write(job.path("running"), b"")
+    for action, is_final in (flaky, False), ((tmp_path / "gone").read_text, True):
+        with pytest.raises(DataError), job.reporting():
+            retrying(action, "a.txt")
+        assert storage.exists(job.path("failure")) == is_final
+
+
+def test_a_new_run_stops_the_workers_of_a_driver_that_died(tmp_path):
+    old = Job(str(tmp_path / "work"), has_driver=True)
+    storage.write(old.path("running"), b"")
+    with running_job(Running(), old.folder), pytest.raises(StoppedError):
+        old.advance()
 
 
 @pytest.mark.parametrize(
@@ -46,12 +119,12 @@ def test_results_come_back_in_order_and_a_large_function_stays_out_of_the_graph(
         (KeyError("x"), TokenflowError, "^The job failed on FnApiRunner: .{0,80}$"),
     ],
 )
-def test_a_failure_comes_back_short(tmp_path, error, kind, message):
+def test_a_failure_comes_back_short(error, kind, message):
     def fail(task, job):
         raise error
 
     with pytest.raises(kind, match=message):
-        Runner(Running(**ELSEWHERE), str(tmp_path)).map(fail, [1], "Failing")
+        each(Running(**ELSEWHERE), fail, [1])
 
 
 @pytest.mark.slow
@@ -61,16 +134,16 @@ def test_the_graph_for_100_000_files_and_10_tb_is_small(tmp_path, monkeypatch, t
     files = [File(path, path, "jsonl", 10**8, "stamp") for path in paths]
     monkeypatch.setattr(sources, "find", lambda _, reading, *rest: sources.Corpus(reading, files))
 
-    def measure(self, pipeline, job):
-        raise StopIteration(pipeline.to_runner_api().ByteSize())
+    def measure(self, pipeline):
+        raise SystemExit(pipeline.to_runner_api().ByteSize())
 
-    monkeypatch.setattr(Cluster, "run", measure)
-    with pytest.raises(StopIteration) as stopped:
+    monkeypatch.setattr(Cluster, "submit", measure)
+    with pytest.raises(SystemExit) as stopped:
         if job == "train":
             tokenflow.train("corpus", vocab_size=50_304, **ELSEWHERE)
         else:
             tokenflow.encode("corpus", tokenizer, tmp_path, **ELSEWHERE)
-    assert stopped.value.value < 200_000
+    assert stopped.value.code < 200_000
 
 
 @pytest.mark.parametrize("name", ["flink", "dataflow"])
@@ -83,7 +156,9 @@ def test_the_example_configs_name_only_options_that_beam_knows(name):
 
 def test_encoding_reports_its_counters(corpus, documents, tokenizer, tmp_path, monkeypatch):
     results = []
-    monkeypatch.setattr(Cluster, "run", lambda self, pipeline, job: results.append(pipeline.run()))
+    monkeypatch.setattr(
+        "tokenflow.pipelines.runners.cluster._watch", lambda r, *_: results.append(r)
+    )
     tokenflow.encode(corpus, tokenizer, tmp_path, **ELSEWHERE)
     counters = results[0].metrics().query(MetricsFilter().with_namespace("tokenflow"))["counters"]
     assert {each.key.metric.name: each.committed for each in counters} == {
@@ -95,7 +170,7 @@ def test_encoding_reports_its_counters(corpus, documents, tokenizer, tmp_path, m
 
 
 def test_an_interrupt_cancels_the_job_and_stops_workers_that_outlive_it(tmp_path):
-    job, cancelled = Job(str(tmp_path)), threading.Event()
+    cancelled = threading.Event()
 
     def wait_until_finish():
         time.sleep(0.2)
@@ -103,8 +178,9 @@ def test_an_interrupt_cancels_the_job_and_stops_workers_that_outlive_it(tmp_path
         cancelled.wait(60)
 
     result = SimpleNamespace(wait_until_finish=wait_until_finish, cancel=cancelled.set)
-    with pytest.raises(KeyboardInterrupt):
-        Cluster(Running(**ELSEWHERE)).run(SimpleNamespace(run=lambda: result), job)
-    assert cancelled.is_set()
-    with pytest.raises(Cancelled):
-        job.advance()
+    with running_job(Running(**ELSEWHERE), str(tmp_path / "work")) as cluster:
+        with pytest.raises(KeyboardInterrupt):
+            cluster.submit(SimpleNamespace(run=lambda: result))
+        assert cancelled.is_set()
+        with pytest.raises(StoppedError):
+            cluster.job.advance()

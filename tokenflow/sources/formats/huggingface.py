@@ -7,6 +7,7 @@ from typing import Any
 import datasets
 import dill
 import pyarrow as pa
+import xxhash
 
 from tokenflow import storage
 from tokenflow.errors import DataError
@@ -14,7 +15,6 @@ from tokenflow.settings import Reading
 from tokenflow.sources import listing, memory
 from tokenflow.sources.formats.helpers.columns import Columns
 from tokenflow.sources.part import File, Part, Records
-from tokenflow.storage.work import fingerprint
 
 _BATCH_ROWS = 500
 _SHARD_BYTES = 32 << 20
@@ -43,7 +43,7 @@ def files_of(dataset: Any, reading: Reading, scratch: str) -> list[File]:
         return memory.stage(_batches(dataset, reading), reading, scratch)
     sizes, stamps = backing
     path, _, digest = memory.keep([dill.dumps(dataset, recurse=True)], scratch)
-    stamp = fingerprint(digest, stamps)
+    stamp = xxhash.xxh3_128_hexdigest(ascii((digest, stamps)).encode())  # manifests hold it
     return [
         File(
             path,

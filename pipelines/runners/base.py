@@ -1,0 +1,71 @@
+"""What all runners share."""
+
+import functools
+import pickle
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+
+from tokenflow import storage
+from tokenflow.errors import UsageError, suggest
+from tokenflow.settings import Running
+from tokenflow.sources import Corpus
+from tokenflow.storage.work import holding
+from tokenflow.transforms.job import Job, step
+
+Graph = Callable[[beam.Pipeline], beam.PCollection]
+
+
+class Runner(ABC):
+    """Runs the pipelines of one job, and brings their small results back."""
+
+    workers: int
+    folder: str  # the work folder, while it is held
+
+    def __init__(self, running: Running) -> None:
+        for name in (flag.partition("=")[0] for flag in running.beam_options):
+            if name.startswith("--") and name not in beam_flags():
+                raise UsageError(f"Unknown Beam option {name}.{suggest(name, beam_flags())}")
+        self.running = running
+        self.job = Job(has_driver=True, max_memory=running.max_memory)
+
+    @contextmanager
+    def working_in(self, folder: str | None) -> Iterator[None]:
+        with holding(folder) as self.folder:
+            self.job = replace(self.job, folder=self.folder)
+            # This also stops any worker that has outlived the driver of an earlier run.
+            storage.remove(storage.join(self.folder, "runs"))
+            yield
+
+    def check_reach(self, corpora: Iterable[Corpus]) -> None:  # noqa: B027
+        """Refuse inputs that the workers could not open."""
+
+    def run(self, graph: Graph, label: str, total: int) -> Any:
+        """The one element of the graph's last collection. Its first stage reads `total` bytes."""
+        result = self.job.path(f"result-{uuid.uuid4().hex}")
+        with self.pipeline(label, total) as pipeline:
+            _ = graph(pipeline) | "Return" >> step(_save, self.job, result)
+        return pickle.loads(storage.read(result))
+
+    @abstractmethod
+    def pipeline(self, label: str, total: int) -> AbstractContextManager[beam.Pipeline]:
+        """An empty pipeline, which is run to its end on leaving."""
+
+
+def _save(result: Any, job: Job, location: str) -> None:
+    storage.write(location, pickle.dumps(result))
+
+
+@functools.cache
+def beam_flags() -> dict[str, bool]:
+    """Every flag that Beam knows, and whether it takes a value."""
+    parser = _BeamArgumentParser(add_help=False, conflict_handler="resolve")
+    for group in PipelineOptions.__subclasses__():
+        group._add_argparse_args(parser)
+    return {flag: action.nargs != 0 for flag, action in parser._option_string_actions.items()}

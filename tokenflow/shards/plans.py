@@ -1,0 +1,213 @@
+"""From encoded pieces to shards, in stages: mixing, shuffling, packing and cutting.
+
+A stage is planned from the pieces' token counts alone. Its steps move the tokens, each by itself.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Protocol
+
+from tokenflow.console import log, plural
+from tokenflow.errors import UsageError
+from tokenflow.shards import assemble, mixing, packing, shuffle
+from tokenflow.shards.accounts import SourceTotals
+from tokenflow.shards.assemble import Assembled, Assembler
+from tokenflow.shards.manifest import Input
+from tokenflow.shards.pieces import Piece, Span, Stream, covering, divide
+from tokenflow.shards.publish import Group
+from tokenflow.shards.shuffle import Dealt
+from tokenflow.storage.work import fingerprint
+
+
+@dataclass(frozen=True)
+class Pile:
+    """Tokens that are bound for one group's shards. Only a shuffle gives a group several."""
+
+    group: Group
+    spans: Stream
+    place: tuple[int, ...] = ()  # its number in each round of scattering
+    divisible: bool = True
+
+    @property
+    def tokens(self) -> int:
+        return sum(span.tokens for span in self.spans)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An output between two stages."""
+
+    assembler: Assembler
+    inputs: tuple[Input, ...]
+    totals: Mapping[str | None, SourceTotals]
+    piles: Sequence[Pile]
+    shards: Mapping[Group, Sequence[Assembled]] = field(default_factory=dict)  # once they are cut
+
+    def regrouped(self, streams: Iterable[tuple[Group, Iterable[Span]]]) -> Draft:
+        """With a pile for each group, those for training first."""
+        joined: dict[Group, list[Span]] = defaultdict(list)
+        for group, spans in streams:
+            joined[group] += spans
+        groups = sorted(joined, key=lambda group: group[1])
+        return replace(self, piles=[Pile(group, joined[group]) for group in groups])
+
+
+@dataclass(frozen=True)
+class Step:
+    pile: Pile  # with only the spans that this step reads
+    number: int = 0  # among that pile's steps
+    parts: int = 1  # to scatter it into
+
+
+class Stage(Protocol):
+    RESULT: ClassVar[Any]  # the type that `work` returns
+
+    def plan(self, pile: Pile, draft: Draft) -> list[Step]: ...
+
+    def work(self, step: Step, assembler: Assembler, stem: str) -> Any:
+        """Carry out one step, naming its files after `stem`."""
+
+    def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
+        """The next draft, given each pile with the results of its steps."""
+
+
+def _steps(pile: Pile, blocks: Iterable[Stream], parts: int = 1) -> list[Step]:
+    return [Step(replace(pile, spans=block), n, parts) for n, block in enumerate(blocks)]
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """Take the same share of each of a source's pieces: whole copies, and then its start."""
+
+    RESULT: ClassVar = tuple[Span, int]  # the whole documents in such a start, and their number
+
+    def plan(self, pile: Pile, draft: Draft) -> list[Step]:
+        source, split = pile.group
+        passes, spans = draft.totals[source].passes, pile.spans if split == "train" else ()
+        heads = [replace(span, stop=mixing.share(passes, span.tokens)[1]) for span in spans]
+        return _steps(pile, ([head] for head in heads))
+
+    def work(self, step: Step, assembler: Assembler, stem: str) -> tuple[Span, int]:
+        [head] = step.pile.spans
+        index = assembler.store.index(head)
+        return covering(head, index), len(index)
+
+    def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
+        totals = deepcopy(draft.totals)
+        mixed = [
+            (pile, self._take(pile, heads, totals[pile.group[0]]))
+            for pile, heads in results
+            if pile.group[1] == "train"
+        ]
+        if not any(taken.spans for _, taken in mixed):
+            budget = draft.assembler.sharding.token_budget
+            raise UsageError(f"No whole document fits in a token_budget of {budget:,}. Raise it.")
+        for pile, taken in mixed:
+            if taken.tokens < 0.9 * (due := totals[pile.group[0]].passes * pile.tokens):
+                log.warning(
+                    f"Source {pile.group[0]} has {plural(taken.tokens, 'token')} in the mix, not "
+                    f"{due:,.0f}: only whole documents are taken, and they are long for its share."
+                )
+        piles = [taken for _, taken in mixed] + [p for p in draft.piles if p.group[1] == "val"]
+        return replace(draft, totals=totals).regrouped(((None, p.group[1]), p.spans) for p in piles)
+
+    def _take(self, pile: Pile, heads: list[tuple[Span, int]], totals: SourceTotals) -> Pile:
+        taken = []
+        for whole, (head, documents) in zip(pile.spans, heads, strict=True):
+            copies, _ = mixing.share(totals.passes, whole.tokens)
+            taken += [whole] * copies + [head] * bool(documents)
+            more = copies - 1
+            totals.adjust(
+                more * whole.piece.documents + documents, more * whole.tokens + head.tokens
+            )
+        return replace(pile, spans=taken)
+
+
+@dataclass(frozen=True)
+class Scattering:
+    """One round of a shuffle: deal each pile that is too large for memory into smaller ones."""
+
+    seed: int
+    RESULT: ClassVar = Dealt
+
+    def plan(self, pile: Pile, draft: Draft | None = None) -> list[Step]:
+        parts = shuffle.piles_for(pile.tokens) if pile.divisible else 1
+        return _steps(pile, divide(pile.spans, shuffle.BLOCK_TOKENS), parts) if parts > 1 else []
+
+    def work(self, step: Step, assembler: Assembler, stem: str) -> Dealt:
+        seed = repr((self.seed, step.pile.group, step.pile.place, step.number))
+        return shuffle.deal(assembler.store, step.pile.spans, step.parts, seed, stem)
+
+    def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
+        piles = (self.smaller(pile, dealt) if dealt else [pile] for pile, dealt in results)
+        return replace(draft, piles=[pile for own in piles for pile in own])
+
+    def smaller(self, pile: Pile, blocks: Sequence[Dealt]) -> list[Pile]:
+        piles = []
+        for part in range(len(blocks[0].documents)):
+            spans = [Span(b.piece, *b.bounds[part : part + 2]) for b in blocks if b.documents[part]]
+            if documents := sum(block.documents[part] for block in blocks):
+                piles.append(Pile(pile.group, spans, (*pile.place, part), documents > 1))
+        return piles
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    """The last round: permute each pile. One that is still too large is scattered on the spot."""
+
+    seed: int
+    RESULT: ClassVar = list[Piece]
+
+    def plan(self, pile: Pile, draft: Draft) -> list[Step]:
+        return [Step(pile)] if pile.spans else []
+
+    def work(self, step: Step, assembler: Assembler, stem: str) -> list[Piece]:
+        scattering = Scattering(self.seed)
+        steps = scattering.plan(step.pile)
+        dealt = [
+            scattering.work(own, assembler, f"{stem}-{fingerprint(own.pile.place, own.number)}")
+            for own in steps or [step]
+        ]
+        if not steps:
+            return [dealt[0].piece]
+        piles = scattering.smaller(step.pile, dealt)
+        return [piece for pile in piles for piece in self.work(Step(pile), assembler, stem)]
+
+    def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
+        return draft.regrouped(
+            (pile.group, [piece.whole() for pieces in own for piece in pieces])
+            for pile, own in results
+        )
+
+
+@dataclass(frozen=True)
+class Packing:
+    row_length: int
+    RESULT: ClassVar = Piece
+
+    def plan(self, pile: Pile, draft: Draft) -> list[Step]:
+        return _steps(pile, divide(pile.spans, packing.BLOCK_TOKENS))
+
+    def work(self, step: Step, assembler: Assembler, stem: str) -> Piece:
+        return packing.pack(assembler.store, self.row_length, step.pile.spans, stem)
+
+    def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
+        return draft.regrouped((pile.group, map(Piece.whole, own)) for pile, own in results)
+
+
+@dataclass(frozen=True)
+class Cutting:
+    RESULT: ClassVar = Assembled
+
+    def plan(self, pile: Pile, draft: Draft) -> list[Step]:
+        return _steps(pile, assemble.plan(pile.spans, draft.assembler.sharding))
+
+    def work(self, step: Step, assembler: Assembler, stem: str) -> Assembled:
+        return assembler(step.pile.spans, stem)
+
+    def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
+        return replace(draft, piles=(), shards={pile.group: own for pile, own in results})

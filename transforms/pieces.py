@@ -1,0 +1,135 @@
+"""Encoding documents into pieces, the work files from which shards are made."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from tokenflow.errors import UsageError
+from tokenflow.settings import Reading
+from tokenflow.shards import history, mixing
+from tokenflow.shards.accounts import SourceTotals
+from tokenflow.shards.manifest import Input, Split
+from tokenflow.shards.mixing import Source
+from tokenflow.shards.pieces import Piece, PieceStore, Span, Writer
+from tokenflow.shards.publish import Group
+from tokenflow.storage import work
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.transforms.batches import Readable
+from tokenflow.transforms.encode import framed
+from tokenflow.transforms.job import Job, add_metrics
+from tokenflow.transforms.read import FileRanges, Receipt
+from tokenflow.transforms.shipped import Shipped
+
+_Pieces = tuple[dict[Split, Piece], Receipt]
+
+
+@dataclass(frozen=True)
+class Written:
+    """What became of one element."""
+
+    source: str | None
+    ranges: FileRanges | None  # None for documents that came through Beam
+    pieces: dict[Split, Piece]
+    receipt: Receipt
+
+
+def write_pieces(
+    documents: Readable,
+    job: Job,
+    tokenizer: Shipped[Tokenizer],
+    store: PieceStore,
+    val_fraction: float,
+) -> Written:
+    ranges = documents if isinstance(documents, FileRanges) else None
+
+    def write(stem: str) -> _Pieces:
+        receipt = Receipt()
+        writers: dict[Split, Writer] = {}
+        with ExitStack() as files:
+            for batch in framed(documents, tokenizer, store.ids, val_fraction, receipt, job):
+                if batch.split not in writers:
+                    writers[batch.split] = files.enter_context(
+                        store.writing(f"{stem}-{batch.split}")
+                    )
+                part = len(receipt.records) if ranges else -1
+                writers[batch.split].add_encoded(batch.tokens, part, batch.rows, batch.names)
+        add_metrics(tokens=sum(writer.tokens for writer in writers.values()))
+        return {split: writer.piece for split, writer in writers.items()}, receipt
+
+    if not ranges:  # two batches may be equal, and no one reads a failed attempt's files
+        return Written(documents.source, None, *write(work.random_stem()))
+    facts = "encoding", ranges.facts, tokenizer.get().fingerprint, store.ids, val_fraction
+    done = work.once(store.folder, facts, _Pieces, write, lambda: job.advance(ranges.size))
+    return Written(ranges.source, ranges, *done)
+
+
+def in_order(written: Sequence[Written]) -> list[Written]:
+    """Files as they were planned, and then other documents, by their source."""
+    ranges = [own.ranges for own in written if own.ranges]
+    found = Counter(plan for plan, _ in {own.place for own in ranges})
+    if found.total() < len(ranges) or any(found[own.place[0]] < own.planned for own in ranges):
+        raise UsageError(
+            "WriteShards needs each of the FileRanges of a ReadDocuments once, to account for "
+            "whole files. To choose among documents, read them without ranges=True."
+        )
+    return sorted(written, key=lambda w: (0, w.ranges.place) if w.ranges else (1, w.source or ""))
+
+
+def add_up(
+    written: Sequence[Written], weights: Mapping[str | None, float], budget: int | None
+) -> dict[str | None, SourceTotals]:
+    """Each source's totals, judged; for a mix, with how often it is to be taken."""
+    totals: dict[str | None, SourceTotals] = {}
+    training: Counter[str | None] = Counter()
+    for own in written:
+        if own.source not in totals:
+            reading = own.ranges.reading if own.ranges else Reading()
+            totals[own.source] = SourceTotals(
+                Source(own.source, None, reading, weights.get(own.source))
+            )
+        tokens = {split: piece.tokens for split, piece in own.pieces.items()}
+        totals[own.source].add(own.receipt.ledger, sum(tokens.values()))
+        training[own.source] += tokens.get("train", 0)
+    for name in weights or totals or [None]:
+        totals.setdefault(name, SourceTotals(Source(name, None, Reading(), weights.get(name))))
+    for total in totals.values():
+        total.judge()
+    mixing.check_names(totals, weights)
+    if weights:
+        sizes = {total.source: training[name] for name, total in totals.items()}
+        for source, passes in mixing.count_passes(sizes, budget).items():
+            totals[source.name].passes = passes
+    return totals
+
+
+def inputs_of(written: Sequence[Written]) -> Iterator[Input]:
+    for own in written:
+        for part in own.ranges.parts if own.ranges else ():
+            if part.start == 0:
+                yield history.as_input(part.file, own.source)
+
+
+def streams_of(written: Sequence[Written], first_file: int) -> Iterator[tuple[Group, list[Span]]]:
+    """Each piece, knowing from which files and rows it is."""
+    files = [own for own in written if own.ranges]
+    places = origins([(own.ranges, own.receipt) for own in files if own.ranges], first_file)
+    for own in written:
+        found = next(places) if own.ranges else ()
+        for split, piece in own.pieces.items():
+            yield (own.source, split), [replace(piece, origins=found).whole()]
+
+
+def origins(
+    tasks: Sequence[tuple[FileRanges, Receipt]], first_file: int = 0
+) -> Iterator[tuple[tuple[int, int], ...]]:
+    """For each task, the number of each Part's file and the row at which the Part begins."""
+    file, row = first_file - 1, 0
+    for ranges, receipt in tasks:
+        own = []
+        for part, count in zip(ranges.parts, receipt.records, strict=True):
+            if part.start == 0:
+                file, row = file + 1, 0
+            own.append((file, row))
+            row += count
+        yield tuple(own)

@@ -1,0 +1,107 @@
+"""Summing the documents of shards, and of the files that they were made from, to compare them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+
+from tokenflow.ragged import Array
+from tokenflow.shards import checks, mixing
+from tokenflow.shards.framing import hashes
+from tokenflow.shards.manifest import IdLayout
+from tokenflow.shards.reader import Shards
+from tokenflow.tokenizer import Tokenizer
+from tokenflow.transforms.deal import Deal, Gather
+from tokenflow.transforms.encode import framed
+from tokenflow.transforms.job import Job, step
+from tokenflow.transforms.pieces import origins
+from tokenflow.transforms.read import FileRanges, Receipt
+from tokenflow.transforms.shipped import Shipped, ship
+
+
+@dataclass
+class CheckShards(beam.PTransform):
+    """Check every shard. Yields one array: with `summing`, the sums of their documents by file."""
+
+    splits: Sequence[Shards]
+    summing: bool
+    job: Job
+
+    def expand(self, start: Any) -> beam.PCollection:
+        splits = ship(self.splits, self.job)
+        shards = start | beam.Impulse() | Deal(_numbers, self.job, splits)
+        sums = shards | "Check" >> step(_check, self.job, splits, self.summing)
+        return sums | beam.CombineGlobally(sum).without_defaults()
+
+
+def _numbers(_: bytes, job: Job, splits: Shipped[Sequence[Shards]]) -> Iterator[tuple[int, int]]:
+    return ((side, n) for side, own in enumerate(splits.get()) for n in range(len(own.shards)))
+
+
+def _check(task: Any, job: Job, splits: Shipped[Sequence[Shards]], summing: bool) -> Array:
+    shards, number = splits.get()[task[0]], task[1]
+    checks.check_shard(shards, number)
+    sums = checks.sum_shard(shards, number) if summing else np.zeros(1, np.uint64)
+    job.advance(shards.shards[number].data.size)
+    shards.release()
+    return sums
+
+
+@dataclass
+class SumFiles(beam.PTransform):
+    """FileRanges in. Yields one pair: the sum that each file should have, and all their records."""
+
+    shards: Shards
+    job: Job
+
+    def expand(self, documents: beam.PCollection) -> beam.PCollection:
+        manifest, tokenizer = self.shards.manifest, ship(self.shards.tokenizer, self.job)
+        passes = {account.name: account.passes for account in manifest.sources}
+        settings = manifest.ids, manifest.settings.val_fraction, passes
+        sums = documents | "Encode" >> step(_sum_parts, self.job, tokenizer, *settings)
+        return sums | Gather(self.job) | beam.Map(_by_file)
+
+
+@dataclass(frozen=True)
+class _Summed:
+    ranges: FileRanges
+    receipt: Receipt
+    sums: list[int]  # of each Part, as if it began its file
+    steps: list[int]  # what that gains for each row before the Part
+
+
+def _sum_parts(
+    ranges: FileRanges,
+    job: Job,
+    tokenizer: Shipped[Tokenizer],
+    ids: IdLayout,
+    val_fraction: float,
+    passes: dict[str | None, float],
+) -> _Summed:
+    receipt = Receipt()
+    batches = [
+        (len(receipt.records), batch.split, hashes(batch.tokens), batch.rows, batch.tokens.lengths)
+        for batch in framed(ranges, tokenizer, ids, val_fraction, receipt, job)
+    ]
+    # A mix takes whole copies of a task's training documents, and then those in its first tokens.
+    tokens = sum(int(lengths.sum()) for _, split, *_, lengths in batches if split == "train")
+    copies, head = mixing.share(passes[ranges.source], tokens) if tokens else (0, 0)
+    sums, steps = [0] * len(ranges.parts), [0] * len(ranges.parts)
+    for number, split, terms, rows, lengths in batches:
+        if split == "train":
+            terms = terms * (copies + (lengths.cumsum() <= head)).astype(np.uint64)
+            head -= int(lengths.sum())
+        sums[number] += int((terms * checks.factors(rows, split)).sum())
+        steps[number] += int(terms.sum()) * checks.ROW_STEP
+    return _Summed(ranges, receipt, sums, steps)
+
+
+def _by_file(tasks: Any) -> Any:
+    tasks = sorted(tasks, key=lambda task: task.ranges.place)
+    sums: dict[int, int] = {}
+    for task, parts in zip(tasks, origins([(t.ranges, t.receipt) for t in tasks]), strict=True):
+        for (file, row), total, gain in zip(parts, task.sums, task.steps, strict=True):
+            sums[file] = sums.get(file, 0) + total + row * gain
+    return list(sums.values()), sum(task.receipt.ledger.records for task in tasks)
