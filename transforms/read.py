@@ -121,6 +121,8 @@ class ReadDocuments(beam.PTransform):
             raise UsageError("task_bytes must be a whole number above zero.")
         self.reading, self.job = Reading.parse(settings), Job.of(work)
         self.unpack = None if ranges else _labelled if labels else _batches if batches else _texts
+        if type(inputs) is dict and not inputs:
+            raise UsageError("There are no sources to read.")
         self.task_bytes = task_bytes
         is_listed = type(inputs) is dict and all(isinstance(v, Corpus) for v in inputs.values())
         self.inputs = inputs if inputs is None or is_listed else _named(inputs, self.reading)

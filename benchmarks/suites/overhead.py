@@ -3,7 +3,9 @@
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks import peers
 from benchmarks.corpus import SEPARATOR
@@ -56,15 +58,27 @@ def run(bench: Bench) -> None:
 
 def encode(way: str, workers: str, gpt2: str, out: str, *files: str) -> None:
     """The whole job, after a tiny one has loaded everything."""
-    import tokenflow
-    from tokenflow.pipelines.runner import Runner
+    from apache_beam.transforms.window import GlobalWindow
 
-    def in_threads(runner, function, tasks, *progress):
-        with ThreadPoolExecutor(runner.workers) as threads:
-            return list(threads.map(lambda task: function(task, runner.job), tasks))
+    import tokenflow
+    from tokenflow.pipelines import encode as command
+    from tokenflow.settings import Reading
+    from tokenflow.shards.plans import Cutting
+    from tokenflow.transforms import WriteShards, read
+    from tokenflow.transforms.shipped import ship
+
+    def in_threads(encoding, corpora, base):
+        """The steps of the command's graph, called directly."""
+        job = replace(encoding.runner.job, has_driver=False)
+        writer = WriteShards(encoding.output, encoding.tokenizer, work=job).writer
+        shipped = SimpleNamespace(get=lambda: encoding.tokenizer)
+        tasks = read._Plan(Reading(), None, "").of_inputs(b"", job, ship(corpora, job))
+        with ThreadPoolExecutor(job.threads) as threads:
+            written = threads.map(lambda t: writer.write(t, job, shipped, GlobalWindow())[1], tasks)
+        return writer.finish(("", written), job, shipped, ship(base, job), [Cutting()])
 
     if way != "Beam":
-        Runner.map = in_threads
+        command._Encoding.write = in_threads
     settings = {"workers": int(workers), "separator": SEPARATOR, "quiet": True}
     tokenizer = tokenflow.Tokenizer.load(gpt2)
     with tempfile.TemporaryDirectory() as folder:

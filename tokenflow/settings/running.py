@@ -26,7 +26,8 @@ class Running(Settings):
     )
     quiet: bool = Field(False, description="show no progress or summary, only warnings")
     runner: Annotated[str, Flag("NAME")] = Field(
-        "DirectRunner", description="the Beam runner; Beam's own flags are passed through"
+        "DirectRunner",
+        description="DirectRunner or one of Beam's, whose own flags pass through",
     )
     beam_options: Annotated[tuple[str, ...], BeforeValidator(_as_flags), Flag(hidden=True)] = Field(
         (), description="Beam's own options, as a mapping or as a list of flags"

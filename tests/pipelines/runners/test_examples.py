@@ -23,10 +23,14 @@ def test_the_examples_do_what_they_say(corpus, documents, tmp_path, monkeypatch)
     long = tokenflow.Text(*(text for text in documents if len(text) > 100))
     assert tokenizer.merges == tokenflow.train(long, vocab_size=600, freq_cutoff=2).merges
 
-    def written(folder):
-        return sorted(tokenizer.decode(ids[:-1]) for ids in tokenflow.open_shards(folder))
+    def written(folder, *split):
+        shards = tokenflow.open_shards(folder, *split)
+        return sorted(shards.decode(ids).decode() for ids in shards)
 
-    assert written("shards") == sorted(map(str.strip, documents))
+    assert sorted(written("shards") + written("shards", "val")) == sorted(long)
+    code, web = tokenflow.verify("mixed").sources
+    assert web.tokens / code.tokens == pytest.approx(3, rel=0.1)
+    assert tokenflow.verify("whole", corpus).documents == len(documents)
     hours = [written(folder) for folder in sorted((tmp_path / "hourly").iterdir())]
     assert hours == [["good day", "good morning"], ["good night"]]
     counts = [tokenflow.ChunkCounts.load(f"counts/{start}.parquet") for start in (0, 3600)]

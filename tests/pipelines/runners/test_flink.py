@@ -26,7 +26,13 @@ from tests.conftest import ROOT, unavailable
 from tests.pipelines.runners.conftest import contents, each
 from tokenflow.pipelines.runners import running_job
 from tokenflow.settings import Running
-from tokenflow.transforms import EncodeDocuments, WriteShards
+from tokenflow.transforms import (
+    CountChunks,
+    EncodeDocuments,
+    ReadDocuments,
+    TrainTokenizer,
+    WriteShards,
+)
 
 pytestmark = pytest.mark.cluster
 
@@ -120,6 +126,33 @@ def test_count_train_and_encode_give_the_bytes_of_a_local_run(
     local = run()
     assert {"counts.parquet", "tokenizer/tokenizer.json", "shards/manifest.json"} <= set(local)
     assert run(*flink.flags) == local
+
+
+def test_distilling_and_a_packed_mix_give_the_bytes_of_a_local_run(flink, corpus, tmp_path):
+    def run(**running):
+        out, (a, b, *_) = tmp_path / "out", sorted(corpus.iterdir())
+        settings = {"algorithm": "distilled", "vocab_size": 400}
+        trained = tokenflow.train(a, out / "tokenizer", **settings, **running)
+        mix = {"a": {"inputs": a, "weight": 3}, "b": {"inputs": b, "weight": 1}}
+        settings = {"sequence_length": 128, "packing": "best-fit", "format": "olmo"}
+        tokenflow.encode(mix, trained, out / "shards", **settings, **running)
+        made = contents(out)
+        shutil.rmtree(out)
+        return made
+
+    assert run(runner="FlinkRunner", beam_options=flink.flags[1:]) == run()
+
+
+def test_a_pipeline_of_one_s_own_filters_trains_and_encodes(flink, corpus, documents, tmp_path):
+    with beam.Pipeline(options=PipelineOptions(flink.flags)) as pipeline:
+        texts = pipeline | ReadDocuments(corpus) | beam.Filter(lambda text: len(text) > 100)
+        trained = texts | CountChunks() | TrainTokenizer(vocab_size=600)
+        settings = {"shuffle": 1, "val_fraction": 0.1, "sequence_length": 128}
+        _ = texts | WriteShards(tmp_path, trained, packing="best-fit", **settings)
+    long = [text for text in documents if len(text) > 100]
+    right = tokenflow.train(tokenflow.Text(*long), vocab_size=600)
+    splits = [tokenflow.open_shards(tmp_path, split, tokenizer=right) for split in ("train", "val")]
+    assert sorted(own.decode(ids).decode() for own in splits for ids in own) == sorted(long)
 
 
 def test_a_bad_record_is_reported_as_in_a_local_run(flink, cli, tmp_path):
