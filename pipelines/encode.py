@@ -79,12 +79,7 @@ class _Encoding:
         if not old:
             return self.write(corpora, None)
         if settings.append:
-            corpora, changed = history.news(corpora, old)
-            if changed:
-                raise TokenflowError(
-                    f"{changed[0]} has changed since it was encoded into {folder}. "
-                    "Leave it out, or encode everything again with --overwrite."
-                )
+            corpora = history.to_append(corpora, old, folder)
             if any(corpus.files for corpus in corpora.values()):
                 return self.write(corpora, old)
         elif difference := next(history.other_inputs(old, corpora), None):

@@ -34,13 +34,14 @@ def watch(
     if base:
         publish.mark(output, base, complete=False)
     log.info("Watching for new files. Press Ctrl-C to finish.")
+    found: Corpora = {}
     new: Corpora = {}
     warned: set[str] = set()
     try:
         while True:
             # A File holds its size and stamp, so one seen in the last round too has rested since.
             seen = set(_files(new))
-            new, changed = history.news(find(), base)
+            new, changed = history.news(found := find(), base)
             for name in sorted(set(changed) - warned):
                 log.warning(f"{name} changed after it was encoded, and is not read again.")
                 warned.add(name)
@@ -53,7 +54,7 @@ def watch(
         if not base:
             raise
     last = Manifest.load(output)
-    if waiting := [file.name for file in _files(history.news(new, last)[0]) if file.size]:
+    if waiting := [file.name for file in _files(history.news(found, last)[0]) if file.size]:
         log.warning(
             f"Left {plural(len(waiting), 'file')} not yet encoded, such as {waiting[0]}. "
             "Run again with --append or --watch to add what is left."

@@ -122,17 +122,46 @@ def test_urls_that_differ_only_in_their_queries(site, tmp_path, caplog, with_ran
     both = [signed(url, "1secret-renewed"), signed(url, "2secret")]
     assert encode(both, tmp_path, append=True) == encode(both, tmp_path) == ["one", "two"]
     tokenflow.verify(tmp_path, both[::-1], quiet=True)
-    assert "another query" in caplog.text and "more than once" not in caplog.text
+    assert "more than once" not in caplog.text
     assert "secret" not in caplog.text + (tmp_path / "manifest.json").read_text()
 
 
-def test_a_url_without_a_query_is_known_when_it_changes(site, tmp_path):
-    server, url = site
+def test_a_url_without_a_query_is_known_by_its_path(site, tmp_path):
+    _, url = site
     assert encode(url.replace("://", "://me:secret@"), tmp_path) == ["plain"]
     assert tokenflow.Manifest.load(tmp_path).inputs[0].path == url
-    server.pages[""] = b"other"
+
+
+@pytest.mark.parametrize("with_ranges", [True, False])
+@pytest.mark.parametrize("query", ["", "?1"])
+def test_a_changed_url_is_never_appended(site, tmp_path, query, with_ranges):
+    server, url = site
+    server.ranges, urls = with_ranges, [url + query, f"{url}?2"]
+    encode(urls, tmp_path)
+    before = (tmp_path / "manifest.json").read_bytes()
+    server.pages[query[1:]] = b"other"
+    for inputs in (urls, urls[:1]):
+        with pytest.raises(TokenflowError, match="has changed since"):
+            encode(inputs, tmp_path, append=True)
+    assert (tmp_path / "manifest.json").read_bytes() == before
+
+
+def test_a_changed_url_does_not_hide_behind_its_twin(site, tmp_path):
+    server, url = site
+    server.pages["2"], urls = b"one", [f"{url}?1", f"{url}?2"]
+    assert encode(urls, tmp_path) == ["one", "one"]
+    server.pages["2"] = b"two"
     with pytest.raises(TokenflowError, match="has changed since"):
-        encode(url, tmp_path, append=True)
+        encode(urls, tmp_path, append=True)
+
+
+def test_another_query_is_appended_only_beside_the_old_one(site, tmp_path):
+    _, url = site
+    encode(f"{url}?1", tmp_path)
+    assert encode(f"{url}?1renewed", tmp_path, append=True) == ["one"]
+    with pytest.raises(TokenflowError, match=r"has changed since.*name the old URL beside it"):
+        encode(f"{url}?2", tmp_path, append=True)
+    assert encode([f"{url}?2", f"{url}?1renewed"], tmp_path, append=True) == ["one", "two"]
 
 
 def test_a_manifest_that_holds_secrets_is_matched_without_them(site, tmp_path):

@@ -1,5 +1,6 @@
 """How a run relates to the output that is already there."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from tokenflow import storage
 from tokenflow.console import log
-from tokenflow.errors import UsageError
+from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.settings import Reading
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
@@ -70,30 +71,43 @@ def other_inputs(old: Manifest, corpora: Corpora) -> Iterator[str]:
 
 
 def news(corpora: Corpora, old: Manifest | None) -> tuple[Corpora, list[str]]:
-    """Only the files that `old` lacks; and the names of those of its own that have changed."""
-    known = {file.identity: file for file in (old.inputs if old else ())}
+    """Only the files that `old` lacks; and the names of those of its own that have changed.
+
+    Queries are not kept, so an unknown URL may be a new version of any absent one of its name.
+    """
+    earlier = old.inputs if old else ()
+    known = {file.identity: file for file in earlier}
+    given = [(f, as_input(f, name)) for name, corpus in corpora.items() for f in corpus.files]
+    absent = Counter(f.identity for f in earlier) - Counter(entry.identity for _, entry in given)
+    doubtful = {(known[key].source, known[key].name) for key in absent}
     new, changed = {name: replace(corpus, files=[]) for name, corpus in corpora.items()}, []
-    for name, corpus in corpora.items():
-        for file in corpus.files:
-            entry = as_input(file, name)
-            if entry.identity not in known:
-                new[name].files.append(file)
-            elif not entry.is_like(known[entry.identity]):
+    for file, entry in given:
+        if entry.identity in known:
+            if not entry.is_like(known[entry.identity]):
                 changed.append(entry.name)
+        elif web.is_url(entry.name) and (entry.source, entry.name) in doubtful:
+            changed.append(entry.name)
+        else:
+            new[entry.source].files.append(file)
     return new, changed
+
+
+def to_append(corpora: Corpora, old: Manifest, output: str) -> Corpora:
+    """The files that `old` lacks. If one of its own has changed, none may be added."""
+    new, changed = news(corpora, old)
+    if changed:
+        hint = " If its query names another file, name the old URL beside it to add it as new."
+        raise TokenflowError(
+            f"{changed[0]} has changed since it was encoded into {output}. Leave it out, or "
+            f"encode everything again with --overwrite.{hint if web.is_url(changed[0]) else ''}"
+        )
+    return new
 
 
 def warn_of_renamed(earlier: Sequence[Input], added: Sequence[Input]) -> None:
     """Files are known by their paths. Size and stamp may be alike by chance, so this only warns."""
     alike = {(file.source, file.size, file.stamp): file for file in earlier}
-    named = {(file.source, file.name) for file in earlier}
     for file in added:
-        if web.is_url(file.name) and (file.source, file.name) in named:
-            log.warning(
-                f"{file.name} was encoded before, with another query or other content. "
-                "If this is a new version of that file, the shards now hold both."
-            )
-            return
         twin = alike.get((file.source, file.size, file.stamp))
         if twin and twin.path and not web.is_url(twin.path) and not storage.exists(twin.path):
             log.warning(
