@@ -9,6 +9,7 @@ from typing_extensions import Unpack
 
 from tokenflow import sources, storage
 from tokenflow.console import log
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import DataError, UsageError
 from tokenflow.pipelines.count import Counting
 from tokenflow.pipelines.runners import running_job
@@ -49,7 +50,11 @@ def compare(
         survey = _survey(runner, corpus, as_list(inputs), named, parsed.only(Comparing))
         figures = of_survey(survey, named)
         if page:
-            _report(runner, corpus, named, survey, figures, page)
+            from tokenflow.report.page import save_report
+
+            usages = [survey.usages[number] for number in range(len(named))]
+            histogram = _histogram(runner, corpus, named)
+            save_report(page, figures, named, usages, survey.excerpts(), histogram)
             log.info(f"The report is in {html}.")
     return figures
 
@@ -96,18 +101,10 @@ def _survey(
     return survey
 
 
-def _report(
-    runner: Runner,
-    corpus: sources.Corpus,
-    tokenizers: Mapping[str, Tokenizer],
-    survey: Survey,
-    figures: Figures,
-    page: str,
-) -> None:
-    from tokenflow.report.page import Report
-
+def _histogram(
+    runner: Runner, corpus: sources.Corpus, tokenizers: Mapping[str, Tokenizer]
+) -> CountHistogram:
+    """Of the corpus's chunks, as the first tokenizer with a pattern cuts them."""
     splittings = (tokenizer.splitting for tokenizer in tokenizers.values())
     splitting = next((one for one in splittings if one.pattern != "none"), Splitting.parse({}))
-    counted = Counting(runner, [corpus], CountSettings.parse(splitting.model_dump())).run()
-    usages = [survey.usages[number] for number in range(len(tokenizers))]
-    Report(figures, tokenizers, usages, survey.excerpts(), counted.histogram).save(page)
+    return Counting(runner, [corpus], CountSettings.parse(splitting.model_dump())).run().histogram

@@ -21,7 +21,7 @@ from tokenflow.settings.signatures import takes
 from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import web
 from tokenflow.storage import work
-from tokenflow.tokenizer import Tokenizer, as_tokenizer
+from tokenflow.tokenizer import as_tokenizer
 from tokenflow.training.checks import checked
 
 
@@ -46,7 +46,9 @@ def run(
         histogram = None if plan.tokenizer else _train(plan, home, work_folder, folder)
         manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
         if manifest.documents:
-            _report(storage.join(folder, "report.html"), storage.absolute(shards), histogram)
+            from tokenflow.report.run import write_report
+
+            write_report(storage.join(folder, "report.html"), shards, histogram)
             results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
     return manifest
 
@@ -62,12 +64,11 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
         is_pipe = file.path.startswith(work_folder) and not web.is_url(file.name)
         if is_pipe and plan.train_inputs == plan.encode_inputs:
             raise UsageError(f"`run` reads its inputs twice, and {file.name} is a pipe. Save it.")
+    is_named = isinstance(settings.algorithm, str)
     recipe = settings.given(TokenizerSettings) | {
         "weights": list(map(str, settings.weights)),
         "extend": settings.extend and as_tokenizer(settings.extend).fingerprint,
-        "algorithm": settings.algorithm
-        if isinstance(settings.algorithm, str)
-        else uuid.uuid4().hex,
+        "algorithm": settings.algorithm if is_named else uuid.uuid4().hex,
     }
 
     def train(stem: str) -> tuple[str, list[list[int]]]:
@@ -79,9 +80,3 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
     if not storage.exists(saved) or storage.checksum(saved) != checksum:
         _, rows = train("")  # a run with other settings has replaced it since
     return CountHistogram(np.array(rows, np.int64)) if rows else None
-
-
-def _report(page: str, shards: str, histogram: CountHistogram | None) -> None:
-    from tokenflow.report.run import write_report
-
-    write_report(page, shards, Tokenizer.load(shards), histogram)

@@ -9,9 +9,9 @@ import numpy as np
 
 from tokenflow.ragged import Array
 from tokenflow.shards import checks, mixing
-from tokenflow.shards.framing import hashes
 from tokenflow.shards.manifest import IdLayout
 from tokenflow.shards.reader import Shards
+from tokenflow.sources.sampling import hashes
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.transforms.deal import Deal, Gather
 from tokenflow.transforms.encode import framed

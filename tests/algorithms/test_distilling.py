@@ -12,7 +12,7 @@ from tokenflow.algorithms.base import Context
 from tokenflow.algorithms.distilled import passes
 from tokenflow.algorithms.distilled.candidates import Miner
 from tokenflow.algorithms.distilled.index import Finder
-from tokenflow.algorithms.distilled.schedule import schedule
+from tokenflow.algorithms.distilled.passes import schedule
 from tokenflow.kernels.scoring import UNIT
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Splitting, TrainSettings

@@ -17,7 +17,7 @@ from tokenflow.pipelines import compare as pipeline
 from tokenflow.ragged import Ragged
 from tokenflow.report import survey
 from tokenflow.report.census import SCRIPTS, census
-from tokenflow.report.cutoffs import kept_by_cutoff
+from tokenflow.report.charts import kept_by_cutoff
 from tokenflow.settings import patterns
 from tokenflow.settings.training import ALGORITHM_NAMES
 

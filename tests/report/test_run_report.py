@@ -43,7 +43,7 @@ def test_a_large_output_is_sampled_and_the_page_says_so(corpus, trained, tmp_pat
     for name, value in {"WINDOWS": 10, "WINDOW_TOKENS": 100, "INDEXES": 2}.items():
         monkeypatch.setattr(run, name, value)
     tokenflow.encode(corpus, trained, tmp_path / "shards", eos=False, shard_tokens=1000, quiet=True)
-    run.write_report(tmp_path / "report.html", tmp_path / "shards", Tokenizer.load(trained))
+    run.write_report(tmp_path / "report.html", tmp_path / "shards")
     page = (tmp_path / "report.html").read_text()
     ids = [
         id for document in tokenflow.open_shards(tmp_path / "shards") for id in document.tolist()

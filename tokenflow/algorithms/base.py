@@ -6,7 +6,8 @@ from typing import Any, Literal, Protocol
 
 from tokenflow.ragged import Array
 from tokenflow.settings import Splitting, TrainSettings
-from tokenflow.vocabulary.spec import TokenizerSpec
+from tokenflow.vocabulary import Vocabulary
+from tokenflow.vocabulary.spec import TokenizerSpec, own_encoder
 
 MERGING_MEMORY = (40, 32)  # the merge loop's peak, measured
 
@@ -42,7 +43,7 @@ class Context:
 
 
 class Algorithm(Protocol):
-    """A module of this package, or a user's function wrapped in `Custom`."""
+    """A module of this package, or a `FromCounts`."""
 
     @property
     def OPTIONS(self) -> tuple[str, ...]:
@@ -63,6 +64,28 @@ class Algorithm(Protocol):
         `data` is None, a ChunkCounts or a Ragged of passages, as `needs` asked. The sizes leave
         out the stop list and the special tokens, which the caller adds.
         """
+
+
+@dataclass(frozen=True)
+class FromCounts:
+    """The usual kind of Algorithm: `learn(counts, size, settings, context)`, once for each size."""
+
+    name: str
+    learn: Callable[[Any, int, TrainSettings, Context], Vocabulary]
+    OPTIONS: tuple[str, ...]
+    ENCODER: str = ""
+    least_size: int = 256
+
+    def needs(self, settings: TrainSettings) -> Needs:
+        return Needs("counts", least_size=self.least_size)
+
+    def train(
+        self, counts: Any, sizes: Sequence[int], settings: TrainSettings, context: Context
+    ) -> list[TokenizerSpec]:
+        return [
+            TokenizerSpec(each, counts.splitting, self.name, self.ENCODER or own_encoder(each))
+            for each in (self.learn(counts, size, settings, context) for size in sizes)
+        ]
 
 
 def name_of(choice: Any) -> str:

@@ -1,10 +1,8 @@
 """Byte pair encoding, with the merges of Hugging Face's trainer. Batching is BatchBPE's idea."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from tokenflow.algorithms.base import Context, Needs
+from tokenflow.algorithms.base import Context, FromCounts
 from tokenflow.algorithms.merging import Merging
 from tokenflow.console import log, plural
 from tokenflow.counts import ChunkCounts
@@ -12,7 +10,6 @@ from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.alphabet import BYTES_BY_CHARACTER
-from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import BYTES
 
 MERGING_OPTIONS = (
@@ -24,18 +21,6 @@ MERGING_OPTIONS = (
     "runs",
 )
 OPTIONS = (*MERGING_OPTIONS, "stop_list_size", "stop_list_shared_ids", "extend")
-ENCODER = "merges"
-
-
-def needs(settings: TrainSettings) -> Needs:
-    return Needs("counts")
-
-
-def train(
-    counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
-) -> list[TokenizerSpec]:
-    learned = (learn(counts, size, settings, context) for size in sizes)
-    return [TokenizerSpec(each, counts.splitting, "bpe", ENCODER) for each in learned]
 
 
 def learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
@@ -75,3 +60,6 @@ def next_batch(merging: Merging, size: int, settings: TrainSettings) -> Array:
     if settings.batches == "wide":
         return merging.wide_batch(max(1, min(left // settings.cap_divisor, most)), *rule)
     return merging.prefix_batch(min(left, most), *rule)
+
+
+ALGORITHM = FromCounts("bpe", learn, OPTIONS, "merges")

@@ -3,60 +3,49 @@
 import inspect
 import pkgutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokenflow.algorithms.base import Context, Needs, name_of
+from tokenflow.algorithms.base import Context, FromCounts, name_of
 from tokenflow.counts import ChunkCounts
 from tokenflow.errors import TokenflowError
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.lattice import rounded
-from tokenflow.vocabulary.spec import TokenizerSpec, own_encoder
 from tokenflow.vocabulary.tokens import BYTES
 
 _UNSCORED = 10  # how far below the lowest score a byte without one is put, as in SentencePiece
 
 
-class Custom:
-    OPTIONS = ("stop_list_size",)
-    ENCODER = ""
+def custom(choice: Any) -> FromCounts:
+    """The algorithm that `choice` stands for. A ValueError says why there is none."""
+    found = _imported(choice) if isinstance(choice, str) else choice
+    if isinstance(found, type) and hasattr(found, "train"):
+        if not _takes(found, 0):
+            raise ValueError("that class needs arguments, so give an instance of it")
+        found = found()
+    name, train = name_of(choice), getattr(found, "train", found)
+    if not _takes(train, 2):
+        raise ValueError("give a function train(counts, size), or an object that has one")
 
-    def __init__(self, choice: Any) -> None:
-        self._name = name_of(choice)
-        found = _imported(choice) if isinstance(choice, str) else choice
-        if isinstance(found, type) and hasattr(found, "train"):
-            if not _takes(found, 0):
-                raise ValueError("that class needs arguments, so give an instance of it")
-            found = found()
-        self._train = getattr(found, "train", found)
-        if not _takes(self._train, 2):
-            raise ValueError("give a function train(counts, size), or an object that has one")
-
-    def needs(self, settings: TrainSettings) -> Needs:
-        return Needs("counts")
-
-    def train(
-        self, counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
-    ) -> list[TokenizerSpec]:
-        return [self._learn(counts, size, context) for size in sizes]
-
-    def _learn(self, counts: ChunkCounts, size: int, context: Context) -> TokenizerSpec:
+    def learn(counts: ChunkCounts, size: int, _: TrainSettings, context: Context) -> Vocabulary:
         # In a fixed order, so that no algorithm can depend on how the counting was shared out.
-        result = self._train(counts.take(counts.by_frequency()), size)
+        result = train(counts.take(counts.by_frequency()), size)
         learned = list(result) if isinstance(result, Iterable) else [result]
         try:
             vocabulary = _vocabulary(result if isinstance(result, Mapping) else learned)
             if vocabulary.size > size:
                 raise ValueError(f"{vocabulary.size:,} tokens with the bytes; {size:,} may be")
         except ValueError as error:
-            raise TokenflowError(f"The algorithm {self._name} returned {error}.") from None
+            raise TokenflowError(f"The algorithm {name} returned {error}.") from None
         context.advance(vocabulary.size - 256)
-        return TokenizerSpec(vocabulary, counts.splitting, self._name, own_encoder(vocabulary))
+        return vocabulary
+
+    return FromCounts(name, learn, ("stop_list_size",))
 
 
 def _takes(function: Any, arguments: int) -> bool:
@@ -82,12 +71,11 @@ def _imported(name: str) -> Any:
 def _vocabulary(learned: list[Any] | Mapping[Any, Any]) -> Vocabulary:
     if isinstance(learned, list) and all(isinstance(item, tuple | list) for item in learned):
         return _from_merges(learned)
-    for token in learned:
-        if not (isinstance(token, bytes) and token):
-            raise ValueError(
-                f"{token!r:.60}. Return merges as pairs of bytes, tokens as bytes, or a dict "
-                "from tokens to scores"
-            )
+    if wrong := [token for token in learned if not (isinstance(token, bytes) and token)]:
+        raise ValueError(
+            f"{wrong[0]!r:.60}. Return merges as pairs of bytes, tokens as bytes, or a dict "
+            "from tokens to scores"
+        )
     tokens = tuple(dict.fromkeys([*BYTES, *learned]))
     if isinstance(learned, list):
         return Vocabulary(tokens)

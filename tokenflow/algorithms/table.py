@@ -4,15 +4,15 @@ from typing import Any
 
 from tokenflow.algorithms import bpe, byte, superword, unigram, wordpiece
 from tokenflow.algorithms.base import Algorithm
-from tokenflow.algorithms.custom import Custom
+from tokenflow.algorithms.custom import custom
 from tokenflow.algorithms.distilled import distill
 from tokenflow.errors import UsageError
 
 ALGORITHMS: dict[str, Algorithm] = {
-    "bpe": bpe,
+    "bpe": bpe.ALGORITHM,
     "byte": byte,
-    "wordpiece": wordpiece,
-    "unigram": unigram,
+    "wordpiece": wordpiece.ALGORITHM,
+    "unigram": unigram.ALGORITHM,
     "superword": superword,
     "distilled": distill,
 }
@@ -23,6 +23,6 @@ def resolve(choice: Any) -> Algorithm:
     if isinstance(choice, str) and choice in ALGORITHMS:
         return ALGORITHMS[choice]
     try:
-        return Custom(choice)
+        return custom(choice)
     except ValueError as error:
         raise UsageError(f"algorithm cannot be {choice!r}: {error}.") from None

@@ -1,10 +1,8 @@
 """Kudo's Unigram model: start from many candidates, fit their probabilities by EM, and prune."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from tokenflow.algorithms.base import Context, Needs
+from tokenflow.algorithms.base import Context, FromCounts
 from tokenflow.algorithms.merging import token_counts
 from tokenflow.algorithms.substrings import frequent_substrings
 from tokenflow.console import log
@@ -13,12 +11,8 @@ from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.lattice import Lattice, rounded
-from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import BYTES
 from tokenflow.vocabulary.trie import Trie
-
-OPTIONS = ("stop_list_size", "max_token_length")
-ENCODER = "viterbi"
 
 LONGEST = 32  # bytes in a token, by default
 CANDIDATES_PER_TOKEN = 16
@@ -29,17 +23,6 @@ LEAST_USES = 0.01  # so that every score is finite
 # Likelihood alone would often spell a word in two common tokens rather than one rare one. So EM
 # flattens the log probabilities, and charges for each token. That saves about 1.5% of the tokens.
 FLATTENING, CHARGE = 0.2, 3.0
-
-
-def needs(settings: TrainSettings) -> Needs:
-    return Needs("counts")
-
-
-def train(
-    counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
-) -> list[TokenizerSpec]:
-    learned = (_learn(counts, size, settings, context) for size in sizes)
-    return [TokenizerSpec(each, counts.splitting, "unigram", ENCODER) for each in learned]
 
 
 def _learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
@@ -90,3 +73,6 @@ def _scores(uses: Array) -> Array:
 def _best_first(merits: Array) -> Array:
     """The bytes in their own order, then the other tokens by merit."""
     return np.concatenate([np.arange(256), 256 + np.argsort(-merits[256:], kind="stable")])
+
+
+ALGORITHM = FromCounts("unigram", _learn, ("stop_list_size", "max_token_length"), "viterbi")

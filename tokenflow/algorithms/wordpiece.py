@@ -1,10 +1,10 @@
 """WordPiece: merges that tell a chunk's first token from those that continue it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from tokenflow.algorithms.base import Context, Needs
+from tokenflow.algorithms.base import Context, FromCounts
 from tokenflow.algorithms.merging import Merging, token_counts
 from tokenflow.console import log
 from tokenflow.counts import ChunkCounts
@@ -12,22 +12,9 @@ from tokenflow.kernels import likelihood
 from tokenflow.ragged import Array, Ragged, with_room
 from tokenflow.settings import TrainSettings
 from tokenflow.vocabulary import Vocabulary
-from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import BYTES
 
 OPTIONS = ("stop_list_size", "max_token_length", "min_pair_count", "pair_score")
-ENCODER = "wordpiece"
-
-
-def needs(settings: TrainSettings) -> Needs:
-    return Needs("counts", least_size=512)  # each byte starts a chunk, and continues one
-
-
-def train(
-    counts: ChunkCounts, sizes: Sequence[int], settings: TrainSettings, context: Context
-) -> list[TokenizerSpec]:
-    learned = (_learn(counts, size, settings, context) for size in sizes)
-    return [TokenizerSpec(each, counts.splitting, "wordpiece", ENCODER) for each in learned]
 
 
 def _learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
@@ -90,3 +77,7 @@ class _Pieces(Merging):
             yield merged[first : self.tokens], least
             if exhausted:
                 least = 0 if minimum else least // 2
+
+
+# Each byte starts a chunk, and continues one.
+ALGORITHM = FromCounts("wordpiece", _learn, OPTIONS, "wordpiece", least_size=512)

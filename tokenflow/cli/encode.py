@@ -1,4 +1,5 @@
 import argparse
+from typing import Any
 
 from tokenflow.cli import estimate
 from tokenflow.cli.flags import add_inputs, add_settings, given_settings
@@ -13,16 +14,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="where shards go")
     add_settings(parser, EncodeSettings)
-    estimate.add_flag(parser)
+    estimate.add_flag(parser, lambda args: estimate.of_encoding(args, _tokenizer(args)))
     add_tokenizer_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    # Where it can, the name goes on: datatrove's shards record it.
-    described = args.rank_pattern or args.rank_special_tokens
-    tokenizer = load_tokenizer(args.tokenizer, args) if described else args.tokenizer
-    if args.estimate:
-        return estimate.of_encoding(args, tokenizer)
     from tokenflow.pipelines.encode import encode
 
-    encode(args.inputs, tokenizer, args.output, **given_settings(args))
+    encode(args.inputs, _tokenizer(args), args.output, **given_settings(args))
+
+
+def _tokenizer(args: argparse.Namespace) -> Any:
+    """Where it can, the name goes on: datatrove's shards record it."""
+    described = args.rank_pattern or args.rank_special_tokens
+    return load_tokenizer(args.tokenizer, args) if described else args.tokenizer

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
-from tokenflow.cli.flags import given_settings
+from tokenflow.cli.flags import add_settings, given_settings
 from tokenflow.settings import CountSettings, EncodeSettings, TrainSettings
 
 if TYPE_CHECKING:
     from tokenflow.tokenizer import Tokenizer
 
 
-def add_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--estimate", action="store_true", help="show what the job would read and cost, and stop"
-    )
+def add_flag(parser: argparse.ArgumentParser, instead: Callable[..., None]) -> None:
+    """With the flag, `instead(args)` is called in place of the command's `run`."""
+    help = "show what the job would read and cost, and stop"
+    parser.add_argument("--estimate", dest="run", action="store_const", const=instead, help=help)
 
 
-def of_counting(args: argparse.Namespace, settings: CountSettings) -> None:
+def add_counting(
+    parser: argparse.ArgumentParser, group: type[CountSettings], metavar: str, output: str
+) -> None:
+    """The flags of a command that counts: its output, --estimate and its settings."""
+    parser.add_argument("-o", "--output", required=True, metavar=metavar, help=output)
+    add_flag(parser, partial(_of_counting, group))
+    add_settings(parser, group)
+
+
+def _of_counting(group: type[CountSettings], args: argparse.Namespace) -> None:
     """Of counting, and of training too if these are its settings."""
+    settings = group.parse(given_settings(args))
     from tokenflow.pipelines.estimate import Estimate
 
     estimate = Estimate(args.output)

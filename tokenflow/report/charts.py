@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokenflow.report.cutoffs import Kept
+from tokenflow.counts.histogram import CountHistogram
 from tokenflow.report.figures import CONTEXTS
 from tokenflow.report.usage import LENGTHS, Usage
 
 Ticks = Mapping[float, str]  # labels by their values; the first and the last bound the axis
+
+CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 class Point(NamedTuple):
@@ -79,6 +81,25 @@ def lengths(usages: Sequence[Usage]) -> Chart:
     ]
     ticks: Ticks = {math.log2(size): _binary(size) for size in (32, 128, *CONTEXTS[::2])}
     return Chart(lines, ticks, _PERCENT, ("Context, in tokens", "Documents that fit"))
+
+
+class Kept(NamedTuple):
+    """What a frequency cutoff would keep."""
+
+    cutoff: int
+    chunks: int  # distinct ones
+    chunk_share: float
+    text_share: float
+
+
+def kept_by_cutoff(histogram: CountHistogram) -> list[Kept]:
+    counts, chunks, sizes = histogram.rows.T
+    text, rows = counts.astype(float) * sizes, []
+    for cutoff in CUTOFFS:
+        kept = counts >= cutoff
+        shares = (float(amounts[kept].sum() / amounts.sum()) for amounts in (chunks, text))
+        rows.append(Kept(cutoff, int(chunks[kept].sum()), *shares))
+    return rows
 
 
 def cutoffs(kept: Sequence[Kept]) -> Chart:

@@ -10,7 +10,7 @@ from tokenflow.counts.histogram import CountHistogram
 from tokenflow.ragged import Array
 from tokenflow.report.excerpts import excerpt
 from tokenflow.report.figures import of_usage
-from tokenflow.report.page import Report
+from tokenflow.report.page import save_report
 from tokenflow.report.tokens import title
 from tokenflow.report.usage import Usage, length_bins
 from tokenflow.shards.reader import Shards, open_shards
@@ -23,18 +23,16 @@ SAMPLES = 5
 
 
 def write_report(
-    location: storage.Location,
-    folder: storage.Location,
-    tokenizer: Tokenizer,
-    histogram: CountHistogram | None = None,
+    location: storage.Location, folder: storage.Location, histogram: CountHistogram | None = None
 ) -> None:
-    """Report on the shards in `folder`, which `tokenizer` wrote."""
+    """Report on the shards in `folder`."""
     shards = open_shards(folder)
     manifest = shards.manifest
     if not len(shards) and manifest.documents:
         shards = open_shards(folder, "val")
     if not len(shards):
         return
+    tokenizer = shards.tokenizer
     markers = [id for id in (manifest.ids.before, manifest.ids.after) if id is not None]
     usage = Usage(
         _frequencies(shards, tokenizer.vocab_size), length_bins(_lengths(shards) - len(markers))
@@ -45,7 +43,7 @@ def write_report(
     own = {"tokens": tokens, "bytes_per_token": ratio, **of_usage(tokenizer, usage, ratio)}
     figures = {"documents": manifest.documents, "bytes": size, "tokenizers": [own]}
     name, samples = title(tokenizer), dict(_samples(shards, tokenizer))
-    Report(figures, {name: tokenizer}, [usage], samples, histogram, _caveat(shards)).save(location)
+    save_report(location, figures, {name: tokenizer}, [usage], samples, histogram, _caveat(shards))
 
 
 def _frequencies(shards: Shards, vocab_size: int) -> Array:

@@ -103,9 +103,9 @@ def as_text(figures: Figures, tokenizers: Mapping[str, Tokenizer]) -> str:
             for (name, own), tokenizer in zip(owns.items(), tokenizers.values(), strict=True)
         },
         "First round-trip failure": {
-            name: first and f'{visible(first["file"])}, near "{first["near"]}"'
+            name: f'{visible(first["file"])}, near "{first["near"]}"'
             for name, own in owns.items()
-            for first in [own["first_failure"]]
+            if (first := own["first_failure"])
         },
     }
     for kind in figures["tokenizers"][0]["cuts"]:

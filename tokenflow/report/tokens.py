@@ -12,7 +12,7 @@ from typing import Any
 
 from tokenflow.errors import UsageError
 from tokenflow.settings.base import as_list
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.tokenizer import Tokenizer, as_tokenizer
 
 
 def load_named(tokenizers: Any) -> dict[str, Tokenizer]:
@@ -23,10 +23,7 @@ def load_named(tokenizers: Any) -> dict[str, Tokenizer]:
         tokenizers = dict(zip(distinct(names), given, strict=True))
     if not tokenizers:
         raise UsageError("Name at least one tokenizer.")
-    return {
-        str(name): item if isinstance(item, Tokenizer) else Tokenizer.load(item)
-        for name, item in tokenizers.items()
-    }
+    return {str(name): as_tokenizer(item) for name, item in tokenizers.items()}
 
 
 def title(tokenizer: Tokenizer) -> str:

@@ -1,15 +1,12 @@
 """Every setting, defined once, in groups; and the groups that each job takes."""
 
-from tokenflow.settings.distilling import Distilling
 from tokenflow.settings.encoding import Encoding
-from tokenflow.settings.extending import Extending
 from tokenflow.settings.reading import Reading
-from tokenflow.settings.running import Running
-from tokenflow.settings.saving import Saving
+from tokenflow.settings.running import Running, Saving
 from tokenflow.settings.selecting import Cutoff, Selecting
 from tokenflow.settings.sharding import Sharding, Writing
 from tokenflow.settings.splitting import Splitting
-from tokenflow.settings.training import Training
+from tokenflow.settings.training import Distilling, Extending, Training
 
 
 class CountSettings(Reading, Splitting, Selecting, Saving, Running):

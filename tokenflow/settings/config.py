@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenflow.errors import UsageError, suggest
 from tokenflow.settings import EncodeSettings, TrainSettings, yaml_file
+from tokenflow.settings.base import Settings
 
 
 class RunSettings(TrainSettings, EncodeSettings):  # type: ignore[misc]
@@ -25,14 +26,11 @@ class Config:
     def load(path: str, overrides: Mapping[str, Any]) -> "Config":
         """A key goes to each job that takes it, unless it stands under `train` or `encode`."""
         top = yaml_file.load(path)
-        _check_keys(
-            top,
-            ["inputs", "output", "tokenizer", "train", "encode", *RunSettings.model_fields],
-            path,
-        )
-        _check_keys(overrides, ["inputs", "output", *RunSettings.model_fields], "run")
-        train = _for_job(top, "train", overrides, TrainSettings.model_fields, path)
-        encode = _for_job(top, "encode", overrides, EncodeSettings.model_fields, path)
+        known = ["inputs", "output", *RunSettings.model_fields]
+        _check_keys(top, [*known, "tokenizer", "train", "encode"], path)
+        _check_keys(overrides, known, "run")
+        train = _for_job(top, "train", overrides, TrainSettings, path)
+        encode = _for_job(top, "encode", overrides, EncodeSettings, path)
         output, tokenizer = overrides.get("output") or top.get("output"), top.get("tokenizer")
         if output in (None, ""):
             raise UsageError(f"{path} names no output folder. Add `output:`, or pass -o.")
@@ -53,13 +51,9 @@ class Config:
 
 
 def _for_job(
-    top: dict[str, Any],
-    job: str,
-    overrides: Mapping[str, Any],
-    settings: Collection[str],
-    path: str,
+    top: dict[str, Any], job: str, overrides: Mapping[str, Any], group: type[Settings], path: str
 ) -> dict[str, Any]:
-    known, section = ["inputs", *settings], top.get(job) or {}
+    known, section = ["inputs", *group.model_fields], top.get(job) or {}
     if not isinstance(section, dict):
         raise UsageError(f"{path}: `{job}` must hold settings, one to a line as `key: value`.")
     _check_keys(section, known, f"{path}, under {job}")
@@ -67,6 +61,6 @@ def _for_job(
 
 
 def _check_keys(keys: Collection[Any], known: Collection[str], place: str) -> None:
-    for key in keys:
-        if key not in known:
-            raise UsageError(f"{place}: Unknown setting {key!r}.{suggest(str(key), known)}")
+    if unknown := [key for key in keys if key not in known]:
+        hint = suggest(str(unknown[0]), known)
+        raise UsageError(f"{place}: Unknown setting {unknown[0]!r}.{hint}")

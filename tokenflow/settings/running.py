@@ -32,3 +32,7 @@ class Running(Settings):
     beam_options: Annotated[tuple[str, ...], BeforeValidator(_as_flags), Flag(hidden=True)] = Field(
         (), description="Beam's own options, as a mapping or as a list of flags"
     )
+
+
+class Saving(Settings):
+    overwrite: bool = Field(False, description="replace a different, finished output")

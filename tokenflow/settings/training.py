@@ -95,3 +95,43 @@ class Training(Settings):
         if max(self.vocab_size, default=0) > MAX_IDS:
             raise ValueError(f"vocab_size can be at most {MAX_IDS:,}")
         return self
+
+
+class Distilling(Settings):
+    """Options of the algorithms whose tokens span words."""
+
+    mode: Literal["unfiltered", "clean", "strict"] = Field(
+        "clean", description="distilled: which strings may be tokens; strict keeps words bare"
+    )
+    max_words: Positive | None = Field(None, description="distilled: the most words in a token")
+    min_occurrences: Annotated[Positive, Field(ge=2)] | None = Field(
+        None, description="distilled: how often a token must occur (default: by the sample's size)"
+    )
+    subword_size: Positive | None = Field(
+        None, description="superword: the size at which merges begin to cross words"
+    )
+
+
+class Extending(Settings):
+    """Building on another tokenizer, and training for other tools."""
+
+    extend: Annotated[Any, Flag("TOKENIZER")] = Field(
+        None, description="bpe: keep this tokenizer's ids and merges, and learn more after them"
+    )
+    add_tokens: Annotated[
+        tuple[NonEmpty, ...], BeforeValidator(as_list), Flag("TEXT", repeated_as="add-token")
+    ] = Field((), description="with --extend: make this one token, wherever it stands")
+    stop_list_shared_ids: bool = Field(
+        False, description="bpe: a stop-list chunk that is also learned has one id, so it exports"
+    )
+
+    @model_validator(mode="after")
+    def _used_together(self) -> "Extending":
+        has_stop_list = getattr(self, "stop_list_size", 0)
+        if self.add_tokens and self.extend is None:
+            raise ValueError("Tokens are added to an existing tokenizer. Name it with --extend")
+        if has_stop_list and self.extend is not None:
+            raise ValueError("A stop list would change old ids. Leave it out with --extend")
+        if self.stop_list_shared_ids and not has_stop_list:
+            raise ValueError("stop_list_shared_ids needs a stop list. Give --stop-list-size")
+        return self

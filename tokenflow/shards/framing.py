@@ -1,22 +1,25 @@
 """From encoded documents to the tokens of a shard: choosing a split, and adding markers."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
-import xxhash
 
 from tokenflow.kernels import markers
 from tokenflow.ragged import Array, Ragged, offsets_of, read_only
 from tokenflow.shards.manifest import IdLayout, Split
 from tokenflow.sources.part import Ledger
+from tokenflow.sources.sampling import hashes
 
 
 def split_and_frame(
     texts: Ragged, encoded: Ragged, ids: IdLayout, val_fraction: float, ledger: Ledger
 ) -> Iterator[tuple[Split, Array, Ragged]]:
     """For each split: which of the texts go there, and their tokens as a shard holds them."""
-    kept = has_tokens(encoded, ids, ledger)
+    # A normalizer may leave nothing of a text. Without markers, a shard could not show it.
+    kept = (encoded.lengths > 0) | (ids.before is not None or ids.after is not None)
+    if lost := len(kept) - int(kept.sum()):
+        ledger.documents -= lost
+        ledger.skipped["no_tokens"] += lost
     in_val = np.zeros(len(texts), bool)
     if val_fraction:
         in_val = hashes(texts) < np.uint64(val_fraction * 2**64)
@@ -26,25 +29,9 @@ def split_and_frame(
             yield split, rows, frame(encoded, rows, ids)
 
 
-def has_tokens(encoded: Ragged, ids: IdLayout, ledger: Ledger) -> Array:
-    """A normalizer may leave nothing of a text. Without markers, a shard could not show it."""
-    kept = (encoded.lengths > 0) | (ids.before is not None or ids.after is not None)
-    if lost := len(kept) - int(kept.sum()):
-        ledger.documents -= lost
-        ledger.skipped["no_tokens"] += lost
-    return kept
-
-
 def frame(encoded: Ragged, rows: Array, ids: IdLayout) -> Ragged:
     before, after = (-1 if marker is None else marker for marker in (ids.before, ids.after))
     offsets = offsets_of(encoded.lengths[rows] + (before >= 0) + (after >= 0))
     values = np.empty(offsets[-1], f"u{ids.width}")
     markers.frame(encoded.values, encoded.offsets, read_only(rows), before, after, values)
     return Ragged(values.view(ids.dtype), offsets)
-
-
-def hashes(rows: Ragged) -> Array:
-    """XXH3 of each row's bytes."""
-    data = rows.values.data
-    digests = (xxhash.xxh3_64_intdigest(data[a:b]) for a, b in pairwise(rows.offsets.tolist()))
-    return np.fromiter(digests, np.uint64, len(rows))

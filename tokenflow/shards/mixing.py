@@ -82,9 +82,8 @@ def _parse_source(name: Any, value: Any, shared: Reading) -> Source:
 
 def count_passes(tokens: Mapping[Source, int], budget: int | None) -> dict[Source, float]:
     """How often to take each source. Without a budget, take all that needs no repeats."""
-    for source, size in tokens.items():
-        if not size:
-            raise DataError(f"Source {source.name} has no training documents to mix.")
+    if empty := [source.name for source, size in tokens.items() if not size]:
+        raise DataError(f"Source {empty[0]} has no training documents to mix.")
     weights = {source: Fraction(source.weight or 0) for source in tokens}
     need = {source: weights[source] / sum(weights.values()) / tokens[source] for source in tokens}
     scale = budget or 1 / max(need.values())

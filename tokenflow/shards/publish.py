@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from tokenflow import storage
 from tokenflow.console import log
@@ -21,16 +21,7 @@ from tokenflow.interchange.common import Inexact
 from tokenflow.shards import history
 from tokenflow.shards.assemble import Assembled
 from tokenflow.shards.formats.base import Format
-from tokenflow.shards.manifest import (
-    NAME,
-    TOKENIZER,
-    FileRecord,
-    Inside,
-    Manifest,
-    Record,
-    Shard,
-    Split,
-)
+from tokenflow.shards.manifest import NAME, TOKENIZER, FileRecord, Inside, Manifest, Shard, Split
 from tokenflow.shards.pieces import PieceStore
 from tokenflow.tokenizer import Tokenizer
 
@@ -39,7 +30,7 @@ _JOURNAL = "publishing.json"
 Group = tuple[str | None, Split]  # the shards of one source's folder and one split
 
 
-class _Journal(Record):
+class _Journal(BaseModel, defer_build=True):
     moves: dict[Inside, Inside]  # to, from
     removals: list[Inside]
     withdraw: bool  # the old manifest, because files that it lists will change

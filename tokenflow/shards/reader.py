@@ -60,8 +60,7 @@ def open_shards(
 def check_size(folder: str, stored: FileRecord) -> None:
     location = storage.join(folder, stored.path)
     try:
-        with storage.reaching(location) as system:
-            size = system.size(location)
+        size = storage.size(location)
     except FileNotFoundError:
         raise damaged(location, "is missing") from None
     if size != stored.size:
@@ -105,9 +104,8 @@ class Shards(Sequence[Array]):
         self.first_tokens = offsets_of([shard.tokens for shard in self.shards])
         self._checked: set[int] = set()
         # A process may hold only so many maps; and a bucket's indexes take real memory.
-        self._index = functools.lru_cache(16 if storage.is_remote(folder) else 256)(
-            self._open_index
-        )
+        indexes = 16 if storage.is_remote(folder) else 256
+        self._index = functools.lru_cache(indexes)(self._open_index)
         self._data = functools.lru_cache(16_384)(self._open_data)
 
     @property

@@ -92,8 +92,7 @@ def _saved_datasets(tree: Tree) -> dict[str, set[str]]:
                     shards = {str(s["filename"]) for s in json.loads(stored.read())["_data_files"]}
                 except (ValueError, LookupError, TypeError, RecursionError):
                     raise DataError(f"{file.name} is damaged: it lists no shards.") from None
-            for shard in shards:
-                if stem + shard not in tree.files:
-                    raise DataError(f"{file.name} lists {shard}, which is missing.")
+            if lost := [shard for shard in shards if stem + shard not in tree.files]:
+                raise DataError(f"{file.name} lists {min(lost)}, which is missing.")
             saved[stem.rstrip("/")] = shards
     return saved

@@ -44,17 +44,15 @@ Corpora = Mapping[Any, Corpus]  # by the name of their source, which may be None
 
 
 def find(
-    inputs: Any, reading: Reading, scratch: str, output: str | None = None, arriving: bool = False
+    inputs: Any, reading: Reading, folder: str, output: str | None = None, arriving: bool = False
 ) -> Corpus:
-    """List the inputs, staging under `scratch` those in memory. `output` is never an input.
+    """List the inputs, staging those in memory in the work `folder`. `output` is never an input.
 
     While files are still `arriving`, there may be none, and none is opened or remarked on.
     """
-    corpus = Corpus(reading.only(Reading))
+    corpus, output = Corpus(reading.only(Reading)), output and storage.absolute(output)
     for position, item in enumerate(_as_list(inputs)):
-        for found in _contents(
-            item, corpus, scratch, output and storage.absolute(output), arriving
-        ):
+        for found in _contents(item, corpus, folder, output, arriving):
             if isinstance(found, File):
                 corpus.files.append(found)
                 corpus.file_inputs.append(position)
@@ -85,18 +83,18 @@ def _is_document(item: Any) -> bool:
 
 
 def _contents(
-    item: Any, corpus: Corpus, scratch: str, output: str | None, arriving: bool
+    item: Any, corpus: Corpus, folder: str, output: str | None, arriving: bool
 ) -> Iterator[Any]:
     """The Files of one input, and whatever in it is counts."""
     if isinstance(item, list | tuple):
         for inner in _as_list(item):
-            yield from _contents(inner, corpus, scratch, output, arriving)
+            yield from _contents(inner, corpus, folder, output, arriving)
     elif isinstance(item, str | os.PathLike) and arriving:
         with suppress(listing.NothingThereError):
-            yield from _files_at(os.fspath(item), corpus.passed_over, scratch, output)
+            yield from _files_at(os.fspath(item), corpus.passed_over, folder, output)
     elif isinstance(item, str | os.PathLike):
-        files = _files_at(os.fspath(item), corpus.passed_over, scratch, output)
-        found = list(_text_or_counts(files, corpus.reading, scratch))
+        files = _files_at(os.fspath(item), corpus.passed_over, folder, output)
+        found = list(_text_or_counts(files, corpus.reading, folder))
         counts = [path for path in found if isinstance(path, str)]
         if 0 < len(counts) < len(found):
             log.warning(f"Counts lie among the text in {item}, and add to it: {_some(counts)}.")
@@ -104,11 +102,11 @@ def _contents(
     elif _is_dataset(item):
         from tokenflow.sources.formats import huggingface
 
-        yield from huggingface.files_of(item, corpus.reading, scratch)
+        yield from huggingface.files_of(item, corpus.reading, folder)
     elif isinstance(item, Mapping) or _is_instance(item, "tokenflow.counts", "ChunkCounts"):
         yield item
     else:
-        yield from memory.stage(memory.batches_of(item, corpus.reading), corpus.reading, scratch)
+        yield from memory.stage(memory.batches_of(item, corpus.reading), corpus.reading, folder)
 
 
 def _is_instance(item: Any, module: str, name: str) -> bool:
@@ -121,15 +119,13 @@ def _is_dataset(item: Any) -> bool:
     return any(_is_instance(item, "datasets", kind) for kind in kinds)
 
 
-def _files_at(
-    location: str, passed_over: list[str], scratch: str, output: str | None
-) -> list[File]:
+def _files_at(location: str, passed_over: list[str], folder: str, output: str | None) -> list[File]:
     if not location.strip():
         raise UsageError("An input's name is empty.")
     if hub.is_dataset(location):
         return hub.files_of(location)
     if file := listing.file_at("/dev/stdin" if location == "-" else location):
-        return [file if file.size >= 0 else _copied(file, scratch)]
+        return [file if file.size >= 0 else _copied(file, folder)]
     files, rest = choose(listing.tree_at(location), output)
     if not files:
         passed = f" Passed over: {_some(rest)}." if rest else ""
@@ -138,7 +134,7 @@ def _files_at(
     return files
 
 
-def _text_or_counts(files: list[File], reading: Reading, scratch: str) -> Iterator[File | str]:
+def _text_or_counts(files: list[File], reading: Reading, folder: str) -> Iterator[File | str]:
     all_text: dict[str, bool] = {}
     for file in files:
         is_text = all_text.get(file.format) or not formats.holds_counts(file, reading)
@@ -146,10 +142,10 @@ def _text_or_counts(files: list[File], reading: Reading, scratch: str) -> Iterat
         if is_text:
             yield file
         else:  # counts are known by their path, where a URL's secrets must not show
-            yield (_copied(file, scratch) if web.is_url(file.path) else file).path
+            yield (_copied(file, folder) if web.is_url(file.path) else file).path
 
 
-def _copied(file: File, scratch: str) -> File:
+def _copied(file: File, folder: str) -> File:
     """A pipe can be read only once, and some servers send a file only whole."""
 
     def pieces() -> Iterator[bytes]:
@@ -160,7 +156,7 @@ def _copied(file: File, scratch: str) -> File:
                 yield from iter(lambda: pipe.read(1 << 20), b"")
 
     def copy() -> tuple[str, int, str]:
-        return memory.keep(pieces(), scratch, suffix="".join(Path(file.name).suffixes[-2:]))
+        return memory.keep(pieces(), folder, suffix="".join(Path(file.name).suffixes[-2:]))
 
     path, size, stamp = retrying(copy, file.name) if web.is_url(file.path) else copy()
     return replace(file, path=path, size=size, stamp=stamp)

@@ -38,10 +38,9 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _NOT_OPENED
 
 
-def one_file(location: str | File) -> File:
-    file = location if isinstance(location, File) else file_at(location)
-    if file is None:
-        raise missing(str(location))
+def one_file(location: str) -> File:
+    if not (file := file_at(location)):
+        raise missing(location)
     return file
 
 

@@ -16,8 +16,9 @@ from tokenflow.console import log, plural
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
+from tokenflow.sources.documents import account
 from tokenflow.sources.formats.helpers import names
-from tokenflow.sources.part import BATCH_BYTES, File
+from tokenflow.sources.part import BATCH_BYTES, File, Ledger
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,12 +31,9 @@ class Text:
     """Literal documents. A plain `str` input is always a location."""
 
     def __init__(self, *documents: str | bytes) -> None:
-        for document in documents:
-            if not isinstance(document, str | bytes):
-                kind = type(document).__name__
-                raise UsageError(
-                    f"Text takes str or bytes, not {kind}. For many, write Text(*texts)."
-                )
+        if wrong := [type(item) for item in documents if not isinstance(item, str | bytes)]:
+            kind = wrong[0].__name__
+            raise UsageError(f"Text takes str or bytes, not {kind}. For many, write Text(*texts).")
         self.documents = documents
 
     def __iter__(self) -> Iterator[str | bytes]:
@@ -73,7 +71,7 @@ def batches_of(source: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
     return _batched(source, reading)
 
 
-def stage(batches: Iterator[pa.RecordBatch], reading: Reading, scratch: str) -> list[File]:
+def stage(batches: Iterator[pa.RecordBatch], reading: Reading, work_folder: str) -> list[File]:
     """Write the columns that the job uses as Arrow files, small enough to share out."""
     import pyarrow as pa
 
@@ -83,20 +81,20 @@ def stage(batches: Iterator[pa.RecordBatch], reading: Reading, scratch: str) -> 
             writer.write(first)
             while sink.tell() < _FILE_BYTES and (piece := next(pieces, None)) is not None:
                 writer.write(piece)
-        path, size, stamp = keep([sink.getvalue()], scratch)
+        path, size, stamp = keep([sink.getvalue()], work_folder)
         files.append(File(path, f"<memory {stamp[:8]}>", "arrow", size, stamp))
     return files
 
 
-def keep(pieces: Iterable[Any], scratch: str, suffix: str = "") -> tuple[str, int, str]:
+def keep(pieces: Iterable[Any], work_folder: str, suffix: str = "") -> tuple[str, int, str]:
     """Store bytes under the hash of their content. Returns the path, the size and the hash."""
-    digest, temporary = xxhash.xxh3_128(), storage.join(scratch, f"input-{uuid.uuid4().hex}")
+    digest, temporary = xxhash.xxh3_128(), storage.join(work_folder, f"input-{uuid.uuid4().hex}")
     with storage.creating(temporary) as draft, draft.open("wb") as file:
         for piece in pieces:
             digest.update(piece)
             file.write(piece)
         size = file.tell()
-    path = storage.join(scratch, f"input-{digest.hexdigest()}{suffix}")
+    path = storage.join(work_folder, f"input-{digest.hexdigest()}{suffix}")
     storage.move(temporary, path)
     return path, size, digest.hexdigest()
 
@@ -158,9 +156,7 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
             yield _batch(texts, labels, reading)
             texts, labels, size = [], [], 0
     yield _batch(texts, labels, reading)
-    if noted:
-        halves = plural(noted.total(), "document")
-        log.warning(f"With half of a surrogate pair, which became U+FFFD: {halves}.")
+    account(Ledger(noted=noted), reading)
 
 
 def _names_a_file(text: Any) -> bool:

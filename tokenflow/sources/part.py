@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tokenflow.errors import DataError
 from tokenflow.ragged import Array, Ragged
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ class File:
     stamp: str  # changes when the content does: a modification time, ETag or hash
     compressed: bool = False
     shard: tuple[int, int] | None = None  # which of how many, in a Hugging Face dataset
+
+    def changed(self) -> DataError:
+        return DataError(f"{self.name} has changed since the job began. Run it again.")
 
 
 @dataclass(frozen=True)

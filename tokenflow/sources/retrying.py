@@ -86,7 +86,7 @@ class RetryingFile(io.RawIOBase):
 
     def _advance(self, count: int) -> int:
         if not count:
-            raise _changed(self.file)
+            raise self.file.changed()
         self._position += count
         return count
 
@@ -120,9 +120,5 @@ def _open(file: File) -> Any:
     opened = storage.open_binary(file.path)
     if opened.seek(0, io.SEEK_END) != file.size:
         opened.close()
-        raise _changed(file)
+        raise file.changed()
     return opened
-
-
-def _changed(file: File) -> DataError:
-    return DataError(f"{file.name} has changed since the job began. Run it again.")

@@ -17,9 +17,7 @@ _SEED = 0x5A3B1E  # so that the choice is independent of any other made by hashi
 
 def sample(texts: Ragged, fraction: float, passages: bool) -> tuple[Array, Ragged, int]:
     """Which rows are chosen, their text, and how many of them were thinned to `passages`."""
-    data, bounds = texts.values.data, pairwise(texts.offsets.tolist())
-    hashes = (xxhash.xxh3_64_intdigest(data[start:stop], _SEED) for start, stop in bounds)
-    draws = np.fromiter(hashes, np.uint64, len(texts)) / 2.0**64
+    draws = hashes(texts, _SEED) / 2.0**64
     long = passages & (texts.lengths > LONGEST_WHOLE)
     if not long.any():
         chosen = np.flatnonzero(draws < fraction)
@@ -30,6 +28,13 @@ def sample(texts: Ragged, fraction: float, passages: bool) -> tuple[Array, Ragge
     }
     chosen = np.array([row for row, text in kept.items() if text], np.int64)
     return chosen, Ragged.from_bytes(filter(None, kept.values())), int(long[chosen].sum())
+
+
+def hashes(rows: Ragged, seed: int = 0) -> Array:
+    """XXH3 of each row's bytes."""
+    data, bounds = rows.values.data, pairwise(rows.offsets.tolist())
+    digests = (xxhash.xxh3_64_intdigest(data[start:stop], seed) for start, stop in bounds)
+    return np.fromiter(digests, np.uint64, len(rows))
 
 
 def _thinned(text: memoryview, fraction: float, credit: float) -> bytes:

@@ -69,7 +69,7 @@ class Body(io.RawIOBase):
             sent = response.headers.get("Content-Range", "")
             as_asked = sent.startswith(f"bytes {self._position}-") and sent.endswith(f"/{size}")
             if not as_asked or _stamp(response) != self._file.stamp:
-                raise DataError(f"{self._file.name} has changed since the job began. Run it again.")
+                raise self._file.changed()
         count = self._response.raw.readinto(buffer)
         if not count:
             raise ConnectionError("the server sent less than the whole file")

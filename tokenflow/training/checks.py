@@ -40,11 +40,8 @@ def _check_options(settings: TrainSettings) -> None:
     algorithm, chosen = resolve(settings.algorithm), name_of(settings.algorithm)
     for option, field in TrainSettings.model_fields.items():
         takers = [name for name, other in ALGORITHMS.items() if option in other.OPTIONS]
-        if (
-            takers
-            and option not in algorithm.OPTIONS
-            and getattr(settings, option) != field.default
-        ):
+        is_foreign = takers and option not in algorithm.OPTIONS
+        if is_foreign and getattr(settings, option) != field.default:
             raise UsageError(
                 f"{option} is an option of {' and '.join(takers)}, not of {chosen}. "
                 "Leave it out, or change the algorithm."

@@ -108,12 +108,5 @@ class Miner:
     def _place(self, sample: Ragged, low: int, slots: Array, suffixes: Array) -> None:
         # Two bytes of UTF-16 may be three of UTF-8.
         longest = self.longest * 3 // 2 if self.splitting.charset == "utf-16" else self.longest
-        mining.place_suffixes(
-            sample.values,
-            sample.offsets,
-            min(longest, mining.LONGEST),
-            self.mode,
-            low,
-            slots,
-            suffixes,
-        )
+        rule = min(longest, mining.LONGEST), self.mode
+        mining.place_suffixes(sample.values, sample.offsets, *rule, low, slots, suffixes)

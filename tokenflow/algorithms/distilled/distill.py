@@ -11,8 +11,7 @@ import xxhash
 from tokenflow.algorithms.base import Context, Needs
 from tokenflow.algorithms.distilled.candidates import Miner
 from tokenflow.algorithms.distilled.index import Index
-from tokenflow.algorithms.distilled.passes import Pass, Selection
-from tokenflow.algorithms.distilled.schedule import schedule
+from tokenflow.algorithms.distilled.passes import Pass, Selection, schedule
 from tokenflow.console import log
 from tokenflow.errors import UsageError
 from tokenflow.kernels.mining import LONGEST
@@ -45,8 +44,9 @@ def train(
     steps = [step for stage in stages for step in stage]
     passes = f"{len(steps)} pass{'es' * (len(steps) != 1)}"
     log.info(f"Distilling {len(run.pool) - 256:,} candidates in {passes}.")
-    for number, step in enumerate(steps, 1) if settings.verbose else ():
-        log.info(f"Pass {number} {'revives' if step.revives else 'prunes'} to {step.size:,}.")
+    if settings.verbose:
+        for number, step in enumerate(steps, 1):
+            log.info(f"Pass {number} {'revives' if step.revives else 'prunes'} to {step.size:,}.")
     size_after = dict(zip(accumulate(map(len, stages)), falling, strict=True))
     learned = {
         size_after[number]: Vocabulary(tuple(run.pool.take(selection.ranked()).to_bytes()))

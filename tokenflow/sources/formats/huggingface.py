@@ -29,30 +29,24 @@ _ROW_BY_ROW = {
 }
 
 
-def files_of(dataset: Any, reading: Reading, scratch: str) -> list[File]:
+def files_of(dataset: Any, reading: Reading, work_folder: str) -> list[File]:
     if isinstance(dataset, Mapping):
-        return [file for split in dataset.values() for file in files_of(split, reading, scratch)]
+        return [f for split in dataset.values() for f in files_of(split, reading, work_folder)]
     if _is_arrow(dataset):
         labels = [reading.id_column] if reading.id_column else []
         columns = Columns(dataset.features.arrow_schema, "The dataset", reading, labels)
         if isinstance(dataset, datasets.Dataset):
             dataset = dataset.select_columns(columns.roots)
     # Workers on other machines cannot open this one's files.
-    backing = None if storage.is_remote(scratch) and _is_local(dataset) else _backing(dataset)
+    backing = None if storage.is_remote(work_folder) and _is_local(dataset) else _backing(dataset)
     if not backing:
-        return memory.stage(_batches(dataset, reading), reading, scratch)
+        return memory.stage(_batches(dataset, reading), reading, work_folder)
     sizes, stamps = backing
-    path, _, digest = memory.keep([dill.dumps(dataset, recurse=True)], scratch)
+    path, _, digest = memory.keep([dill.dumps(dataset, recurse=True)], work_folder)
     stamp = xxhash.xxh3_128_hexdigest(ascii((digest, stamps)).encode())  # manifests hold it
+    name, count = f"dataset {digest[:8]}", len(sizes)
     return [
-        File(
-            path,
-            f"<dataset {digest[:8]}, shard {i}>",
-            "huggingface",
-            size,
-            stamp,
-            shard=(i, len(sizes)),
-        )
+        File(path, f"<{name}, shard {i}>", "huggingface", size, stamp, shard=(i, count))
         for i, size in enumerate(sizes)
     ]
 

@@ -43,9 +43,8 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                 BadRecord(part.file.name, f"line {lines[row]}", reason)
                 for row, reason in texts.problems.items()
             ]
-            for record in () if by_line else bad:
-                if record.reason.startswith(NOT_JSON):  # it may have swallowed its neighbours
-                    raise DataError(str(record))
+            if not by_line and (broken := [r for r in bad if r.reason.startswith(NOT_JSON)]):
+                raise DataError(str(broken[0]))  # it may have swallowed its neighbours
             kept = np.flatnonzero(texts.kinds != kernel.BLANK)
             labels = {name: extract_labels(block, name, reading) for name in columns}
             yield Records(

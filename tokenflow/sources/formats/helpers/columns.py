@@ -103,9 +103,8 @@ def _matches(fields: list[pa.Field], wanted: str) -> Iterator[tuple[Path, pa.Dat
     kinds = {field.name: field.type for field in fields}
     for name, rest in names.steps(wanted, kinds):
         if rest:
-            yield from (
-                ((name, *path), kind) for path, kind in _matches(_fields(kinds[name]), rest)
-            )
+            for path, kind in _matches(_fields(kinds[name]), rest):
+                yield (name, *path), kind
         else:
             yield (name,), kinds[name]
 

@@ -57,10 +57,9 @@ def open_text(file: File, encoding: str | None) -> Iterator[Stream]:
         else:
             stream.data.read(len(mark))
         stream = Stream(stream.data, stored, stream.head[len(mark) :])
-        if encoding in (None, "utf-8"):
-            yield stream
-        else:
-            yield stream.replaced_by(_as_utf8(stream, str(encoding)))
+        if encoding and encoding != "utf-8":
+            stream = stream.replaced_by(_as_utf8(stream, encoding))
+        yield stream
 
 
 @contextmanager
