@@ -23,7 +23,7 @@ from tokenflow.settings.comparing import CompareSettings, Comparing
 from tokenflow.settings.signatures import takes
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.transforms.compare import SurveyTokenizers
-from tokenflow.transforms.read import ReadDocuments
+from tokenflow.transforms.read import Listed, ReadDocuments
 
 # Each Task returns a count for every token of every tokenizer, so their number is limited.
 _LEAST_TASK, _MOST_TASKS = 8_000_000, 128
@@ -88,7 +88,7 @@ def _survey(
     ]
     source = {file: labels[n] for file, n in zip(corpus.files, corpus.file_inputs, strict=True)}
     size = max(_LEAST_TASK, corpus.size // max(_MOST_TASKS, 4 * runner.workers))
-    read = ReadDocuments({None: corpus}, ranges=True, task_bytes=size, work=runner.job)
+    read = ReadDocuments(Listed({None: corpus}, size), ranges=True, work=runner.job)
     surveying = SurveyTokenizers(list(tokenizers.values()), source, comparing, runner.job)
     survey = runner.run(lambda pipeline: pipeline | read | surveying, "Comparing", corpus.size)
     sources.account(survey.ledger, corpus.reading)

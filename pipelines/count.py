@@ -24,7 +24,7 @@ from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
 from tokenflow.transforms.count import CountChunks
 from tokenflow.transforms.deal import Gather
-from tokenflow.transforms.read import ReadDocuments
+from tokenflow.transforms.read import Listed, ReadDocuments
 
 # Large tasks write fewer repeats, and small ones keep the workers level. Beam carries a
 # reference for each task and bucket, so the number of both is limited.
@@ -95,7 +95,7 @@ class Counting:
         named = {str(number): corpus for number, corpus in enumerate(opened)}
         task_bytes = max(min(_USUAL_TASK, text // _FEW_TASKS), _LEAST_TASK, text // _MOST_TASKS)
         self.runner = runner
-        self.read = ReadDocuments(named, ranges=True, task_bytes=task_bytes, work=runner.job)
+        self.read = ReadDocuments(Listed(named, task_bytes), ranges=True, work=runner.job)
         self.count = CountChunks(
             buckets=min(2 + self.size // _BYTES_PER_BUCKET, _MOST_BUCKETS),
             weights=dict(zip(named, settings.weights, strict=False)),

@@ -25,7 +25,7 @@ from tokenflow.shards.reader import check_size
 from tokenflow.sources import Corpora
 from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured
-from tokenflow.transforms.read import ReadDocuments
+from tokenflow.transforms.read import Listed, ReadDocuments
 from tokenflow.transforms.write import HeldFolder, WriteShards
 
 
@@ -111,7 +111,7 @@ class _Encoding:
 
     def write(self, corpora: Corpora, base: Manifest | None) -> Manifest:
         """Encode these files, and publish them after the shards of `base`."""
-        read = ReadDocuments(corpora, ranges=True, work=self.runner.job)
+        read = ReadDocuments(Listed(corpora), ranges=True, work=self.runner.job)
         write = WriteShards(
             replace(self.output, base=base),
             self.tokenizer,

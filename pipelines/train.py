@@ -24,7 +24,7 @@ from tokenflow.tokenizer import Tokenizer
 from tokenflow.training.checks import checked, needs, refuse_counts
 from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.job import Job
-from tokenflow.transforms.read import ReadDocuments
+from tokenflow.transforms.read import Listed, ReadDocuments
 from tokenflow.transforms.sample import TakeSample
 from tokenflow.transforms.train import TooManyChunksError, Trained, TrainTokenizer
 
@@ -123,7 +123,7 @@ def _from_sample(runner: Runner, corpora: Sequence[Corpus], settings: TrainSetti
     if not any(corpus.reading.sample for corpus in corpora):
         fraction = usual / max(usual, sum(corpus.text_bytes() for corpus in corpora))
     named = dict(enumerate(corpora))
-    read = ReadDocuments(named, ranges=True, task_bytes=_SAMPLE_TASK_BYTES, work=job)
+    read = ReadDocuments(Listed(named, _SAMPLE_TASK_BYTES), ranges=True, work=job)
     train = TrainTokenizer(summary=True, work=job, **settings.given(TokenizerSettings))
     size = sum(corpus.size for corpus in corpora)
     return runner.run(lambda p: p | read | TakeSample(fraction, work=job) | train, "Reading", size)

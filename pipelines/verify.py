@@ -17,7 +17,7 @@ from tokenflow.shards import checks, history, mixing
 from tokenflow.shards.manifest import NAME, Manifest
 from tokenflow.shards.reader import Shards, check_content
 from tokenflow.sources.part import File
-from tokenflow.transforms.read import ReadDocuments
+from tokenflow.transforms.read import Listed, ReadDocuments
 from tokenflow.transforms.verify import CheckShards, SumFiles
 
 
@@ -76,7 +76,8 @@ def _compare(runner: Runner, shards: Shards, given: list[File], found: Array) ->
         corpora[account.name] = sources.Corpus(reading, [given[number] for number in own])
         numbers += own
     runner.check_reach(corpora.values())
-    graph = ReadDocuments(corpora, ranges=True, work=runner.job) | SumFiles(shards, runner.job)
+    read = ReadDocuments(Listed(corpora), ranges=True, work=runner.job)
+    graph = read | SumFiles(shards, runner.job)
     size = sum(file.size for file in given)
     sums, records = runner.run(lambda pipeline: pipeline | graph, "Encoding again", size)
 

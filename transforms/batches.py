@@ -59,12 +59,17 @@ def batched(documents: beam.PCollection, size: int = BATCH_BYTES) -> beam.PColle
     return documents | gather | beam.FlatMap(_joined)
 
 
+def refuse_ids(documents: Any, taker: str) -> None:
+    if isinstance(documents, Batch) and documents.rows.values.dtype != np.uint8:
+        raise UsageError(f"{taker} needs text, not ids. Leave out the EncodeDocuments before it.")
+
+
 def _size(element: Any) -> int:
     """One more for each document, so that empty ones fill a batch too."""
     if isinstance(element, str | bytes):
         return len(element) + 1
     if isinstance(element, Document):
-        return len(element.text) + 1
+        return _size(element.text)
     if isinstance(element, Ragged):
         return len(element.flat) + len(element)
     if isinstance(element, FileRanges):

@@ -21,7 +21,7 @@ from tokenflow.settings.selecting import Selecting
 from tokenflow.settings.signatures import takes
 from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
-from tokenflow.transforms.batches import Batch, batched
+from tokenflow.transforms.batches import Batch, batched, refuse_ids
 from tokenflow.transforms.job import Job, add_metrics, step
 from tokenflow.transforms.read import FileRanges, Receipt, SavedCounts
 
@@ -93,6 +93,7 @@ class _Counter:
     weights: Mapping[str, int]
 
     def count(self, element: Batch | FileRanges | SavedCounts, job: Job) -> Iterator[Any]:
+        refuse_ids(element, "CountChunks")
         if self.weights and element.source not in self.weights:
             raise UsageError(f"Source {element.source} has no weight. Give one to each, or none.")
         receipt, weight = Receipt(), self.weights.get(element.source or "", 1)

@@ -17,7 +17,7 @@ from tokenflow.settings.signatures import takes
 from tokenflow.shards.framing import split_and_frame
 from tokenflow.shards.manifest import IdLayout, Split
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured, encode_narrow
-from tokenflow.transforms.batches import Readable, batched
+from tokenflow.transforms.batches import Readable, batched, refuse_ids
 from tokenflow.transforms.deal import Gather
 from tokenflow.transforms.job import Job
 from tokenflow.transforms.read import Receipt
@@ -48,6 +48,7 @@ class EncodeDocuments(beam.PTransform):
 
 
 def _encode(documents: Any, job: Job, tokenizer: Any) -> Iterator[Ragged]:
+    refuse_ids(documents, "EncodeDocuments")
     return map(tokenizer.get().encode_batch, documents.texts(job))
 
 
@@ -100,16 +101,14 @@ def framed(
         if batch.texts.values.dtype == np.uint8:
             encoded = encode_narrow(tokenizer.get(), batch.texts, ledger.noted)
         else:
-            encoded = _checked(batch.texts, ids, val_fraction)
+            encoded = _checked(batch.texts, ids)
             ledger.text_bytes -= len(encoded.flat)  # they were not text
         for split, rows, tokens in split_and_frame(batch.texts, encoded, ids, val_fraction, ledger):
             names = batch.columns[column].take(rows) if column else None
             yield Framed(split, tokens, batch.rows[rows], names)
 
 
-def _checked(encoded: Ragged, ids: IdLayout, val_fraction: float) -> Ragged:
-    if val_fraction:
-        raise UsageError("val_fraction goes by a hash of the text. Give WriteShards text, not ids.")
+def _checked(encoded: Ragged, ids: IdLayout) -> Ragged:
     if encoded.flat.min() < 0 or encoded.flat.max() >= ids.vocab_size:
         raise DataError("WriteShards got ids that its tokenizer lacks. Give both the same one.")
     return Ragged(encoded.values.astype(np.uint32, copy=False), encoded.offsets)

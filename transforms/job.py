@@ -19,7 +19,7 @@ from tokenflow import machine, storage
 from tokenflow.console import Progress, log
 from tokenflow.errors import TokenflowError, UnreachableError
 from tokenflow.storage.versions import __version__
-from tokenflow.storage.work import fingerprint
+from tokenflow.storage.work import NAME, fingerprint
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
 _SECONDS_BETWEEN_LOOKS = 5
@@ -58,7 +58,8 @@ class Job:
         """The job that a transform's `work` stands for."""
         if isinstance(work, Job):
             return work
-        return Job(None if work is None else storage.absolute(work))
+        # Under this name its files are never taken for documents, should it lie among them.
+        return Job(None if work is None else storage.join(storage.absolute(work), NAME))
 
     @property
     def memory(self) -> int:

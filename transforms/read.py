@@ -12,13 +12,15 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from typing_extensions import Unpack
 
 from tokenflow import sources, storage
+from tokenflow.console import log
 from tokenflow.errors import UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading, keywords
 from tokenflow.settings.base import as_list
 from tokenflow.settings.signatures import takes
+from tokenflow.shards import history
 from tokenflow.shards.mixing import Source, named_in
-from tokenflow.sources import Corpora, Corpus
+from tokenflow.sources import Corpora
 from tokenflow.sources.part import Documents, Ledger, Task
 from tokenflow.storage.work import fingerprint
 from tokenflow.transforms.deal import Deal
@@ -94,12 +96,24 @@ class SavedCounts:
     source: str | None
 
 
+@dataclass
+class Listed:
+    """Inputs that are listed already, as a command's are."""
+
+    corpora: Corpora
+    task_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        size = sum(corpus.size for corpus in self.corpora.values())
+        self.task_bytes = self.task_bytes or max(TASK_BYTES, size // MAX_TASKS)
+
+
 class ReadDocuments(beam.PTransform):
     """The documents of files, folders, globs or URLs, each as `str`, or `bytes` if not UTF-8.
 
     A dict of inputs names its sources. Without `inputs`, it reads the locations in a PCollection.
     With `labels=True` it yields Documents, which have an id and a source; with `batches=True`,
-    Raggeds of many texts; with `ranges=True`, FileRanges of about `task_bytes`, which is fastest.
+    Raggeds of many texts; with `ranges=True`, FileRanges, which is fastest.
     """
 
     @takes(Reading)
@@ -110,22 +124,21 @@ class ReadDocuments(beam.PTransform):
         labels: bool = False,
         batches: bool = False,
         ranges: bool = False,
-        task_bytes: int | None = None,
         work: Job | storage.Location | None = None,
         **settings: Unpack[keywords.Reading],
     ) -> None:
         super().__init__()
         if labels + batches + ranges > 1:
             raise UsageError("Give only one of labels, batches and ranges.")
-        if task_bytes is not None and not (isinstance(task_bytes, int) and task_bytes > 0):
-            raise UsageError("task_bytes must be a whole number above zero.")
         self.reading, self.job = Reading.parse(settings), Job.of(work)
         self.unpack = None if ranges else _labelled if labels else _batches if batches else _texts
-        if type(inputs) is dict and not inputs:
-            raise UsageError("There are no sources to read.")
-        self.task_bytes = task_bytes
-        is_listed = type(inputs) is dict and all(isinstance(v, Corpus) for v in inputs.values())
-        self.inputs = inputs if inputs is None or is_listed else _named(inputs, self.reading)
+        if not (labels or ranges):
+            if type(inputs) is dict:
+                raise UsageError("Bare texts would lose their source's name. Add labels=True.")
+            if self.reading.id_column:
+                log.warning("id_column has no effect on bare texts. To keep ids, add labels=True.")
+        is_ready = inputs is None or isinstance(inputs, Listed)
+        self.inputs = inputs if is_ready else _named(inputs, self.reading)
 
     def expand(self, start: Any) -> beam.PCollection:
         if self.inputs is None and not isinstance(start, beam.PCollection):
@@ -133,7 +146,7 @@ class ReadDocuments(beam.PTransform):
         # Only what cannot be read in place is copied: a pipe, or a server's file without ranges.
         shared = start.pipeline.options.view_as(GoogleCloudOptions).temp_location
         copies = storage.join(shared or tempfile.gettempdir(), f"tokenflow-{self.job.id}")
-        plan = _Plan(self.reading, self.task_bytes, self.job.folder or copies)
+        plan = _Plan(self.reading, self.job.folder or copies)
         if self.inputs is None:
             tasks = start | Deal(plan.of_locations, self.job)
         else:
@@ -146,7 +159,8 @@ class ReadDocuments(beam.PTransform):
 
 
 def _named(inputs: Any, reading: Reading) -> list[Source]:
-    named = named_in(inputs, reading)
+    if not (named := named_in(inputs, reading)):
+        raise UsageError("There are no sources to read.")
     if any(source.weight for source in named):
         raise UsageError("Reading mixes nothing. Give weights to CountChunks or WriteShards.")
     return [replace(s, inputs=list(map(_location, as_list(s.inputs)))) for s in named]
@@ -166,7 +180,6 @@ class _Plan:
     """A worker lists a user's files, so that the job graph holds none of their names."""
 
     reading: Reading
-    task_bytes: int | None
     copies: str
 
     def of_locations(self, locations: Any, job: Job) -> Iterator[Any]:
@@ -174,29 +187,30 @@ class _Plan:
 
     def of_inputs(self, _: bytes, job: Job, shipped: Shipped[Any]) -> Iterator[Any]:
         inputs = shipped.get()
-        return self._tasks(inputs, "") if isinstance(inputs, dict) else self._of_sources(inputs)
+        return _tasks(inputs, "") if isinstance(inputs, Listed) else self._of_sources(inputs)
 
     def _of_sources(self, named: Sequence[Source]) -> Iterator[Any]:
         corpora = {s.name: sources.find(s.inputs, s.reading, self.copies) for s in named}
         if counts := [found for corpus in corpora.values() for found in corpus.counts]:
             raise UsageError(f"{counts[0]} holds counts, not documents.")
-        return self._tasks(corpora, fingerprint([(s.name, s.inputs) for s in named]))
+        plan = [(s.name, s.inputs, history.essentials(s.reading)) for s in named]
+        return _tasks(Listed(corpora), fingerprint(plan))
 
-    def _tasks(self, corpora: Corpora, plan: str) -> Iterator[Any]:
-        size = sum(corpus.size for corpus in corpora.values())
-        task_bytes = self.task_bytes or max(TASK_BYTES, size // MAX_TASKS)
-        # A source without files gets an empty task, and so still has an account in the end.
-        tasks = [
-            (task, corpus.reading, name)
-            for name, corpus in corpora.items()
-            for task in sources.plan(corpus.files, task_bytes) or [()]
-        ]
-        for name, corpus in corpora.items():
-            yield from (SavedCounts(block, name) for block in corpus.counts)
-        seen: Counter[Task] = Counter()
-        for number, (task, reading, name) in enumerate(tasks):
-            yield FileRanges(task, reading, name, (plan, number), len(tasks), seen[task])
-            seen[task] += 1
+
+def _tasks(listed: Listed, plan: str) -> Iterator[Any]:
+    corpora = listed.corpora
+    # A source without files gets an empty task, and so still has an account in the end.
+    tasks = [
+        (task, corpus.reading, name)
+        for name, corpus in corpora.items()
+        for task in sources.plan(corpus.files, listed.task_bytes) or [()]
+    ]
+    for name, corpus in corpora.items():
+        yield from (SavedCounts(block, name) for block in corpus.counts)
+    seen: Counter[Task] = Counter()
+    for number, (task, reading, name) in enumerate(tasks):
+        yield FileRanges(task, reading, name, (plan, number), len(tasks), seen[task])
+        seen[task] += 1
 
 
 def _judged(ranges: FileRanges, job: Job, columns: Sequence[str] = ()) -> Iterator[Documents]:

@@ -13,7 +13,7 @@ from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings import Reading
 from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
-from tokenflow.transforms.batches import Readable, batched
+from tokenflow.transforms.batches import Readable, batched, refuse_ids
 from tokenflow.transforms.job import Job, step
 from tokenflow.transforms.read import FileRanges, Receipt
 
@@ -50,6 +50,7 @@ class Sample:
 
 
 def _take(documents: Readable, job: Job, fraction: float) -> Sample:
+    refuse_ids(documents, "TakeSample")
     reading: Reading = documents.reading
     if fraction < 1:
         update = {"sample": fraction * (reading.sample or 1)}

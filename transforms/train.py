@@ -80,6 +80,8 @@ class TrainTokenizer(beam.PTransform):
 
     def expand(self, data: beam.PCollection) -> beam.PCollection:
         job = self.job
+        if not data.windowing.is_default():
+            raise UsageError("TrainTokenizer learns from all its input. Use the global window.")
         if not self.takes_text and data.element_type is not CountBucket:
             keyed = data | "Key" >> beam.FlatMap(_keyed, self.buckets)
             data = keyed | SumCounts(Job(), Splitting()).per_bucket()

@@ -25,7 +25,7 @@ from tokenflow.shards.publish import Publication
 from tokenflow.storage.work import NAME, fingerprint
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.transforms import pieces
-from tokenflow.transforms.batches import batched
+from tokenflow.transforms.batches import batched, refuse_ids
 from tokenflow.transforms.deal import Gather
 from tokenflow.transforms.encode import GivenTokenizer
 from tokenflow.transforms.job import Job, step
@@ -69,7 +69,7 @@ class WriteShards(beam.PTransform):
         parsed, self.job = ShardSettings.parse(settings), Job.of(work)
         self.tokenizer = GivenTokenizer(tokenizer, parsed.only(Encoding))
         held = output if isinstance(output, HeldFolder) else HeldFolder(storage.absolute(output))
-        self.base = held.base
+        self.base, self.is_held = held.base, held is output
         self.writer = _Writer(
             held.path,
             parsed.only(Sharding),
@@ -77,13 +77,14 @@ class WriteShards(beam.PTransform):
             held.tokenizer_name or name_for_readers(tokenizer),
             overwrite,
             held.complete,
-            None if held is output else uuid.uuid4().hex,
+            sorted(parsed.only(Encoding).model_dump(exclude_defaults=True)),
         )
         if self.tokenizer.loaded:
             choose_ids(self.tokenizer.loaded, self.writer.sharding)  # to refuse at once
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        windowing, writer = documents.windowing, self.writer
+        windowing = documents.windowing
+        writer = replace(self.writer, stamp=None if self.is_held else uuid.uuid4().hex)
         if (
             not isinstance(windowing.triggerfn, DefaultTrigger)
             or windowing.allowed_lateness > 0
@@ -128,7 +129,8 @@ class _Writer:
     tokenizer_name: str | None
     overwrite: bool
     complete: bool
-    stamp: str | None  # tells a retry, which finds its own manifest, from a later job
+    encoding: Sequence[str]  # the names of the settings that change how text is encoded
+    stamp: str | None = None  # tells a retry, which finds its own manifest, from a later job
 
     def job_for(self, folder: str, job: Job) -> Job:
         """With a work folder of this output's own: no lock keeps other jobs out of a shared one."""
@@ -148,6 +150,8 @@ class _Writer:
         store = self._store(self.job_for(self._folder(name), job), tokenizer)
         with job.reporting():
             share = self.sharding.val_fraction
+            if needing := [*self.encoding, *["val_fraction"] * bool(share)]:
+                refuse_ids(documents, needing[0])
             return name, pieces.write_pieces(documents, job, tokenizer, store, share)
 
     def add_up(

@@ -62,7 +62,6 @@ def encode(way: str, workers: str, gpt2: str, out: str, *files: str) -> None:
 
     import tokenflow
     from tokenflow.pipelines import encode as command
-    from tokenflow.settings import Reading
     from tokenflow.shards.plans import Cutting
     from tokenflow.transforms import WriteShards, read
     from tokenflow.transforms.shipped import ship
@@ -72,7 +71,7 @@ def encode(way: str, workers: str, gpt2: str, out: str, *files: str) -> None:
         job = replace(encoding.runner.job, has_driver=False)
         writer = WriteShards(encoding.output, encoding.tokenizer, work=job).writer
         shipped = SimpleNamespace(get=lambda: encoding.tokenizer)
-        tasks = read._Plan(Reading(), None, "").of_inputs(b"", job, ship(corpora, job))
+        tasks = read._tasks(read.Listed(corpora), "")
         with ThreadPoolExecutor(job.threads) as threads:
             written = threads.map(lambda t: writer.write(t, job, shipped, GlobalWindow())[1], tasks)
         return writer.finish(("", written), job, shipped, ship(base, job), [Cutting()])

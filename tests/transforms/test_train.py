@@ -6,7 +6,14 @@ from apache_beam.testing.util import assert_that, equal_to
 import tokenflow
 from tests import corpora
 from tokenflow import Ragged, Text, UsageError
-from tokenflow.transforms import CountChunks, Document, ReadDocuments, TakeSample, TrainTokenizer
+from tokenflow.transforms import (
+    CountChunks,
+    Document,
+    EncodeDocuments,
+    ReadDocuments,
+    TakeSample,
+    TrainTokenizer,
+)
 
 
 def test_a_users_pipeline_trains_the_same_tokenizer():
@@ -89,6 +96,8 @@ def test_a_sample_trains_tokens_that_span_words(texts, tmp_path, in_files):
     [
         (CountChunks, {"algorithm": "distilled"}, "Put TakeSample before"),
         (TakeSample, {}, "Put CountChunks before"),
+        (lambda: EncodeDocuments("byte") | CountChunks(), {}, "needs text, not ids"),
+        (lambda: beam.WindowInto(beam.window.FixedWindows(5)), {}, "the global window"),
         (CountChunks, {"pattern": "gpt2"}, "Give it to CountChunks"),
         (CountChunks, {"text_column": "body"}, "no use for text_column"),
     ],

@@ -205,6 +205,8 @@ def test_documents_keep_their_ids_and_sources_through_a_filter(tmp_path, out, we
     [
         ([Ragged.from_lists([[70_000]])], {}, "its tokenizer lacks"),
         ([Ragged.from_lists([[7]])], {"val_fraction": 0.5}, "text, not ids"),
+        ([Ragged.from_lists([[7]])], {"dropout": 0.5}, "dropout needs text"),
+        ([Document(None)], {}, "not NoneType"),
         ([Document("a", source="../up")], {}, "cannot be named"),
         ([Document("a", source="web"), "b"], {"weights": {"web": 1}}, "None has no weight"),
         ([Document("a", source="web")], {"weights": {"web": 1, "code": 1}}, "code has no training"),
@@ -216,6 +218,33 @@ def test_what_cannot_be_written_as_asked_is_refused(out, elements, settings, mes
     with pytest.raises(TokenflowError, match=message):
         write(beam.Create(elements), out, TOKENIZER, **settings)
     assert not (out / "manifest.json").exists()
+
+
+def test_a_work_folder_among_the_inputs_is_not_read(corpus, texts, out):
+    write(ReadDocuments(corpus, ranges=True), out, TOKENIZER, work=corpus / "work")
+    assert documents(out) == list(map(ids_of, texts))
+
+
+def test_a_transform_that_is_applied_again_writes_again(out):
+    writing = WriteShards(out, TOKENIZER, overwrite=True)
+    for text in "first", "second":
+        with beam.Pipeline(FnApiRunner()) as pipeline:
+            _ = pipeline | beam.Create([text]) | writing
+        assert documents(out) == [ids_of(text)]
+
+
+def test_tiny_batches_do_not_bend_a_mix(out, monkeypatch):
+    monkeypatch.setattr("tokenflow.transforms.write._PIECE_SIZE", 30)
+    texts = [Document(f"text {n:04}", source=name) for name in "ab" for n in range(45)]
+    write(beam.Create(texts), out, TOKENIZER, weights={"a": 9, "b": 1})
+    assert [source.documents for source in verify(out).sources] == [45, 5]
+
+
+def test_labels_are_never_dropped_silently(corpus, caplog):
+    with pytest.raises(UsageError, match="labels=True"):
+        ReadDocuments({"web": corpus})
+    ReadDocuments(corpus, id_column="id")
+    assert "labels=True" in caplog.text
 
 
 def test_ranges_that_were_dropped_or_repeated_are_refused(corpus, out):

@@ -6,7 +6,7 @@ A stage is planned from the pieces' token counts alone. Its steps move the token
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
@@ -21,6 +21,8 @@ from tokenflow.shards.pieces import Piece, Span, Stream, covering, divide
 from tokenflow.shards.publish import Group
 from tokenflow.shards.shuffle import Dealt
 from tokenflow.storage.work import fingerprint
+
+_MIXED_TOGETHER = 1 << 22  # tokens
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,8 @@ class Mixing:
 
     def plan(self, pile: Pile, draft: Draft) -> list[Step]:
         source, split = pile.group
-        passes, spans = draft.totals[source].passes, pile.spans if split == "train" else ()
-        heads = [replace(span, stop=mixing.share(passes, span.tokens)[1]) for span in spans]
-        return _steps(pile, ([head] for head in heads))
+        shares = _shares(pile, draft.totals[source].passes) if split == "train" else ()
+        return _steps(pile, ([head] for _, head in shares))
 
     def work(self, step: Step, assembler: Assembler, stem: str) -> tuple[Span, int]:
         [head] = step.pile.spans
@@ -117,14 +118,35 @@ class Mixing:
 
     def _take(self, pile: Pile, heads: list[tuple[Span, int]], totals: SourceTotals) -> Pile:
         taken = []
-        for whole, (head, documents) in zip(pile.spans, heads, strict=True):
-            copies, _ = mixing.share(totals.passes, whole.tokens)
+        for (copies, _), (head, documents) in zip(_shares(pile, totals.passes), heads, strict=True):
+            whole = head.piece.whole()
             taken += [whole] * copies + [head] * bool(documents)
             more = copies - 1
             totals.adjust(
                 more * whole.piece.documents + documents, more * whole.tokens + head.tokens
             )
         return replace(pile, spans=taken)
+
+
+def _shares(pile: Pile, passes: float) -> Iterator[tuple[int, Span]]:
+    """For each piece: how many whole copies a mix takes, and then which start of it.
+
+    Each start is rounded down to whole documents. A runner's bundles can make tiny pieces, which
+    would lose much by that, so those are reckoned together. A task's piece is reckoned alone.
+    """
+    blocks: list[list[Span]] = []
+    room = 0
+    for span in pile.spans:
+        if room <= 0 or span.piece.origins:
+            blocks.append([])
+            room = _MIXED_TOGETHER
+        blocks[-1].append(span)
+        room -= span.tokens
+    for block in blocks:
+        copies, left = mixing.share(passes, sum(span.tokens for span in block))
+        for span in block:
+            yield copies, replace(span, stop=min(max(left, 0), span.tokens))
+            left -= span.tokens
 
 
 @dataclass(frozen=True)
