@@ -14,8 +14,8 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.10",
     packages=[
-        *find_packages(include=["tokenflow", "tokenflow.*"], exclude=list(BEAM_PACKAGES)),
-        *BEAM_PACKAGES,
+        *find_packages(include=["tokenflow*"], exclude=[f"{name}*" for name in BEAM_PACKAGES]),
+        *(f"tokenflow.{name}" for name in find_packages(include=["pipelines*", "transforms*"])),
     ],
     package_dir=BEAM_PACKAGES,
     package_data={"": ["py.typed", "*.txt", "*.html", "*.css", "*.js"]},
