@@ -14,7 +14,7 @@ import tokenizers
 import tokenflow
 from tokenflow import Text, Tokenizer, sources
 from tokenflow.algorithms import superword
-from tokenflow.algorithms.distilled import passes, schedule
+from tokenflow.algorithms.distilled import passes
 from tokenflow.errors import TokenflowError, UsageError
 
 WORDS = "the of a cat dog sat ran on under NASA été 漢字 mat garden quickly 1984 house".split()  # noqa: SIM905
@@ -44,9 +44,9 @@ def tokens(tokenizer):
 def few_passes():
     """These few sayings need no more."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(schedule, "_KEPT", ((0, 0.3),))
-        patch.setattr(schedule, "_REVIVED", (0.3,))
-        patch.setattr(schedule, "_PASSES_BACK", 2)
+        patch.setattr(passes, "_KEPT", ((0, 0.3),))
+        patch.setattr(passes, "_REVIVED", (0.3,))
+        patch.setattr(passes, "_PASSES_BACK", 2)
         yield
 
 
