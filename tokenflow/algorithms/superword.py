@@ -23,6 +23,7 @@ from tokenflow.vocabulary.spec import TokenizerSpec
 OPTIONS = (*bpe.MERGING_OPTIONS, "subword_size")
 ENCODER = "merges"
 
+_USUAL_SAMPLE = 100_000_000
 _WORD = re.compile(rb" ?[A-Za-z\x80-\xff]+")
 
 
@@ -33,7 +34,7 @@ def needs(settings: TrainSettings) -> Needs:
             raise UsageError(
                 f"subword_size counts the bytes too. Give one from 256 to {largest:,}."
             )
-    return Needs("text", sample_bytes=100_000_000, memory=(0, 48), splitting=_unsplit(settings))
+    return Needs("text", sample_bytes=_USUAL_SAMPLE, memory=(0, 48), splitting=_unsplit(settings))
 
 
 def train(
