@@ -20,22 +20,22 @@ class SurveyTokenizers(beam.PTransform):
     """FileRanges in; one Survey out."""
 
     tokenizers: Sequence[Tokenizer]
-    inputs: Mapping[File, str]  # what to call the input that each file came from
+    origins: Mapping[File, str]  # what to call the input that each file came from
     comparing: Comparing
     job: Job
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        shipped = ship((self.tokenizers, self.inputs), self.job)
+        shipped = ship((self.tokenizers, self.origins), self.job)
         surveys = documents | "Measure" >> step(_survey, self.job, shipped, self.comparing)
         return surveys | "Sum" >> beam.CombineGlobally(_sum, self.job).without_defaults()
 
 
 def _survey(ranges: FileRanges, job: Job, shipped: Shipped[Any], comparing: Comparing) -> Survey:
-    (tokenizers, inputs), survey, receipt = shipped.get(), Survey(), Receipt()
+    (tokenizers, origins), survey, receipt = shipped.get(), Survey(), Receipt()
     columns = sorted(filter(None, {comparing.source_column, comparing.language_column}))
     for documents in ranges.read(receipt, job, columns):
         file = ranges.parts[number := len(receipt.records)].file
-        label = PartLabel(ranges.place[1] << 32 | number, file.name, inputs[file])
+        label = PartLabel(ranges.place[1] << 32 | number, file.name, origins[file])
         survey.add(measure(documents, label, tokenizers, comparing))
     return replace(survey, ledger=receipt.ledger)
 

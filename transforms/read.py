@@ -138,19 +138,20 @@ class ReadDocuments(beam.PTransform):
             if self.reading.id_column:
                 log.warning("id_column has no effect on bare texts. To keep ids, add labels=True.")
         is_ready = inputs is None or isinstance(inputs, Listed)
-        self.inputs = inputs if is_ready else _named(inputs, self.reading)
+        # Not `self.inputs`, which Beam would print into the job graph.
+        self.given = inputs if is_ready else _named(inputs, self.reading)
 
     def expand(self, start: Any) -> beam.PCollection:
-        if self.inputs is None and not isinstance(start, beam.PCollection):
+        if self.given is None and not isinstance(start, beam.PCollection):
             raise UsageError("ReadDocuments needs inputs, or a PCollection of locations.")
         # Only what cannot be read in place is copied: a pipe, or a server's file without ranges.
         shared = start.pipeline.options.view_as(GoogleCloudOptions).temp_location
         copies = storage.join(shared or tempfile.gettempdir(), f"tokenflow-{self.job.id}")
         plan = _Plan(self.reading, self.job.folder or copies)
-        if self.inputs is None:
+        if self.given is None:
             tasks = start | Deal(plan.of_locations, self.job)
         else:
-            inputs = ship(self.inputs, self.job)
+            inputs = ship(self.given, self.job)
             tasks = start | beam.Impulse() | Deal(plan.of_inputs, self.job, inputs)
         if self.unpack:
             return tasks | "Read" >> beam.FlatMap(self.unpack, self.job)
