@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -113,6 +113,8 @@ class Tokenizer(TokenizerSpec):
         self, text: str | bytes, allowed_special: AllowedSpecial = "none"
     ) -> tuple[list[int], list[tuple[int, int]]]:
         """The ids, and each token's span in `text`. Part of a character spans all of it."""
+        if self._twin:
+            return self._twin.encode_with_offsets(text, allowed_special)
         ids = self.encode(text, allowed_special)
         if engine := self._foreign_engine:
             allowed = self._allowed(allowed_special, Ragged.from_bytes([]))
@@ -148,7 +150,7 @@ class Tokenizer(TokenizerSpec):
         self, *, skip_special: bool = False, ignore_unknown: bool = False
     ) -> StreamDecoder | ForeignStreamDecoder:
         options: dict[str, Any] = {"skip_special": skip_special, "ignore_unknown": ignore_unknown}
-        if self.foreign:
+        if self._foreign_engine:
             return ForeignStreamDecoder(partial(self.decode, **options))
         decoder = Decoder(self.vocabulary, self.splitting)
         return StreamDecoder(decoder, partial(self._checked, **options))
@@ -157,16 +159,28 @@ class Tokenizer(TokenizerSpec):
     def _engine(self) -> TextEncoder | ForeignEngine:
         if self._foreign_engine:
             return self._foreign_engine
+        from tokenflow.encoding.foreign.twin import TwinEncoder
         from tokenflow.encoding.native import TextEncoder
         from tokenflow.encoding.sampled import TextSampler
 
+        if twin := self._twin:
+            return TwinEncoder(twin.vocabulary, twin.splitting, twin.encoder)
         if self.sampling.strength is not None:
             return TextSampler(self.vocabulary, self.splitting, self.encoder, self.sampling)
         return TextEncoder(self.vocabulary, self.splitting, self.encoder)
 
     @cached_property
+    def _twin(self) -> Tokenizer | None:
+        """The byte-level tokenizer that another library's file amounts to, if there is one."""
+        if not (self.foreign and isinstance(native := self.foreign.native, TokenizerSpec)):
+            return None
+        if later := self.vocabulary.added[self.foreign.own_added :]:
+            native = replace(native, vocabulary=native.vocabulary.with_added(later))
+        return from_spec(native)
+
+    @cached_property
     def _foreign_engine(self) -> ForeignEngine | None:
-        if not self.foreign:
+        if not self.foreign or self._twin:
             return None
         if self.encoder == "sentencepiece":
             return SentencePieceEngine(self, self.foreign)
@@ -233,7 +247,7 @@ class Tokenizer(TokenizerSpec):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "source" in state:  # pickled as one of the classes that compat.py stands in for
-            state["foreign"] = Foreign(*(state.pop(part.name) for part in fields(Foreign)))
+            state["foreign"] = Foreign(*(state.pop(part.name) for part in fields(Foreign)[:4]))
         vars(self).update(state)
 
 

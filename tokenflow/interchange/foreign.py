@@ -16,7 +16,13 @@ from tokenflow.vocabulary.spec import Foreign, TokenizerSpec
 from tokenflow.vocabulary.tokens import by_id
 
 
-def read(document: Json, added: tuple[AddedToken, ...], lacking: str) -> TokenizerSpec:
+def read(
+    document: Json,
+    added: tuple[AddedToken, ...],
+    lacking: str = "",
+    native: TokenizerSpec | None = None,
+) -> TokenizerSpec:
+    """Stored as the file that it is. `native` runs it, or else `tokenizers` for want of a part."""
     document = document | {"truncation": None, "padding": None}
     document["added_tokens"] = list(map(write_added, added))
     model, vocab = document["model"], vocab_of(document["model"])
@@ -25,9 +31,10 @@ def read(document: Json, added: tuple[AddedToken, ...], lacking: str) -> Tokeniz
     tokens = {id: spelled(text) for text, id in vocab.items()} | {t.id: b"" for t in added}
     vocabulary = Vocabulary(by_id(tokens), added=added)
     unknown = model.get("unk_id", vocab.get(model.get("unk_token", "")))
-    file = Foreign(to_json(document), lacking, unknown, len(added))
-    with failures_of("tokenizers"):
-        huggingface.load(file.source)  # so that a damaged file fails now
+    file = Foreign(to_json(document), lacking, unknown, len(added), native)
+    if not native:
+        with failures_of("tokenizers"):
+            huggingface.load(file.source)  # so that a damaged file fails now
     algorithm = model["type"].lower()
     return TokenizerSpec(
         vocabulary, Splitting(pattern="none"), algorithm, "tokenizers", foreign=file

@@ -60,3 +60,16 @@ def character(text: Array, at: int, end: int, classes: Array) -> tuple[int, int]
         return 0, 0
     code, size = code_point(text, at, end)
     return np.int64(classes[np.uint64(code)]), size
+
+
+@kernel
+def breaks_utf8(text: Array) -> bool:
+    """Whether a byte may not follow the three before it. Without a branch, this vectorizes."""
+    wrong = False
+    for at in range(len(text) - 3):
+        third, second, last, byte = text[at], text[at + 1], text[at + 2], text[at + 3]
+        wrong |= ((last >= 0xC0) | (second >= 0xE0) | (third >= 0xF0)) != (byte & 0xC0 == 0x80)
+        wrong |= (byte & 0xFE == 0xC0) | (byte > 0xF4)
+        wrong |= (last == 0xE0) & (byte < 0xA0) | (last == 0xED) & (byte >= 0xA0)
+        wrong |= (last == 0xF0) & (byte < 0x90) | (last == 0xF4) & (byte >= 0x90)
+    return wrong

@@ -24,12 +24,14 @@ _SAMPLED = {"dropout": "merges", "alpha": "viterbi"}  # the encoders that have `
 
 @dataclass(frozen=True)
 class Foreign:
-    """A tokenizer's file that another library has to run."""
+    """Another library's file, which is what gets saved. That library runs it if need be."""
 
     source: bytes
-    lacking: str  # the component that the kernels lack; none for BERT, whose model they do run
+    lacking: str  # the component that the kernels lack; none if they run it
     unknown: int | None  # the id of the unknown token
     own_added: int  # how many of the added tokens came with the file
+    # The same tokenizer in the kernels' terms. Older pickles lack it, and use the library.
+    native: TokenizerSpec | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +58,11 @@ class TokenizerSpec:
     def vocab_size(self) -> int:
         """The largest id plus one: the rows that an embedding table needs."""
         return self.vocabulary.size
+
+    @property
+    def engine(self) -> str:
+        """What does the work: "kernels", or the name of another library."""
+        return self.encoder if self.foreign and self.foreign.lacking else "kernels"
 
     @property
     def special_tokens(self) -> dict[str, int]:
@@ -127,7 +134,7 @@ class TokenizerSpec:
     ) -> Self:
         """The same ids by another rule, or at random by `dropout` or `alpha`, with a `seed`."""
         if self.foreign:
-            raise UsageError(f"This tokenizer runs through `{self.encoder}`, by its own rule only.")
+            raise UsageError(f"A file of `{self.encoder}` is encoded by its own rule only.")
         return replace(self, encoder=encoder or self.encoder, sampling=Sampling.parse(sampling))
 
     def shrunk(self, vocab_size: int) -> Self:
@@ -137,7 +144,7 @@ class TokenizerSpec:
     def __repr__(self) -> str:
         facts = [self.algorithm, f"{self.vocab_size:,} ids"]
         facts.append(
-            f"run by {self.encoder}" if self.foreign else f"pattern {self.splitting.pattern}"
+            f"run by {self.engine}" if self.foreign else f"pattern {self.splitting.pattern}"
         )
         named = {"bos": self.bos_token, "eos": self._end_marker, **self.sampling.to_saved()}
         facts += [f"{name} {value!r}" for name, value in named.items() if value is not None]

@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from tokenflow.errors import DataError, UsageError
-from tokenflow.ragged import Array, Ragged
+from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.spec import Foreign, TokenizerSpec
 
@@ -80,6 +80,18 @@ class ForeignEngine(ABC):
                 "".join(map(texts.__getitem__, run)) if is_added else self._decode_ids(list(run))
                 for is_added, run in groupby(ids.tolist(), texts.__contains__)
             ).encode()
+
+
+def as_utf8_only(texts: Ragged, noted: Counter[str]) -> Ragged:
+    """The texts with U+FFFD for bytes that are not UTF-8."""
+    if len(text := texts.flat) > 1 << 12:  # for less, Python is quicker
+        from tokenflow.kernels.unicode import breaks_utf8
+
+        edges = read_only(np.concatenate([text[-3:], np.zeros(3, np.uint8), text[:3]]))
+        firsts = texts.values[texts.offsets[:-1][texts.lengths > 0]]
+        if not (breaks_utf8(text) or breaks_utf8(edges) or (firsts & 0xC0 == 0x80).any()):
+            return texts
+    return Ragged.from_bytes(_to_text(data, noted).encode() for data in texts.to_bytes())
 
 
 def _to_text(data: bytes, noted: Counter[str]) -> str:
