@@ -24,7 +24,8 @@ def chunks(documents, **settings):
 
 
 def expected(documents, pattern):
-    return [chunk for document in documents for chunk in bpe.chunks(document, pattern)]
+    steps = [f"(?V1){step}" if "&&" in step else step for step in pattern.split("(?then)")]
+    return [chunk for document in documents for chunk in bpe.cut_in_turn(document, steps)]
 
 
 @pytest.mark.parametrize("name", patterns.NAMED)

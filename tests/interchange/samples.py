@@ -99,7 +99,7 @@ def texts(count=200, seed=0, extra=MARKERS):
 
 def counts_of(documents, pattern="gpt4", **splitting):
     chunks = Counter(
-        c for text in documents for c in regex.findall(patterns.as_regex(pattern), text)
+        c for text in documents for c in regex.findall(patterns.steps(pattern)[-1], text)
     )
     return ChunkCounts.from_dict(chunks, pattern=pattern, **splitting)
 

@@ -30,6 +30,7 @@ from tokenflow.settings.splitting import Splitting
 from tokenflow.tokenizer import Tokenizer
 
 CUSTOM = [r"[a-z]+", r" ?\p{L}+|\d{1,2}|(?i:'ll|'[dm])|\s+(?!\S)", r"(?:[^\s,.]++ ?){1,2}"]
+AS_FILES = [*CUSTOM, "qwen3.5", "tekken", "kimi", "deepseek"]
 TEXTS = texts()
 
 
@@ -59,7 +60,7 @@ def test_hugging_face(tmp_path):
     for tokenizer in [*varied(), *other_models()]:
         tokenizer.export(tmp_path)
         again = Tokenizer.load(tmp_path)
-        assert again.encoder == tokenizer.encoder or tokenizer.splitting.pattern in CUSTOM
+        assert again.encoder == tokenizer.encoder or tokenizer.splitting.pattern in AS_FILES
         assert (again.eos_id, again.vocab_size) == (tokenizer.eos_id, tokenizer.vocab_size)
         for allowed in ("none", "all"):
             expected = ours(tokenizer, TEXTS, allowed)
@@ -110,7 +111,7 @@ def test_tokenizers_1(installed, tmp_path):
     assert json.loads(printed) == expected
 
 
-@pytest.mark.parametrize("pattern", [*patterns.NAMED, *CUSTOM])
+@pytest.mark.parametrize("pattern", [*sorted(patterns.NAMED.keys() - {"deepseek"}), *CUSTOM])
 def test_tiktoken(pattern, tmp_path):
     tokenizer, path = trained(pattern), tmp_path / "out.tiktoken"
     tokenizer.export(path, "tiktoken")

@@ -14,6 +14,18 @@ def chunks(data, pattern):
     return [chunk.encode(errors="surrogateescape") for chunk in found]
 
 
+def cut_in_turn(data, regexes):
+    """Text that a regex misses is a piece too."""
+    pieces = [data.decode(errors="surrogateescape")]
+    for pattern in regexes:
+        cut = []
+        for piece in pieces:
+            places = {at for match in regex.finditer(pattern, piece) for at in match.span()}
+            cut += [piece[a:b] for a, b in pairwise(sorted(places | {0, len(piece)}))]
+        pieces = cut
+    return [piece.encode(errors="surrogateescape") for piece in pieces]
+
+
 def count(documents, pattern):
     return Counter(chunk for document in documents for chunk in chunks(document, pattern))
 

@@ -13,6 +13,7 @@ from tokenflow.kernels.match import STYLES, WHOLE
 from tokenflow.kernels.unicode import CLASSES
 from tokenflow.kernels.window import WINDOW
 from tokenflow.ragged import Ragged
+from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 
 # A custom pattern's time for one document, in CPU seconds. Sound ones take under 1 s per MB.
@@ -47,7 +48,9 @@ def precut(texts: Ragged, splitting: Splitting) -> Ragged:
         texts = Ragged(texts.values, bounds[: count + 1])
     if splitting.pattern in STYLES or splitting.pattern == "none":
         return texts
-    return _match(texts, splitting.pattern)
+    for step in patterns.steps(splitting.pattern):
+        texts = _match(texts, step)
+    return texts
 
 
 def _scan(texts: Ragged, style: int) -> Iterator[Ragged]:

@@ -13,7 +13,7 @@ from tokenflow import storage
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings.base import Positive, Settings
-from tokenflow.settings.splitting import Splitting
+from tokenflow.settings.splitting import SavedSplitting, Splitting
 from tokenflow.storage.arrow import to_arrow
 from tokenflow.storage.versions import parse_versioned
 
@@ -25,7 +25,7 @@ _SCHEMA = pa.schema(
 
 
 class _Header(Settings):
-    splitting: Splitting
+    splitting: SavedSplitting
     cutoff: Positive
 
 

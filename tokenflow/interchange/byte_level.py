@@ -15,6 +15,7 @@ from tokenflow.vocabulary.tokens import by_id
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
 _SPELLING = {"type": "ByteLevel"}  # the normalizer that does what the step above does
+_STORED_BY_NAME = ("gpt2", "gpt4", "cl100k", "o200k", "qwen2", "none")
 
 
 def _split(regex: str) -> Json:
@@ -74,7 +75,7 @@ def _pattern_name(split: Json) -> str:
     keeps_all = (split["behavior"], split["invert"]) in [("Isolated", False), ("Removed", True)]
     with suppress(ValueError):
         name = patterns.canonical(regex)
-        if keeps_all and name in patterns.NAMED and "\\" in regex and "{1,3}+" not in regex:
+        if keeps_all and name in _STORED_BY_NAME and "\\" in regex and "{1,3}+" not in regex:
             return name
     raise Lacking("its split pattern")
 
@@ -88,7 +89,7 @@ def write_splitting(splitting: Splitting) -> Json:
         steps.append(_split(patterns.HUGGING_FACE_CL100K))
     elif splitting.pattern not in ("gpt2", "none"):
         portable.check(splitting.pattern)
-        steps.append(_split(patterns.as_regex(splitting.pattern)))
+        steps += map(_split, patterns.as_regex(splitting.pattern).split(patterns.THEN))
     steps.append(_BYTES | {"use_regex": splitting.pattern == "gpt2"})
     form = splitting.normalize.upper()
     return {

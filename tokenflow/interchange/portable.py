@@ -36,6 +36,8 @@ def check(pattern: str) -> None:
 
 def covering(pattern: str, force: bool) -> str:
     """A regex for the tools that drop whatever text their pattern misses."""
+    if patterns.THEN in patterns.as_regex(pattern):
+        raise Inexact("it cuts by several regexes in turn, and the format holds only one")
     if pattern in patterns.NAMED:
         return patterns.NAMED[pattern]
     import regex

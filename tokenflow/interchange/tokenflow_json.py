@@ -15,7 +15,7 @@ from tokenflow.interchange import sentencepiece, tokenizer_json
 from tokenflow.interchange.common import Id, parse_json, reading
 from tokenflow.settings.base import NonEmpty, Settings
 from tokenflow.settings.encoding import Sampling
-from tokenflow.settings.splitting import Splitting
+from tokenflow.settings.splitting import SavedSplitting
 from tokenflow.storage.versions import parse_versioned
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.alphabet import spell, unspell
@@ -41,7 +41,7 @@ class _Foreign(_Common):
 class _Native(_Common):
     algorithm: NonEmpty
     encoder: str
-    splitting: Splitting
+    splitting: SavedSplitting
     sampling: Sampling = Field(default_factory=Sampling)
     stop_list: tuple[Id, ...] = ()
     whole: tuple[Id, ...] = ()

@@ -1,12 +1,23 @@
-"""The split patterns that have names, and scanners of their own."""
+"""The split patterns that have names, and the one spelling of each pattern."""
+
+import re
 
 from tokenflow.errors import suggest
+
+THEN = "(?then)"  # between regexes that cut in turn. No regex engine has such a group
 
 _SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_UPPER_NOT_HAN, _LOWER_NOT_HAN = (cased[:-1] + r"&&[^\p{Han}]]" for cased in (_UPPER, _LOWER))
+_DEEPSEEK = (
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
+    r"| ?[\p{P}\p{S}]+[\r\n]*|" + _SPACES,
+)
 
 NAMED = {
     "gpt4": _SUFFIX + "|" + _LEAD + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES,
@@ -20,8 +31,23 @@ NAMED = {
         r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
     ),
     "qwen2": _SUFFIX + "|" + _LEAD + r"\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES,
+    "qwen3.5": (
+        _SUFFIX + "|" + _LEAD + r"[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|" + _SPACES
+    ),
+    "tekken": (
+        f"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*"
+        r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
+    ),
+    "kimi": (
+        rf"[\p{{Han}}]+|{_LEAD}{_UPPER_NOT_HAN}*{_LOWER_NOT_HAN}+{_SUFFIX}?"
+        f"|{_LEAD}{_UPPER_NOT_HAN}+{_LOWER_NOT_HAN}*{_SUFFIX}?"
+        r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
+    ),
+    "deepseek": THEN.join(_DEEPSEEK),
     "none": r"[\s\S]+",
 }
+# Files hold these as regexes, and so the fingerprints in users' manifests depend on that.
+SAVED_AS_REGEX = {name: NAMED[name] for name in ("qwen3.5", "tekken")}
 
 BATCHBPE_GPT4 = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
@@ -34,9 +60,11 @@ _NAME_OF = {regex: name for name, regex in NAMED.items()} | {
     "llama3": "gpt4",
     BATCHBPE_GPT4: "gpt4",
     HUGGING_FACE_CL100K: "cl100k",
+    NAMED["deepseek"].replace(r"\r\n", "\r\n"): "deepseek",
     r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": "gpt2",
     r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": "gpt2",
 }
+_INTERSECTION = re.compile(r"(?<!\\)\[(?:\\.|[^\\\]]|(?<=\[)\]|\](?=&&))+&&(?:\[|\\[pP])")
 
 
 def canonical(pattern: str) -> str:
@@ -49,8 +77,10 @@ def canonical(pattern: str) -> str:
         raise ValueError(f"use {', '.join(NAMED)} or a regex.{hint}")
     import regex
 
+    pattern = THEN.join(map(_with_intersections, pattern.split(THEN)))
     try:
-        regex.compile(pattern)
+        for step in steps(pattern):
+            regex.compile(step)
     except (regex.error, RecursionError) as error:
         raise ValueError(f"it is not a valid regex ({error})") from None
     return pattern
@@ -58,3 +88,18 @@ def canonical(pattern: str) -> str:
 
 def as_regex(pattern: str) -> str:
     return NAMED.get(pattern, pattern)
+
+
+def steps(pattern: str) -> list[str]:
+    """The regexes that cut in turn, each inside the last one's pieces, as `regex` needs them."""
+    found = as_regex(pattern).split(THEN)
+    return list(map(_with_intersections, found)) if pattern in NAMED else found
+
+
+def lacks_version(pattern: str) -> bool:
+    """Whether `regex` would miss an && that Hugging Face and tiktoken take for an intersection."""
+    return "&&" in pattern and "(?V" not in pattern and bool(_INTERSECTION.search(pattern))
+
+
+def _with_intersections(step: str) -> str:
+    return f"(?V1-f){step}" if lacks_version(step) else step

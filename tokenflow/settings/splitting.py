@@ -1,6 +1,7 @@
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, WrapValidator, field_validator, model_validator
 
 from tokenflow.settings import patterns
 from tokenflow.settings.base import Flag, NonEmpty, Settings
@@ -49,4 +50,15 @@ class Splitting(Settings):
 
     def to_saved(self) -> dict[str, Any]:
         """The pattern, and whatever else is not at its default."""
-        return {"pattern": self.pattern} | self.model_dump(exclude_defaults=True)
+        pattern = patterns.SAVED_AS_REGEX.get(self.pattern, self.pattern)
+        return {"pattern": pattern} | self.model_dump(exclude_defaults=True, exclude={"pattern"})
+
+
+def _as_saved(saved: Any, check: Callable[[Any], Splitting]) -> Splitting:
+    """Where a saved && was no intersection, it stays none, or the ids would change."""
+    splitting, pattern = check(saved), saved.get("pattern", "")
+    literal = patterns.lacks_version(pattern)
+    return splitting.model_copy(update={"pattern": pattern}) if literal else splitting
+
+
+SavedSplitting = Annotated[Splitting, WrapValidator(_as_saved)]
