@@ -2,9 +2,14 @@
 
 import re
 import unicodedata
+from functools import cache, partial
+from itertools import filterfalse
 from typing import Any
 
-from tokenflow.ragged import Ragged
+import numpy as np
+
+from tokenflow.kernels import quick_check
+from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings.splitting import Splitting
 
 # Hugging Face normalizes by Unicode 9. These are the later characters that would be touched.
@@ -19,13 +24,30 @@ _SINCE_UNICODE_9 = re.compile(
 
 
 def normalize(texts: Ragged, splitting: Splitting) -> Ragged:
-    if splitting.normalize == "none" or texts.flat.max(initial=0) < 0x80:
+    """The same object if it is normal already."""
+    if splitting.normalize == "none":
         return texts
-    form = splitting.normalize.upper()
-    return Ragged.from_bytes(
-        text if text.isascii() else to_bytes(_normalized(form, to_text(text)))
-        for text in texts.to_bytes()
-    )
+    form, data = splitting.normalize.upper(), texts.values.data
+    pieces: list[Any] = []
+    stops, growth, done = [], [], texts.offsets.item(0)
+    for start, stop in _doubtful(texts, form):
+        old = bytes(data[start:stop])
+        if (new := to_bytes(_normalized(form, to_text(old)))) != old:
+            pieces += data[done:start], new
+            stops.append(done := stop)
+            growth.append(len(new) - len(old))
+    if not pieces:
+        return texts
+    values = np.frombuffer(b"".join([*pieces, data[done : texts.offsets[-1]]]), np.uint8)
+    moves = offsets_of(growth)[np.searchsorted(stops, texts.offsets, "right")]
+    return Ragged(values, texts.offsets - texts.offsets[0] + moves)
+
+
+def normalize_short(text: bytes, splitting: Splitting) -> bytes:
+    """The same for one text, for which calling a kernel would take longer than the work."""
+    if splitting.normalize == "none" or text.isascii():
+        return text
+    return to_bytes(_normalized(splitting.normalize.upper(), to_text(text)))
 
 
 def to_text(data: bytes) -> str:
@@ -43,3 +65,38 @@ def _normalized(form: Any, text: str) -> str:
     pieces = _SINCE_UNICODE_9.split(text)
     pieces[::2] = [unicodedata.normalize(form, piece) for piece in pieces[::2]]
     return "".join(pieces)
+
+
+def _doubtful(texts: Ragged, form: str) -> list[list[int]]:
+    """The start and stop of each stretch of `texts.values` that may not be normal."""
+    if texts.flat.max(initial=0) < 0x80:
+        return []
+    room = len(texts.flat) // 64
+    while True:
+        found = np.empty((room, 2), np.int64)
+        room = quick_check.doubtful(texts.values, texts.offsets, _traits(form), found)
+        if room <= len(found):
+            return found[:room].tolist()
+
+
+@cache
+def _traits(form: Any) -> Array:
+    """What the quick check needs to know of each code point."""
+    # Normalization touches none but these.
+    codes = np.r_[:0x3400, 0xA600:0xD800, 0xF900:0x12000, 0x16A00:0x1F300, 0x2F800:0x2FB00]
+    known = _SINCE_UNICODE_9.sub("", codes.astype("<u4").tobytes().decode("utf-32-le"))
+    traits = np.zeros(0x110000, np.uint16)
+    traits[_codes(known)] = np.frombuffer(bytes(map(unicodedata.combining, known)), np.uint8)
+    parted = "".join(filterfalse(partial(unicodedata.is_normalized, "NFKD"), known))
+    composed = "".join(c for c in parted if unicodedata.is_normalized(form, c))
+    traits[_codes(parted)] |= quick_check.CHANGES
+    traits[_codes(composed)] ^= quick_check.CHANGES
+    if form.endswith("C"):
+        parts = [unicodedata.normalize("NFD", character) for character in composed]
+        traits[_codes("".join(part[1:] for part in parts))] |= quick_check.JOINS
+        traits[_codes(composed + "".join(part[:-1] for part in parts))] |= quick_check.TAKES
+    return traits
+
+
+def _codes(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
