@@ -1,58 +1,82 @@
 """Cutting added tokens out of texts, as Hugging Face does."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 
 import numpy as np
 
 from tokenflow.kernels import literals
-from tokenflow.ragged import Array, Ragged
+from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.vocabulary import AddedToken
+from tokenflow.vocabulary.trie import Trie
+
+_MOST_RANGES = 8  # of first bytes, each of which takes a comparison of all the text
+_NO_MATCHES = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.uint32)
 
 
 class AddedTokens:
     def __init__(self, tokens: Mapping[bytes, AddedToken]) -> None:
         """`tokens` are keyed by the bytes to look for."""
-        needles = sorted(tokens, key=len, reverse=True)
-        self._tokens = [tokens[needle] for needle in needles]
-        self._always = any(not token.special for token in self._tokens)
+        self._needles, self._tokens = Ragged.from_bytes(tokens), list(tokens.values())
+        self._special = np.array([token.special for token in self._tokens], bool)
+        self._always = not self._special.all()
         self._ids = np.array([token.id for token in self._tokens], np.uint32)
         self._flagged = np.array([t.lstrip or t.rstrip or t.single_word for t in self._tokens])
-        self._needles = Ragged.from_bytes(needles)
-        self._openers = np.zeros((256, 256), bool)
-        for needle in needles:
-            self._openers[tuple(needle[:2])] = True
+        self._first_bytes = bytes(sorted({needle[0] for needle in tokens if needle}))
 
     def encode(
         self, texts: Ragged, allowed: Collection[str], encode_rest: Callable[[Ragged], Ragged]
     ) -> Ragged:
         """Give added tokens their ids (special ones if `allowed`), and pass on what is between."""
-        if not (self._always or (allowed and self._tokens)):
-            return encode_rest(texts)
-        starts, stops, ids = self._matches(texts, allowed)
+        starts, stops, ids = self.matches(texts, allowed)
         if not len(ids):
             return encode_rest(texts)
-        cuts = np.sort(np.concatenate([texts.offsets, starts, stops]), kind="stable")
-        pieces = Ragged(texts.values, cuts[np.append(True, cuts[1:] > cuts[:-1])])
-        is_token = np.zeros(len(pieces), bool)
-        is_token[np.searchsorted(pieces.offsets, starts)] = True
-        rest = encode_rest(pieces.take(np.flatnonzero(~is_token)))
-        both = Ragged.concatenate([rest, Ragged(ids, np.arange(len(ids) + 1))])
-        order = np.where(is_token, len(rest) + np.cumsum(is_token), np.cumsum(~is_token)) - 1
-        return both.take(order).grouped(pieces, texts)
+        between = np.empty(len(texts.flat), np.uint8)
+        ends, ranks = np.empty((2, len(ids) + len(texts) + 1), np.int64)
+        count = literals.cut_out(texts.values, texts.offsets, starts, stops, between, ends, ranks)
+        rest = encode_rest(Ragged(between, ends[: count + 1]))
+        places = rest.offsets[ranks] - rest.offsets[0]
+        dtype = np.promote_types(rest.values.dtype, np.min_scalar_type(ids.max()))
+        both = np.empty(len(rest.flat) + len(ids), dtype)
+        literals.put_in(read_only(rest.flat, dtype), places, ids, both)
+        return Ragged(both, places[len(ids) :] + np.searchsorted(starts, texts.offsets))
 
-    def _matches(self, texts: Ragged, allowed: Collection[str]) -> tuple[Array, Array, Array]:
-        needles, room = self._needles, len(texts.flat) // 16
+    def may_match(self, text: bytes) -> bool:
+        """False if a short text holds none of the tokens that always match."""
+        if not self._always or text.translate(None, self._first_bytes) == text:
+            return False
+        whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
+        return bool(len(self._find(whole)))
+
+    @cached_property
+    def _automaton(self) -> tuple[Array, Array]:
+        """The trie, and a few ranges that cover its first bytes, parted at the widest gaps."""
+        firsts = np.frombuffer(self._first_bytes, np.uint8)
+        gaps = np.sort(np.argsort(np.diff(firsts))[1 - _MOST_RANGES :])
+        ranges = [(part[0], part[-1]) for part in np.split(firsts, gaps + 1)]
+        return Trie(self._needles).nodes, np.array(ranges, np.uint8)
+
+    def _find(self, texts: Ragged) -> Array:
+        room = len(texts.flat) // 16
         while True:
             found = np.empty((room, 2), np.int64)
-            room = literals.find(
-                texts.values, texts.offsets, needles.values, needles.offsets, self._openers, found
-            )
+            room = literals.find(texts.values, texts.offsets, *self._automaton, found)
             if room <= len(found):
-                break
-        starts, which = found[:room].T
-        stops = starts + needles.lengths[which]
-        keep = np.array([not t.special or t.text in allowed for t in self._tokens])[which]
-        starts, stops, which = starts[keep], stops[keep], which[keep]
+                return found[:room]
+
+    def matches(self, texts: Ragged, allowed: Collection[str]) -> tuple[Array, Array, Array]:
+        """The start, stop and id of each token in `texts.values`, with what it swallows."""
+        wanted = self._first_bytes and (self._always or allowed)
+        if not wanted or not len(found := self._find(texts)):
+            return _NO_MATCHES
+        starts, which = found.T
+        keep = ~self._special
+        for token in np.unique(which[self._special[which]]):
+            keep[token] = self._tokens[token].text in allowed
+        starts, which = starts[keep[which]], which[keep[which]]
+        stops = starts + self._needles.lengths[which]
+        if not self._flagged[which].any():
+            return starts, stops, self._ids[which]
         for match in np.flatnonzero(self._flagged[which]):
             starts[match], stops[match] = _widened(
                 texts, starts[match], stops[match], self._tokens[which[match]]

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from tokenflow.chunks.normalize import normalize
+from tokenflow.chunks.normalize import normalize, normalize_short
 from tokenflow.chunks.split import precut, split, style_of
 from tokenflow.chunks.transcode import fold_case, in_charset
 from tokenflow.encoding import encoders
@@ -21,6 +21,7 @@ from tokenflow.vocabulary import Vocabulary
 
 LOST_BYTES = "bytes that the tokenizer has no token for"
 _BATCH = 1 << 23  # bytes that are precut at once
+_SHORT = 1 << 12  # bytes that Python checks more quickly than it calls the kernels
 
 
 class TextEncoder:
@@ -34,8 +35,9 @@ class TextEncoder:
         self._threads = _ForEachThread(partial(ChunkCache, self._encoder, vocabulary, splitting))
         # Whole documents seldom repeat, so they skip the cache, unless its whole tokens matter.
         self._repeats = splitting.pattern != "none" or bool(vocabulary.whole + vocabulary.stop_list)
-        steps = splitting.to_saved().keys() - {"pattern"}
-        plain = all(token.special for token in vocabulary.added) and not self._lossy
+        steps = splitting.to_saved().keys() - {"pattern", "normalize"}
+        plain = not self._lossy
+        self._alters = splitting.normalize != "none" or not all(t.special for t in vocabulary.added)
         self._style = style_of(splitting)
         self._only_splits = plain and not steps and splitting.pattern in STYLES
         self._unsplit = plain and not self._repeats and steps <= {"capcode"}
@@ -57,7 +59,13 @@ class TextEncoder:
         return self._early.encode(texts, allowed, encode_raw)
 
     def encode_short(self, text: bytes) -> list[int] | None:
-        """The ids of one short text that needs no step but splitting; None for any other."""
+        """The ids of one short text that needs few steps but splitting; None for any other."""
+        if self._alters:
+            if len(text) > _SHORT or self._early.may_match(text):
+                return None
+            text = normalize_short(text, self._splitting)
+            if self._late.may_match(text):
+                return None
         if self._unsplit:
             whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
             return self._encoder(fold_case(whole, self._splitting)).flat.tolist()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from typing_extensions import Self, Unpack
 
@@ -117,16 +118,17 @@ class TokenizerSpec:
 
     def with_tokens(self, texts: Iterable[str]) -> Self:
         """A tokenizer in which each of these is one token, wherever it stands in a text."""
-        vocabulary = self.vocabulary
+        known = {} if self.splitting.transcodes else self.vocabulary.ids
+        taken = {"", *(token.text for token in self.vocabulary.added)}
+        added, free = [], count(self.vocab_size)
         for text in [texts] if isinstance(texts, str) else texts:
-            if not text or any(token.text == text for token in vocabulary.added):
+            if text in taken:
                 raise UsageError(f"The token {text!r} is empty or is there already.")
+            taken.add(text)
             # As in Hugging Face, a token that its files would spell the same keeps its id.
-            known = spell(data := text.encode()) == text and data in vocabulary.tokens
-            known = known and not self.splitting.transcodes
-            id = vocabulary.tokens.index(data) if known else vocabulary.size
-            vocabulary = vocabulary.with_added([AddedToken(text, id, special=False)])
-        return self if vocabulary is self.vocabulary else replace(self, vocabulary=vocabulary)
+            is_known = spell(data := text.encode()) == text and data in known
+            added.append(AddedToken(text, known[data] if is_known else next(free), special=False))
+        return replace(self, vocabulary=self.vocabulary.with_added(added)) if added else self
 
     @takes(Sampling)
     def with_encoder(

@@ -88,6 +88,11 @@ class Vocabulary:
             rows[token.id] = token.text.encode()
         return Ragged.from_bytes(rows)
 
+    @property
+    def ids(self) -> dict[bytes, int]:
+        """The first id of each of the `tokens`."""
+        return {token: id for id, token in reversed(list(enumerate(self.tokens)))}
+
     @cached_property
     def byte_ids(self) -> Array:
         """The id of each byte; -1 where the vocabulary lacks it."""
