@@ -248,7 +248,7 @@ class Tokenizer(TokenizerSpec):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "source" in state:  # pickled as one of the classes that compat.py stands in for
             state["foreign"] = Foreign(*(state.pop(part.name) for part in fields(Foreign)[:4]))
-        vars(self).update(state)
+        vars(self).update({"carried": {}} | state)
 
 
 def from_spec(spec: TokenizerSpec) -> Tokenizer:

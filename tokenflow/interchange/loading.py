@@ -15,6 +15,7 @@ from tokenflow.interchange import (
     hub,
     ranks,
     sentencepiece,
+    side_files,
     tokenflow_json,
     tokenizer_json,
 )
@@ -41,6 +42,8 @@ def load(
     else:
         path, beside = _locate(name)
         spec = _read(path, beside, splitting)
+        if path.rpartition("/")[2] in (tokenflow_json.NAME, gpt2.VOCAB, *_FOREIGN):
+            spec = side_files.carrying(spec, beside)
         was_chosen = path.endswith(sentencepiece.NAMES) and not name.endswith(sentencepiece.NAMES)
         if was_chosen and spec.encoder == "sentencepiece":
             log.warning(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import Any
 
 from typing_extensions import Self, Unpack
 
@@ -47,6 +48,9 @@ class TokenizerSpec:
     eos_token: str | None = None
     sampling: Sampling = field(default_factory=Sampling)
     foreign: Foreign | None = None  # then `encoder` names the library, and the rest only describes
+    # What it keeps for other tools, such as a chat template: the keys of tokenizer_config.json,
+    # and "post_processor". It decides no id, so it is not in tokenflow.json or the fingerprint.
+    carried: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.foreign:
