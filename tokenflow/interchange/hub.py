@@ -1,6 +1,7 @@
 """Files of a model on the Hugging Face Hub."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from tokenflow.errors import DataError
@@ -26,18 +27,27 @@ def find(name: str, file: str) -> str | None:
     commit = reference.read_text().strip() if reference.is_file() else revision
     if commit and (cached := cache / "snapshots" / commit / file).is_file():
         return str(cached)
-    if commit and (cache / ".no_exist" / commit / file).is_file():
+    if not (commit and (cache / "snapshots" / commit).is_dir()):
+        return _download(model, revision or None, file)
+    if (absent := cache / ".no_exist" / commit / file).is_file():
         return None
-    return _download(model, revision or None, file)
+    # Of the cached commit, or the cache would move on to a newer one.
+    return _download(model, commit, file, absent)
 
 
-def _download(model: str, revision: str | None, file: str) -> str | None:
+def _download(
+    model: str, revision: str | None, file: str, absent: Path | None = None
+) -> str | None:
     from huggingface_hub import constants, errors, hf_hub_download
 
     try:
         return hf_hub_download(model, file, revision=revision)
     except errors.LocalEntryNotFoundError as error:
         status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if absent and status == 404:
+            with suppress(OSError):  # the client leaves this note only if a server names the commit
+                absent.parent.mkdir(parents=True, exist_ok=True)
+                absent.touch()
         if constants.HF_HUB_OFFLINE or status in (401, 403, 404):
             return None
         # Going on without the file could choose another end marker.

@@ -53,7 +53,7 @@ def listed_tokens(config: Json) -> list[Json]:
 
 
 def named_tokens(config: Json) -> dict[str, Json]:
-    """The tokens that it calls special, by their texts, in the order that transformers adds them."""
+    """The tokens that it calls special, by text, in the order in which transformers adds them."""
     keys = dict.fromkeys([*_ROLES, *(key for key in config if key not in _LISTS), *_LISTS])
     named: dict[str, Json] = {}
     for token in (token for key in keys for token in tokens_in(key, config.get(key))):
@@ -82,10 +82,12 @@ def carrying(spec: TokenizerSpec, beside: Finder) -> TokenizerSpec:
     """With all that these files say and that it does not use itself."""
     config = {key: value for key, value in read_config(beside).items() if key not in _LOCAL}
     templates = template_files(beside)
-    if not templates and not config.get(CHAT):  # models for images kept theirs here
-        config |= {CHAT: text for text in [read_json(beside(f"{CHAT}.json")).get(CHAT)] if text}
     with reading(beside(CONFIG) or CONFIG):
-        config = with_templates(config, templates or chat_templates(config))
+        templates = templates or chat_templates(config)
+    if not templates and (path := beside(f"{CHAT}.json")):  # where models for images kept theirs
+        with reading(path):
+            templates = chat_templates(read_json(path))
+    config = with_templates(config, templates)
     return replace(spec, carried=spec.carried | config) if config else spec
 
 
@@ -94,7 +96,7 @@ def chat_templates(config: Json) -> dict[str, str]:
     found = config.get(CHAT) or {}
     if isinstance(found, list):
         found = {entry["name"]: entry["template"] for entry in found}
-    return {"default": found} if isinstance(found, str) else dict(found)
+    return {"default": found} if isinstance(found, str) else checked(dict[str, str], found)
 
 
 def with_templates(config: Json, templates: dict[str, str]) -> Json:
