@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -116,17 +116,21 @@ class Tokenizer(TokenizerSpec):
         if self._twin:
             return self._twin.encode_with_offsets(text, allowed_special)
         ids = self.encode(text, allowed_special)
+        allowed = self._allowed(allowed_special, Ragged.from_bytes([]))
         if engine := self._foreign_engine:
-            allowed = self._allowed(allowed_special, Ragged.from_bytes([]))
             return ids, engine.spans(text, allowed, ids)
         data = as_utf8(text)
         decoder, numbers = Decoder(self.vocabulary, self.splitting), np.array(ids, np.int64)
-        if decoder.feed(numbers, final=True) != data:
+        spelled, places = cast("TextEncoder", self._engine).as_spelled(data, allowed)
+        if decoder.feed(numbers, final=True) != spelled:
             raise UsageError(
-                "This tokenizer alters the text, so its tokens have no exact spans in it. "
+                "This tokenizer loses part of the text, so its tokens have no exact spans in it. "
                 "Ask for the offsets of decode(encode(text)) instead."
             )
-        starts, stops = decoder.spans(numbers)
+        first, last = decoder.spans(numbers)
+        places = np.append(places, [[len(data), len(data)]], axis=0)
+        starts = places[first, 0]
+        stops = np.where(first < last, places[last - 1, 1], starts)
         if isinstance(text, str):
             # How many characters are begun before each byte.
             begun = offsets_of(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)

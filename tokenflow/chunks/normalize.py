@@ -30,9 +30,9 @@ def normalize(texts: Ragged, splitting: Splitting) -> Ragged:
     form, data = splitting.normalize.upper(), texts.values.data
     pieces: list[Any] = []
     stops, growth, done = [], [], texts.offsets.item(0)
-    for start, stop in _doubtful(texts, form):
+    for start, stop in doubtful(texts, form):
         old = bytes(data[start:stop])
-        if (new := to_bytes(_normalized(form, to_text(old)))) != old:
+        if (new := to_bytes(normalized(form, to_text(old)))) != old:
             pieces += data[done:start], new
             stops.append(done := stop)
             growth.append(len(new) - len(old))
@@ -47,7 +47,7 @@ def normalize_short(text: bytes, splitting: Splitting) -> bytes:
     """The same for one text, for which calling a kernel would take longer than the work."""
     if splitting.normalize == "none" or text.isascii():
         return text
-    return to_bytes(_normalized(splitting.normalize.upper(), to_text(text)))
+    return to_bytes(normalized(splitting.normalize.upper(), to_text(text)))
 
 
 def to_text(data: bytes) -> str:
@@ -59,7 +59,7 @@ def to_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _normalized(form: Any, text: str) -> str:
+def normalized(form: Any, text: str) -> str:
     if unicodedata.is_normalized(form, text):
         return text
     pieces = _SINCE_UNICODE_9.split(text)
@@ -67,7 +67,12 @@ def _normalized(form: Any, text: str) -> str:
     return "".join(pieces)
 
 
-def _doubtful(texts: Ragged, form: str) -> list[list[int]]:
+def combining(character: str) -> int:
+    """The class by which marks are sorted; zero for other characters."""
+    return _traits("NFD").item(ord(character)) & quick_check.ORDER
+
+
+def doubtful(texts: Ragged, form: str) -> list[list[int]]:
     """The start and stop of each stretch of `texts.values` that may not be normal."""
     if texts.flat.max(initial=0) < 0x80:
         return []

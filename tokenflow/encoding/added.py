@@ -1,6 +1,6 @@
 """Cutting added tokens out of texts, as Hugging Face does."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,14 @@ class AddedTokens:
         both = np.empty(len(rest.flat) + len(ids), dtype)
         literals.put_in(read_only(rest.flat, dtype), places, ids, both)
         return Ragged(both, places[len(ids) :] + np.searchsorted(starts, texts.offsets))
+
+    def pieces(self, text: Ragged, allowed: Collection[str]) -> Iterator[tuple[Ragged, int | None]]:
+        """One text cut at its tokens: each piece, and its id if it is one of them."""
+        done = text.offsets[0]
+        for start, stop, id in zip(*self.matches(text, allowed), strict=True):
+            yield Ragged(text.values, (done, start)), None
+            yield Ragged(text.values, (start, done := stop)), int(id)
+        yield Ragged(text.values, (done, text.offsets[1])), None
 
     def may_match(self, text: bytes) -> bool:
         """False if a short text holds none of the tokens that always match."""

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from tokenflow.chunks.normalize import normalize, normalize_short
+from tokenflow.chunks.origins import origins, unchanged
 from tokenflow.chunks.split import precut, split, style_of
 from tokenflow.chunks.transcode import fold_case, in_charset
 from tokenflow.encoding import encoders
@@ -15,7 +16,7 @@ from tokenflow.encoding.added import AddedTokens
 from tokenflow.encoding.cache import ChunkCache
 from tokenflow.kernels.match import STYLES
 from tokenflow.kernels.rows import count_marked
-from tokenflow.ragged import Ragged
+from tokenflow.ragged import Array, Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import Vocabulary
 
@@ -70,6 +71,27 @@ class TextEncoder:
             whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
             return self._encoder(fold_case(whole, self._splitting)).flat.tolist()
         return self._threads.cache.encode_short(text, self._style) if self._only_splits else None
+
+    def as_spelled(self, text: bytes, allowed: Collection[str]) -> tuple[bytes, Array]:
+        """What the tokens of `text` spell, and the start and stop in `text` of each byte of it."""
+        spelled, spans = [], []
+        for raw, early in self._early.pieces(Ragged.from_bytes([text]), allowed):
+            if early is None:
+                normal = Ragged.from_bytes(normalize(raw, self._splitting).to_bytes())
+                pieces, places = self._late.pieces(normal, allowed), origins(raw, self._splitting)
+            else:
+                whole = Ragged(raw.flat, (0, len(raw.flat)))
+                pieces, places = iter([(whole, early)]), raw.offsets[0] + unchanged(len(raw.flat))
+            for piece, id in pieces:
+                data, own = piece.flat, places[slice(*piece.offsets)]
+                if id is not None:
+                    data = self._vocabulary.spellings[id]
+                    own = np.tile([own[0, 0], own[-1, 1]], (len(data), 1))
+                elif not self._splitting.transcodes:
+                    data, own = data[~self._missing[data]], own[~self._missing[data]]
+                spelled.append(data.tobytes())
+                spans.append(own)
+        return b"".join(spelled), np.concatenate(spans)
 
     def _encode_plain(self, texts: Ragged) -> Ragged:
         if not self._repeats:
