@@ -34,15 +34,19 @@ class Tokenizer(TokenizerSpec):
 
     @staticmethod
     def load(
-        location: storage.Location,
+        location: storage.Location | Any,
         *,
         pattern: str | None = None,
+        normalize: str | None = None,
         special_tokens: Mapping[str, int | None] | Iterable[str] = (),
     ) -> Tokenizer:
-        """From a folder, a file or a Hugging Face model name. A .tiktoken file needs `pattern`."""
+        """From a folder, a file, a Hugging Face model name, or another library's tokenizer.
+
+        A .tiktoken file needs `pattern`, and Qwen's also needs `normalize="nfc"`.
+        """
         from tokenflow.interchange import loading
 
-        return from_spec(loading.load(location, pattern, special_tokens))
+        return from_spec(loading.load(location, pattern, special_tokens, normalize))
 
     def export(self, location: storage.Location, to: str = "hf", *, force: bool = False) -> None:
         """Write another tool's files, which give the same ids; or refuse with the reason."""
@@ -259,7 +263,7 @@ def from_spec(spec: TokenizerSpec) -> Tokenizer:
     return Tokenizer(*(getattr(spec, part.name) for part in fields(spec)))
 
 
-def as_tokenizer(given: Tokenizer | storage.Location) -> Tokenizer:
+def as_tokenizer(given: Tokenizer | storage.Location | Any) -> Tokenizer:
     return given if isinstance(given, Tokenizer) else Tokenizer.load(given)
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from tokenflow.cli import estimate
 from tokenflow.cli.flags import add_inputs, add_settings, given_settings
-from tokenflow.cli.tokenizers import add_tokenizer_options, load_tokenizer
+from tokenflow.cli.tokenizers import add_tokenizer_options, has_tokenizer_options, load_tokenizer
 from tokenflow.settings import EncodeSettings
 
 
@@ -26,5 +26,5 @@ def run(args: argparse.Namespace) -> None:
 
 def _tokenizer(args: argparse.Namespace) -> Any:
     """Where it can, the name goes on: datatrove's shards record it."""
-    described = args.rank_pattern or args.rank_special_tokens
+    described = has_tokenizer_options(args)
     return load_tokenizer(args.tokenizer, args) if described else args.tokenizer

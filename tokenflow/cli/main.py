@@ -24,6 +24,7 @@ COMMANDS = {
     "decode": "print shards as text",
     "edit": "shrink a tokenizer, or give it tokens by name",
     "export": "write a tokenizer in another tool's format",
+    "info": "say what a tokenizer is, and which engine runs it",
     "show": "print one text's tokens",
     "compare": "measure tokenizers on a corpus",
     "playground": "serve a page that cuts text as you type",

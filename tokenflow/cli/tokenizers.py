@@ -19,6 +19,12 @@ def add_tokenizer_options(parser: argparse.ArgumentParser) -> None:
         "--pattern", dest="rank_pattern", metavar="NAME|REGEX", help="how text is cut into chunks"
     )
     section.add_argument(
+        "--normalize",
+        dest="rank_normalize",
+        metavar="none|nfc|nfd|nfkc|nfkd",
+        help="Unicode normalization; Qwen's files need nfc",
+    )
+    section.add_argument(
         "--special-token",
         dest="rank_special_tokens",
         action="append",
@@ -29,11 +35,17 @@ def add_tokenizer_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def has_tokenizer_options(args: argparse.Namespace) -> bool:
+    return bool(args.rank_pattern or args.rank_normalize or args.rank_special_tokens)
+
+
 def load_tokenizer(name: str, args: argparse.Namespace) -> Tokenizer:
     from tokenflow.tokenizer import Tokenizer
 
     special = dict(args.rank_special_tokens)
-    return Tokenizer.load(name, pattern=args.rank_pattern, special_tokens=special)
+    return Tokenizer.load(
+        name, pattern=args.rank_pattern, normalize=args.rank_normalize, special_tokens=special
+    )
 
 
 def load_tokenizers(names: Sequence[str], args: argparse.Namespace) -> list[Tokenizer]:
@@ -48,9 +60,9 @@ def load_tokenizers(names: Sequence[str], args: argparse.Namespace) -> list[Toke
             return None
 
     loaded = [by_itself(name) if names[1:] else None for name in names]
-    if None not in loaded and (args.rank_pattern or args.rank_special_tokens):
+    if None not in loaded and has_tokenizer_options(args):
         raise UsageError(
-            "--pattern and --special-token are for a .tiktoken file, and none is named."
+            "--pattern, --normalize and --special-token are for a rank file, and none is named."
         )
     return [one or load_tokenizer(name, args) for one, name in zip(loaded, names, strict=True)]
 

@@ -5,7 +5,7 @@ import string
 from tokenflow.errors import DataError
 from tokenflow.interchange import tokenizer_json
 from tokenflow.interchange.added_tokens import write_added
-from tokenflow.interchange.common import Finder, read_json, reading
+from tokenflow.interchange.common import Finder, Json, read_json, reading
 from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.spec import TokenizerSpec
 
@@ -23,14 +23,19 @@ def load(data: bytes, place: str, beside: Finder) -> TokenizerSpec:
         raise DataError(f"{place} is for {kind}. Give its tokenizer.json.")
     with reading(place):
         lines = data.decode().replace("\r\n", "\n").removesuffix("\n").split("\n")
-        vocab = {piece: id for id, piece in enumerate(lines)}
-        added = [write_added(AddedToken(text, vocab[text])) for text in _SPECIAL if text in vocab]
-        first, last, _ = ([text, vocab[text]] for text in ("[CLS]", "[SEP]", "[UNK]"))
+        whole = document({piece: id for id, piece in enumerate(lines)}, config)
+    return tokenizer_json.load(whole, place, beside)
+
+
+def document(vocab: dict[str, int], config: Json) -> Json:
+    """The tokenizer.json that transformers would make of these."""
+    added = [write_added(AddedToken(text, vocab[text])) for text in _SPECIAL if text in vocab]
+    first, last, _ = ([text, vocab[text]] for text in ("[CLS]", "[SEP]", "[UNK]"))
     # Without a config, capitals among the pieces show that the text keeps its case.
     lowercase = config.get("do_lower_case")
     if lowercase is None:
         lowercase = vocab.keys().isdisjoint(string.ascii_uppercase)
-    document = {
+    return {
         "version": "1.0",
         "added_tokens": added,
         "normalizer": {
@@ -51,4 +56,3 @@ def load(data: bytes, place: str, beside: Finder) -> TokenizerSpec:
             "vocab": vocab,
         },
     }
-    return tokenizer_json.load(document, place, beside)

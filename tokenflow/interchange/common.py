@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -11,12 +13,32 @@ from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.settings.base import MAX_IDS
+from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary.spec import TokenizerSpec
 
 T = TypeVar("T")
 Id = Annotated[int, Field(ge=0, lt=MAX_IDS, strict=True)]
 Json = dict[str, Any]
 Finder = Callable[[str], str | None]  # where a tokenizer's file of this name is, if it has one
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that a reader may look at: the main file, and the others only through `beside`."""
+
+    path: str
+    data: bytes  # of a GGUF file, the header
+    beside: Finder
+    splitting: Splitting | None  # what the user says, for a file that does not
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @cached_property
+    def document(self) -> Json:
+        """The JSON object that the file is; an empty one for any other kind of file."""
+        return parse_json(self.data, self.path) if self.data.lstrip().startswith(b"{") else {}
 
 
 class Lacking(Exception):

@@ -3,23 +3,31 @@
 import codecs
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from tokenflow import storage
 from tokenflow.console import log, readable_size
 from tokenflow.errors import DataError, UsageError
 from tokenflow.interchange import (
-    batchbpe,
     bert_list,
+    formats,
+    gguf_header,
     gpt2,
     hub,
+    kimi,
+    objects,
     ranks,
     sentencepiece,
     side_files,
+    tekken,
     tokenflow_json,
     tokenizer_json,
 )
-from tokenflow.interchange.common import Finder, parse_json, reading
+from tokenflow.interchange.common import Finder, Source, reading
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary.spec import TokenizerSpec, byte_spec
 
@@ -29,21 +37,33 @@ MOST_BYTES = 500_000_000  # fifteen times the largest files in use
 
 _OWN = (tokenflow_json.NAME, f"tokenizer/{tokenflow_json.NAME}")
 _FOREIGN = (tokenizer_json.NAME, *sentencepiece.NAMES, gpt2.MERGES, ranks.NAME, bert_list.NAME)
-_SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".bpe")
+_LAST = (tekken.NAME, kimi.NAME)  # a folder that has another file too keeps its fingerprint
+_SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".bpe", ".gguf")
+_QWEN = ("qwen2", "qwen3.5")
 
 
 def load(
-    location: storage.Location, pattern: str | None = None, special_tokens: SpecialTokens = ()
+    location: storage.Location | Any,
+    pattern: str | None = None,
+    special_tokens: SpecialTokens = (),
+    normalize: str | None = None,
 ) -> TokenizerSpec:
+    if not isinstance(location, str | os.PathLike):
+        with TemporaryDirectory(prefix="tokenflow-") as folder:
+            objects.write(location, Path(folder))
+            return load(folder, pattern, special_tokens, normalize)
     name = os.fspath(location)
     splitting = None if pattern is None else Splitting.parse({"pattern": pattern})
     if name == "byte" and not storage.exists(name):
-        spec = byte_spec()
+        spec, is_open = byte_spec(), False
     else:
         path, beside = _locate(name)
-        spec = _read(path, beside, splitting)
-        if path.rpartition("/")[2] in (tokenflow_json.NAME, gpt2.VOCAB, *_FOREIGN):
+        file = Source(path, _content(path), beside, splitting)
+        format = formats.format_of(file)
+        spec = format.load(file)
+        if file.name in (tokenflow_json.NAME, gpt2.VOCAB, *_FOREIGN, *_LAST):
             spec = side_files.carrying(spec, beside)
+        is_open = not (format.says_normalization or spec.foreign)
         was_chosen = path.endswith(sentencepiece.NAMES) and not name.endswith(sentencepiece.NAMES)
         if was_chosen and spec.encoder == "sentencepiece":
             log.warning(
@@ -53,6 +73,17 @@ def load(
             )
     if splitting and splitting.pattern != spec.splitting.pattern:
         raise UsageError(f"{name} has a split pattern of its own. Leave out --pattern.")
+    if normalize is not None:
+        wanted = Splitting.parse(spec.splitting.model_dump() | {"normalize": normalize})
+        if wanted != spec.splitting and not is_open:
+            raise UsageError(f"{name} says how its text is normalized. Leave out --normalize.")
+        spec = replace(spec, splitting=wanted)
+    elif is_open and spec.splitting.pattern in _QWEN:
+        log.warning(
+            "%s has Qwen's pattern, but cannot say that Qwen normalizes text first. Add "
+            "--normalize nfc for Qwen's own ids, or --normalize none to leave text as it is.",
+            name,
+        )
     if spec.foreign and spec.foreign.lacking:
         log.warning(
             "%s runs through `%s`, which is slower: tokenflow's kernels lack %s.",
@@ -69,7 +100,7 @@ def _locate(name: str) -> tuple[str, Finder]:
         parent = place.rpartition("/")[0]
         if name and storage.is_folder(place):
             find = partial(_find_in, place)
-            if path := next(filter(None, map(find, _OWN + _FOREIGN)), None):
+            if path := next(filter(None, map(find, _OWN + _FOREIGN + _LAST)), None):
                 return path, find
             raise DataError(
                 f"The folder {name} holds no {tokenflow_json.NAME} or {tokenizer_json.NAME}. "
@@ -85,7 +116,7 @@ def _locate(name: str) -> tuple[str, Finder]:
                 "file, or a Hugging Face model as hf://OWNER/NAME."
             )
     find = partial(hub.find, model)
-    if path := next(filter(None, map(find, (*_FOREIGN, tokenflow_json.NAME))), None):
+    if path := next(filter(None, map(find, (*_FOREIGN, tokenflow_json.NAME, *_LAST))), None):
         return path, find
     raise DataError(
         f"There is no file or folder {name}, and the Hugging Face Hub gave no tokenizer of that "
@@ -98,42 +129,15 @@ def _find_in(folder: str, name: str) -> str | None:
     return path if storage.exists(path) else None
 
 
-def _read(path: str, beside: Finder, splitting: Splitting | None) -> TokenizerSpec:
-    """By content where that tells, since three formats use the name tokenizer.model."""
+def _content(path: str) -> bytes:
     with storage.open_binary(path) as file:
-        data = file.read(MOST_BYTES + 1).removeprefix(codecs.BOM_UTF8)
+        if (start := file.read(len(gguf_header.MAGIC))) == gguf_header.MAGIC:
+            with reading(path):
+                return gguf_header.Header(file).data
+        data = start + file.read(MOST_BYTES)
     if len(data) > MOST_BYTES:
         raise DataError(f"{path} is over {readable_size(MOST_BYTES)}, too large for a tokenizer.")
-    name = path.rpartition("/")[2]
-    if name == tokenflow_json.NAME:
-        return tokenflow_json.loads(data, path)
-    if data.lstrip().startswith(b"{"):
-        document = parse_json(data, path)
-        if isinstance(document.get("model"), dict):
-            # The files around one of another name may belong to another tokenizer.
-            is_usual = name == tokenizer_json.NAME
-            return tokenizer_json.load(document, path, beside if is_usual else lambda _: None)
-        if document.get("format") == tokenflow_json.FORMAT:
-            return tokenflow_json.loads(data, path)
-        if name.endswith(gpt2.VOCAB) and (merges := beside(name.replace(gpt2.VOCAB, gpt2.MERGES))):
-            return gpt2.load(path, merges, beside, splitting)
-    elif name.endswith(gpt2.MERGES):
-        if vocab := beside(name.replace(gpt2.MERGES, gpt2.VOCAB)):
-            return gpt2.load(vocab, path, beside, splitting)
-    elif name.endswith(bert_list.NAME):
-        return bert_list.load(data, path, beside)
-    elif data.startswith((b"minbpe ", b"BatchBPE ")):
-        return batchbpe.load(data, path)
-    elif ranks.LINE.match(data):
-        return ranks.load(data, path, splitting)
-    elif data.startswith(b"\n"):
-        with reading(path):
-            return sentencepiece.read(data)
-    raise DataError(
-        f"{path} is not a tokenizer that tokenflow reads: tokenflow.json, tokenizer.json, "
-        "vocab.json with merges.txt, BERT's vocab.txt, a rank file, or a minbpe, BatchBPE or "
-        "SentencePiece .model."
-    )
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def _with_missing(spec: TokenizerSpec, special_tokens: SpecialTokens) -> TokenizerSpec:

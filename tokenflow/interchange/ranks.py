@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tokenflow import storage
 from tokenflow.errors import UsageError
 from tokenflow.interchange import portable
 from tokenflow.interchange.common import (
     Id,
     Inexact,
+    Source,
     check_plain,
     checked,
     damaged,
@@ -33,19 +33,21 @@ NAME = "tokenizer.tiktoken"
 ARGUMENTS = ".json"  # added to the file's name: what tiktoken.Encoding takes besides the ranks
 _DIGIT = "[A-Za-z0-9+/]"
 _BASE64 = f"(?:{_DIGIT * 4})*{_DIGIT * 2}(?:==|{_DIGIT}=|{_DIGIT * 2})"
-LINE = re.compile(rf"\s*({_BASE64})\s+(\d{{1,9}})\s*".encode())
+# Whisper's file has an empty token, which it writes as =.
+LINE = re.compile(rf"\s*({_BASE64}|=)\s+(\d{{1,9}})\s*".encode())
 
 
 class NoPattern(UsageError):
     """The file cannot be used without one."""
 
 
-def load(data: bytes, place: str, splitting: Splitting | None) -> TokenizerSpec:
-    tokens = _parse(data, place)
+def load(file: Source) -> TokenizerSpec:
+    place, splitting = file.path, file.splitting
+    tokens = parse(file.data, place)
     added: tuple[AddedToken, ...] = ()
-    if storage.exists(place + ARGUMENTS):
-        arguments = read_json(place + ARGUMENTS)
-        with reading(place + ARGUMENTS):
+    if path := file.beside(file.name + ARGUMENTS):
+        arguments = read_json(path)
+        with reading(path):
             splitting = splitting or Splitting(pattern=arguments["pat_str"])
             special = checked(dict[str, Id], arguments["special_tokens"])
             added = tuple(AddedToken(text, id) for text, id in special.items())
@@ -55,15 +57,22 @@ def load(data: bytes, place: str, splitting: Splitting | None) -> TokenizerSpec:
             "as in: --pattern cl100k --special-token '<|endoftext|>=100257'"
         )
     with reading(place):
-        plain = Vocabulary(tokens, added=added)
-        merges = merges_of(plain)
-        unmade = np.array([len(token) > 1 for token in tokens])
-        unmade[merges[:, 2]] = False
-        whole = tuple(np.flatnonzero(unmade).tolist())
-        return TokenizerSpec(replace(plain, merges=merges, whole=whole), splitting)
+        return build(tokens, added, splitting)
 
 
-def _parse(data: bytes, place: str) -> tuple[bytes, ...]:
+def build(
+    tokens: tuple[bytes, ...], added: tuple[AddedToken, ...], splitting: Splitting
+) -> TokenizerSpec:
+    """The tokenizer that encodes as tiktoken does, with each token's id for its rank."""
+    plain = Vocabulary(tokens, added=added)
+    merges = merges_of(plain)
+    unmade = np.array([len(token) > 1 for token in tokens])
+    unmade[merges[:, 2]] = False
+    whole = tuple(np.flatnonzero(unmade).tolist())
+    return TokenizerSpec(replace(plain, merges=merges, whole=whole), splitting)
+
+
+def parse(data: bytes, place: str) -> tuple[bytes, ...]:
     ranks: dict[bytes, int] = {}
     tokens: dict[int, bytes] = {}
     for number, line in enumerate(data.splitlines(), 1):

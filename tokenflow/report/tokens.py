@@ -18,7 +18,10 @@ from tokenflow.tokenizer import Tokenizer, as_tokenizer
 def load_named(tokenizers: Any) -> dict[str, Tokenizer]:
     """Tokenizers or their locations, by name: a mapping's keys, or else as they were given."""
     if not isinstance(tokenizers, Mapping):
-        given = as_list(tokenizers)
+        given = [
+            item if isinstance(item, str | os.PathLike) else as_tokenizer(item)
+            for item in as_list(tokenizers)
+        ]
         names = (title(item) if isinstance(item, Tokenizer) else os.fspath(item) for item in given)
         tokenizers = dict(zip(distinct(names), given, strict=True))
     if not tokenizers:

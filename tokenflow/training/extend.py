@@ -1,6 +1,5 @@
 """Learning more merges for an existing tokenizer, whose ids and merges all stay."""
 
-import os
 from collections import Counter
 from dataclasses import replace
 
@@ -24,9 +23,9 @@ def prepared(settings: TrainSettings) -> TrainSettings:
     """With `extend` loaded and checked, and its splitting in force."""
     if (base := settings.extend) is None:
         return settings
-    if isinstance(base, str | os.PathLike):
+    if not isinstance(base, Tokenizer):
         base = _load(base)
-    if not isinstance(base, Tokenizer) or base.encoder != "merges":
+    if base.encoder != "merges":
         raise UsageError(f"Only byte-level BPE can be extended, and {settings.extend} is not.")
     splitting = base.splitting.model_dump()
     given = settings.model_dump(include=settings.model_fields_set & set(splitting))
@@ -63,7 +62,7 @@ def extend(counts: ChunkCounts, settings: TrainSettings, context: Context) -> li
     return tokenizers
 
 
-def _load(location: str | os.PathLike[str]) -> Tokenizer:
+def _load(location: object) -> Tokenizer:
     try:
         return Tokenizer.load(location)
     except NoPattern:
