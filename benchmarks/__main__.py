@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib import import_module, metadata
 from pathlib import Path
 
-from benchmarks import suites
+from benchmarks import published, suites
 from benchmarks.corpus import FORMS, SEPARATOR, Corpus, Prose
 from benchmarks.harness import Bench
 from tokenflow import machine
@@ -41,18 +41,24 @@ def main() -> None:
         metavar="SUITE",
         help=f"{', '.join(SUITES)} (default: main)",
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, help="(default: 5, and 1 for families)")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--prose", type=Prose.within, help="a folder from make_prose")
     parser.add_argument("--counts", type=Path, help="a counts file to train from")
+    parser.add_argument("--tokenizers", type=Path, help="a folder from get_tokenizers")
+    parser.add_argument(
+        "--families", type=published.names, default=(), help=",".join(published.FAMILIES)
+    )
     args = parser.parse_intermixed_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
-    if args.rounds < 1 or not 1 <= args.cores <= machine.cores():
+    if (args.rounds is not None and args.rounds < 1) or not 1 <= args.cores <= machine.cores():
         parser.error(f"--rounds is 1 or more, and --cores is from 1 to {machine.cores()}")
     for file in (*(args.prose or ()), args.counts):
         if file and not file.is_file():
             parser.error(f"there is no file {file}")
+    if args.tokenizers and not args.tokenizers.is_dir():
+        parser.error(f"there is no folder {args.tokenizers}")
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
 
@@ -71,9 +77,11 @@ def main() -> None:
                 corpus = Corpus.write(Path(scratch, "corpus"), _rows(args.corpus, scratch))
             except TokenflowError as error:
                 parser.error(str(error))
-        bench = Bench(corpus, Path(scratch), args.rounds, args.cores, args.prose, args.counts)
+        given = args.cores, args.prose, args.counts, args.tokenizers, args.families
         for name in args.suites or ["main"]:
-            import_module(f"benchmarks.suites.{name}").run(bench)
+            suite = import_module(f"benchmarks.suites.{name}")
+            rounds = args.rounds or getattr(suite, "ROUNDS", 5)
+            suite.run(Bench(corpus, Path(scratch), rounds, *given))
 
 
 def _rows(location: str, scratch: str) -> Iterator[dict[str, str]]:

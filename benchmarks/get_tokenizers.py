@@ -58,6 +58,7 @@ HUB = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "smollm2",
     "FacebookAI/xlm-roberta-base": "xlm-r",
     "google-t5/t5-small": "t5",
+    "google-bert/bert-base-uncased": "bert",
 }
 
 

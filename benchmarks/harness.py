@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -44,11 +44,11 @@ def tokenflow(*arguments: object) -> list[object]:
     return [sys.executable, "-m", "tokenflow", *arguments]
 
 
-def call(function: str, *arguments: object) -> list[object]:
+def call(function: str, *arguments: object, python: object = sys.executable) -> list[object]:
     """A process that calls `module:function` with these arguments, as strings."""
     module, name = function.split(":")
     code = f"import sys; from {module} import {name}; {name}(*sys.argv[1:])"
-    return [sys.executable, "-c", code, *arguments]
+    return [python, "-c", code, *arguments]
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Bench:
     cores: int
     prose: Prose | None = None
     counts: Path | None = None  # a counts file
+    tokenizers: Path | None = None  # a folder from get_tokenizers
+    families: Collection[str] = ()  # those to measure; none for a suite's usual ones
 
     @property
     def out(self) -> Path:
@@ -74,13 +76,8 @@ class Bench:
         """
         if warm_up:
             self.measure(entries[0])
-        runs = [[self.measure(entry) for entry in entries] for _ in range(rounds or self.rounds)]
-        results = {
-            entry.name: Result(*map(statistics.median, zip(*its, strict=True)))
-            for entry, *its in zip(entries, *runs, strict=True)
-        }
-        first = entries[0].name
-        print(f"\n### {title} (median of {len(runs)})\n")
+        results, first = self.medians(entries, rounds), entries[0].name
+        print(f"\n### {title} (median of {rounds or self.rounds})\n")
         print(f"| | Wall | CPU | Peak memory | Time, {first} = 1 |\n|---|--:|--:|--:|--:|")
         for entry, result in zip(entries, results.values(), strict=True):
             name = entry.name + (f" (scaled from {entry.share:.0%})" if entry.share < 1 else "")
@@ -93,6 +90,13 @@ class Bench:
                 flush=True,
             )
         return results
+
+    def medians(self, entries: Sequence[Entry], rounds: int | None = None) -> dict[str, Result]:
+        runs = [[self.measure(entry) for entry in entries] for _ in range(rounds or self.rounds)]
+        return {
+            entry.name: Result(*map(statistics.median, zip(*its, strict=True)))
+            for entry, *its in zip(entries, *runs, strict=True)
+        }
 
     def measure(self, entry: Entry) -> Result:
         shutil.rmtree(self.out, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,11 @@ def encode_gigatoken(tokenizer_file: str, out: str, *files: str) -> None:
         ".parquet": gigatoken.ParquetFileSource,
     }[Path(files[0]).suffix]
     Path(out).mkdir()
+    dtype = "uint16" if tokenizer.vocab_size <= 2**16 else "uint32"
     for first in range(0, len(files), 2):
         tokens = tokenizer.encode_files(source(list(files[first : first + 2])))
-        awkward.to_numpy(awkward.flatten(tokens)).astype("uint16").tofile(f"{out}/{first}.bin")
+        ids = awkward.to_numpy(awkward.flatten(tokens))
+        ids.astype(dtype, copy=False).tofile(f"{out}/{first}.bin")
 
 
 def load_tiktoken(tokenizer_file: str) -> Any:
@@ -96,3 +99,20 @@ def encode_tokenizers(tokenizer_file: str, *files: str) -> None:
     for texts in map(documents, files):
         for first in range(0, len(texts), 500):
             tokenizer.encode_batch_fast(texts[first : first + 500], add_special_tokens=False)
+
+
+def load_tokenizers_1(tokenizer_file: str) -> Any:
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_file(tokenizer_file).compile()
+    tokenizer.encode("Hello world")
+    return tokenizer
+
+
+def encode_tokenizers_1(tokenizer_file: str, share: str, file: str) -> None:
+    """Writes nothing. Prints seconds that, scaled up from this share, count its loading once."""
+    start = time.perf_counter()
+    tokenizer, loaded = load_tokenizers_1(tokenizer_file), time.perf_counter()
+    options = {"add_special_tokens": False, "padding": None, "truncation": None}
+    tokenizer.encode_batch(documents(file), **options)
+    print((loaded - start) * float(share) + time.perf_counter() - loaded)
