@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,20 @@ def do_each_step_twice(monkeypatch):
         return [attempt.result() for attempt in attempts][1]
 
     monkeypatch.setattr(work, "once", twice)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Only compiled kernels are shared with the user, and with other runs."""
+    from tokenflow.machine import cache_folder
+
+    kernels, folder = cache_folder() / "kernels", tmp_path_factory.mktemp("cache")
+    with suppress(OSError):
+        kernels.mkdir(parents=True, exist_ok=True)
+        (folder / "kernels").symlink_to(kernels.resolve())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOKENFLOW_CACHE", str(folder))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,10 @@
-"""The cores and memory that this process may use. In a container, that is less than it sees."""
+"""The cores, memory and cache that this process may use. A container has less than it sees."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from math import ceil
 from pathlib import Path
-
-import psutil
 
 _ROOT = Path("/")
 
@@ -17,7 +15,15 @@ def cores() -> int:
     return min([visible or 1, *(ceil(quota / period) for quota, period in quotas)])
 
 
+def cache_folder() -> Path:
+    """For what can be made again. It need not exist, or be writable."""
+    home = os.environ.get("XDG_CACHE_HOME") or Path(os.environ.get("HOME", "/"), ".cache")
+    return Path(os.environ.get("TOKENFLOW_CACHE") or Path(home, "tokenflow"))
+
+
 def memory() -> int:
+    import psutil
+
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
 

@@ -260,7 +260,9 @@ class Tokenizer(TokenizerSpec):
 
 
 def from_spec(spec: TokenizerSpec) -> Tokenizer:
-    return Tokenizer(*(getattr(spec, part.name) for part in fields(spec)))
+    tokenizer = object.__new__(Tokenizer)
+    vars(tokenizer).update(vars(spec))  # with all that has been checked and worked out
+    return tokenizer
 
 
 def as_tokenizer(given: Tokenizer | storage.Location | Any) -> Tokenizer:

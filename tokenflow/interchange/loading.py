@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenflow import storage
 from tokenflow.console import log, readable_size
@@ -21,6 +21,7 @@ from tokenflow.interchange import (
     kimi,
     objects,
     ranks,
+    remembered,
     sentencepiece,
     side_files,
     tekken,
@@ -54,23 +55,42 @@ def load(
             return load(folder, pattern, special_tokens, normalize)
     name = os.fspath(location)
     splitting = None if pattern is None else Splitting.parse({"pattern": pattern})
+    if not isinstance(special_tokens, Mapping):
+        texts = [special_tokens] if isinstance(special_tokens, str) else special_tokens
+        special_tokens = dict.fromkeys(texts)
+    options = _Options(splitting, normalize, dict(special_tokens))
     if name == "byte" and not storage.exists(name):
-        spec, is_open = byte_spec(), False
-    else:
-        path, beside = _locate(name)
-        file = Source(path, _content(path), beside, splitting)
-        format = formats.format_of(file)
-        spec = format.load(file)
-        if file.name in (tokenflow_json.NAME, gpt2.VOCAB, *_FOREIGN, *_LAST):
-            spec = side_files.carrying(spec, beside)
-        is_open = not (format.says_normalization or spec.foreign)
-        was_chosen = path.endswith(sentencepiece.NAMES) and not name.endswith(sentencepiece.NAMES)
-        if was_chosen and spec.encoder == "sentencepiece":
-            log.warning(
-                "%s has no tokenizer.json, so the ids are those of its SentencePiece file. For "
-                "some models, transformers shifts them or adds more.",
-                name,
-            )
+        return _as_asked(byte_spec(), name, False, options)
+    path, beside = _locate(name)
+    file = Source(path, _content(path), beside, splitting)
+    spec = remembered.load(file, name, options, partial(_read, name, options))
+    was_chosen = path.endswith(sentencepiece.NAMES) and not name.endswith(sentencepiece.NAMES)
+    if was_chosen and spec.encoder == "sentencepiece":
+        log.warning(
+            "%s has no tokenizer.json, so the ids are those of its SentencePiece file. For "
+            "some models, transformers shifts them or adds more.",
+            name,
+        )
+    return spec
+
+
+class _Options(NamedTuple):
+    splitting: Splitting | None
+    normalize: str | None
+    special_tokens: dict[str, int | None]
+
+
+def _read(name: str, options: _Options, file: Source) -> TokenizerSpec:
+    format = formats.format_of(file)
+    spec = format.load(file)
+    if file.name in (tokenflow_json.NAME, gpt2.VOCAB, *_FOREIGN, *_LAST):
+        spec = side_files.carrying(spec, file.beside)
+    return _as_asked(spec, name, not (format.says_normalization or spec.foreign), options)
+
+
+def _as_asked(spec: TokenizerSpec, name: str, is_open: bool, options: _Options) -> TokenizerSpec:
+    """`is_open` if the file leaves normalization to the user."""
+    splitting, normalize, special_tokens = options
     if splitting and splitting.pattern != spec.splitting.pattern:
         raise UsageError(f"{name} has a split pattern of its own. Leave out --pattern.")
     if normalize is not None:
@@ -140,10 +160,7 @@ def _content(path: str) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
-def _with_missing(spec: TokenizerSpec, special_tokens: SpecialTokens) -> TokenizerSpec:
-    if not isinstance(special_tokens, Mapping):
-        texts = [special_tokens] if isinstance(special_tokens, str) else special_tokens
-        special_tokens = dict.fromkeys(texts)
+def _with_missing(spec: TokenizerSpec, special_tokens: dict[str, int | None]) -> TokenizerSpec:
     own = spec.special_tokens
     missing = {
         text: id

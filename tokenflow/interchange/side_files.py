@@ -112,14 +112,19 @@ def template_files(beside: Finder) -> dict[str, str]:
     if main := beside(_TEMPLATE):
         names |= {"tool_use", "rag"}  # the names in use, as a model on the Hub is not listed
     if near := main or beside(CONFIG):
-        files = storage.names_in(storage.join(near.rpartition("/")[0], _MORE_TEMPLATES))
-        names |= {file.removesuffix(".jinja") for file in files if file.endswith(".jinja")}
+        names.update(more_templates(near))
     templates = {}
     for name in sorted(names):
         if path := main if name == "default" else beside(template_file(name)):
             with reading(path):
                 templates[name] = storage.read(path).decode().replace("\r\n", "\n")
     return templates
+
+
+def more_templates(near: str) -> list[str]:
+    """The names of those that lie in their own folder, beside this file."""
+    files = storage.names_in(storage.join(near.rpartition("/")[0], _MORE_TEMPLATES))
+    return [file.removesuffix(".jinja") for file in files if file.endswith(".jinja")]
 
 
 def template_file(name: str) -> str:

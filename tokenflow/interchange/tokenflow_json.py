@@ -4,7 +4,6 @@ import json
 from base64 import b64decode, b64encode
 from dataclasses import asdict, replace
 from typing import Any, Literal
-from weakref import WeakKeyDictionary
 
 import xxhash
 from pydantic import Field
@@ -51,10 +50,6 @@ class _Native(_Common):
     scores: tuple[float, ...] = ()
 
 
-# A job asks twice, for the fingerprint and for its copy, and each would take up to 0.1 s.
-_DUMPED: WeakKeyDictionary[TokenizerSpec, bytes] = WeakKeyDictionary()
-
-
 def save(spec: TokenizerSpec, folder: str) -> None:
     storage.write(storage.join(folder, LISTING), listing(spec).encode())
     storage.write(storage.join(folder, NAME), dumps(spec))
@@ -67,15 +62,16 @@ def fingerprint(spec: TokenizerSpec) -> str:
 
 def dumps(spec: TokenizerSpec) -> bytes:
     """What is unset is left out, so that later settings will not change a file's fingerprint."""
-    if spec in _DUMPED:
-        return _DUMPED[spec]
+    # It takes up to a second, so it stays with the object, as a cached property would.
+    if dumped := vars(spec).get("_dumped"):
+        return dumped
     document = {"format": FORMAT, "version": VERSION} | _describe(spec)
     lines = [
         f'"{key}": {json.dumps(value, ensure_ascii=False, separators=(",", ":"))}'
         for key, value in document.items()
         if value
     ]
-    return _DUMPED.setdefault(spec, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+    return vars(spec).setdefault("_dumped", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def _describe(spec: TokenizerSpec) -> dict[str, Any]:

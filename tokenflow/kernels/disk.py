@@ -6,7 +6,6 @@ index can be spoiled by two processes at once, and it loads the whole compiler t
 
 import functools
 import hashlib
-import os
 import pickle
 import re
 import sys
@@ -21,6 +20,8 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
+
+from tokenflow.machine import cache_folder
 
 
 class DiskCache(NullCache):
@@ -53,10 +54,8 @@ class DiskCache(NullCache):
     def _path(self, signature: Any, context: Any) -> Path:
         versions = sys.version, numba.__version__, numba.config.BOUNDSCHECK
         facts = _digest(self._module), signature, context.codegen().magic_tuple(), versions
-        home = os.environ.get("XDG_CACHE_HOME") or Path(os.environ.get("HOME", "/"), ".cache")
-        folder = os.environ.get("TOKENFLOW_CACHE") or Path(home, "tokenflow")
         name = hashlib.sha256(str(facts).encode()).hexdigest()[:24]
-        return Path(folder, "kernels", f"{self._module}.{self._name}-{name}")
+        return Path(cache_folder(), "kernels", f"{self._module}.{self._name}-{name}")
 
 
 @functools.cache
