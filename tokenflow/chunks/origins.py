@@ -18,7 +18,8 @@ def unchanged(size: int) -> Array:
 
 def origins(text: Ragged, splitting: Splitting) -> Array:
     """The start and stop in `text.values` for each byte that its one row is normalized to."""
-    form, done, blocks = splitting.normalize.upper(), text.offsets[0], []
+    form, done = splitting.normalize.upper(), text.offsets[0]
+    blocks: list[Array] = []
     for start, stop in doubtful(text, form) if splitting.normalize != "none" else ():
         old = to_text(text.values[start:stop].tobytes())
         bounds = start + offsets_of([len(to_bytes(character)) for character in old])
