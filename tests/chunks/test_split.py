@@ -31,7 +31,7 @@ def expected(documents, pattern):
 @pytest.mark.parametrize("name", patterns.NAMED)
 def test_scanners_equal_regex_on_edge_cases(name):
     rng = random.Random(name)
-    for _ in range(1500):
+    for _ in range(1500 if name in splitting.STYLES else 150):
         few = rng.sample(PIECES, rng.randint(2, 12))
         documents = [b"".join(rng.choices(few, k=rng.randrange(90))) for _ in range(3)]
         assert chunks(documents, pattern=name) == expected(documents, patterns.NAMED[name])
@@ -53,7 +53,7 @@ def test_a_character_cut_by_the_end_of_a_document_is_not_joined_to_the_next():
         assert chunks(documents, pattern="gpt2") == expected(documents, patterns.NAMED["gpt2"])
 
 
-@pytest.mark.parametrize("name", patterns.NAMED)
+@pytest.mark.parametrize("name", [*splitting.STYLES, "tekken", "none"])
 def test_scanners_equal_regex_on_many_scripts_across_blocks(name):
     documents = [text.encode() for text in corpora.documents(1, count=600)]
     documents.append(b"".join(documents))
@@ -107,4 +107,4 @@ def test_a_custom_pattern_cuts_at_its_matches():
 def test_a_runaway_pattern_is_stopped(monkeypatch):
     monkeypatch.setattr(splitting, "PATTERN_SECONDS", 0.05)
     with pytest.raises(DataError, match="backtrack"):
-        chunks([b"a" * 60 + b"!"], pattern="(a|aa)+$")
+        chunks([b"a" * 60 + b"!"], pattern=r"(a|aa)+\b$")

@@ -1,25 +1,37 @@
 """From documents to chunks: the pieces that are counted, and that no token crosses."""
 
-from collections.abc import Iterator
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from tokenflow.chunks.normalize import normalize, to_bytes, to_text
 from tokenflow.chunks.numbering import BLOCK
 from tokenflow.chunks.transcode import fold_case
+from tokenflow.console import log, printable
 from tokenflow.errors import DataError
-from tokenflow.kernels import scan
-from tokenflow.kernels.match import STYLES, WHOLE
+from tokenflow.kernels.automaton import find_cuts
+from tokenflow.kernels.match import MARKED, STYLES, WHOLE
+from tokenflow.kernels.scan import scan
 from tokenflow.kernels.unicode import CLASSES
 from tokenflow.kernels.window import WINDOW
-from tokenflow.ragged import Ragged
+from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 
 # A custom pattern's time for one document, in CPU seconds. Sound ones take under 1 s per MB.
 PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
 
-_DIGITS_PER_GROUP = {"single": 1, "threes": 3}
+_COMPILING = threading.Lock()  # so that threads compile, and warn, once
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_COMPILING.acquire,
+        after_in_parent=_COMPILING.release,
+        after_in_child=_COMPILING.release,
+    )
 
 
 def as_counted(documents: Ragged, splitting: Splitting) -> Ragged:
@@ -27,38 +39,71 @@ def as_counted(documents: Ragged, splitting: Splitting) -> Ragged:
     return fold_case(normalize(documents, splitting), splitting)
 
 
+class Scan(NamedTuple):
+    """Text, and what the scanning kernels need to find its chunks."""
+
+    texts: Ragged
+    style: int = WHOLE
+    guide: Array = CLASSES
+
+
+Scanner = Callable[[Ragged], Scan]
+
+
 def split(texts: Ragged, splitting: Splitting) -> Iterator[Ragged]:
     """Blocks of chunks, which are the same bytes under finer offsets. None is empty."""
-    pieces, style = precut(texts, splitting), style_of(splitting)
+    return _chunks(scanner(splitting)(texts))
+
+
+def scanner(splitting: Splitting) -> Scanner:
+    """What makes texts ready to be scanned. Their rows may be cut finer."""
+    with _COMPILING:
+        return _scanner(splitting.pattern, splitting.digits)
+
+
+@functools.lru_cache(32)
+def _scanner(pattern: str, digits: str) -> Scanner:
+    if digits == "pattern" and (pattern in STYLES or pattern == "none"):
+        style = STYLES.get(pattern, WHOLE)
+        return lambda texts: Scan(texts, style)
+    first = [patterns.DIGITS[digits]] if digits in patterns.DIGITS else []
+    return _in_steps((*first, *([] if pattern == "none" else patterns.steps(pattern))))
+
+
+def _in_steps(steps: tuple[str, ...]) -> Scanner:
+    from tokenflow.chunks.compiled import tables_of
+    from tokenflow.chunks.syntax import Uncompilable
+
+    try:
+        tables = tables_of(steps)
+    except Uncompilable as reason:
+        if steps[1:]:
+            first, rest = _in_steps(steps[:1]), _in_steps(steps[1:])
+            return lambda texts: rest(as_rows(first(texts)))
+        log.warning(
+            "The pattern %s runs in the `regex` package, about fifty times slower, because %s.",
+            *(printable(steps[0][:200]), printable(str(reason))),
+        )
+        return lambda texts: Scan(_match(texts, steps[0]))
+    return lambda texts: Scan(texts, MARKED, find_cuts(texts.values, texts.offsets, tables))
+
+
+def as_rows(ready: Scan) -> Ragged:
+    """All the chunks at once."""
+    ends = [block.offsets[1:] for block in _chunks(ready)]
+    return Ragged(ready.texts.values, np.concatenate([ready.texts.offsets[:1], *ends]))
+
+
+def _chunks(ready: Scan) -> Iterator[Ragged]:
+    texts, style, guide = ready
     if style == WHOLE:
-        ends = pieces.offsets[np.append(True, pieces.lengths > 0)]
-        return iter([Ragged(pieces.values, ends)])
-    return _scan(pieces, style)
-
-
-def style_of(splitting: Splitting) -> int:
-    return STYLES.get(splitting.pattern, WHOLE)
-
-
-def precut(texts: Ragged, splitting: Splitting) -> Ragged:
-    """The same bytes, with the cuts that the scanner cannot make."""
-    if group := _DIGITS_PER_GROUP.get(splitting.digits):
-        bounds = np.empty(len(texts.flat) + 1, np.int64)
-        count = scan.cut_numbers(texts.values, texts.offsets, group, CLASSES, bounds)
-        texts = Ragged(texts.values, bounds[: count + 1])
-    if splitting.pattern in STYLES or splitting.pattern == "none":
-        return texts
-    for step in patterns.steps(splitting.pattern):
-        texts = _match(texts, step)
-    return texts
-
-
-def _scan(texts: Ragged, style: int) -> Iterator[Ragged]:
+        yield Ragged(texts.values, texts.offsets[np.append(True, texts.lengths > 0)])
+        return
     row, at, end = 0, texts.offsets[0], texts.offsets[-1]
     while at < end:
         bounds = np.empty(min(BLOCK, end - at + 2 * WINDOW), np.int64)
         bounds[0] = at
-        count, row = scan.scan(texts.values, texts.offsets, row, style, CLASSES, bounds)
+        count, row = scan(texts.values, texts.offsets, row, style, guide, bounds)
         at = bounds[count]
         yield Ragged(texts.values, bounds[: count + 1])
 

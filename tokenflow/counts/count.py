@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tokenflow.chunks.numbering import BLOCK
-from tokenflow.chunks.split import as_counted, precut, style_of
+from tokenflow.chunks.split import as_counted, scanner
 from tokenflow.chunks.transcode import in_charset
 from tokenflow.kernels import hot
 from tokenflow.kernels.counting import count_hot, drain
-from tokenflow.kernels.unicode import CLASSES
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings.splitting import Splitting
 
@@ -20,15 +19,15 @@ def weighted_chunks(
     batches: Iterable[Ragged], splitting: Splitting
 ) -> Iterator[tuple[Ragged, Array]]:
     """Blocks of chunks with counts. A chunk may come many times, and its counts then add up."""
-    slots, style, room = hot.new_slots(_SLOTS), style_of(splitting), hot.ROOM * BLOCK
+    slots, ready, room = hot.new_slots(_SLOTS), scanner(splitting), hot.ROOM * BLOCK
     table = slots, slots.view(np.int64)
     for documents in batches:
-        texts = precut(as_counted(documents, splitting), splitting)
+        texts, style, guide = ready(as_counted(documents, splitting))
         row, at = 0, texts.offsets.item(0)
         while at < texts.offsets.item(-1):
             start, block = at, _empty_block(BLOCK, room)
             row, at, size = count_hot(
-                texts.values, texts.offsets, row, at, style, CLASSES, *table, *block
+                texts.values, texts.offsets, row, at, style, guide, *table, *block
             )
             if at == start:  # a chunk is too long for the block
                 room *= 2

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tokenflow.chunks.split import Scanner
 from tokenflow.chunks.transcode import in_charset
 from tokenflow.encoding.encoders import ChunkEncoder
 from tokenflow.encoding.seen import SeenChunks
@@ -9,7 +10,7 @@ from tokenflow.kernels import hot
 from tokenflow.kernels.recall import SLACK, admit, fill, recall
 from tokenflow.kernels.unicode import CLASSES
 from tokenflow.kernels.window import REACH
-from tokenflow.ragged import Array, Ragged, read_only, with_room
+from tokenflow.ragged import Array, Ragged, with_room
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import Vocabulary
 
@@ -31,14 +32,14 @@ class ChunkCache:
         self._set_aside(hot.ROOM * _MISSES)
         self._short = _ShortText(self._hits.dtype)
 
-    def encode(self, texts: Ragged, style: int) -> Ragged:
+    def encode(self, texts: Ragged, style: int, guide: Array = CLASSES) -> Ragged:
         """Split each text in the scanner's `style`, and encode it into the narrowest ids."""
         row, at, size = 0, texts.offsets.item(0), 0
         ids = np.empty(len(texts.flat) * 3 // 4 + 64, self._hits.dtype)
         ends, marks = np.zeros(len(texts) + 1, np.int64), np.empty((len(texts) + 1, 2), np.int64)
         while row < len(texts):
             first, start = row + 1, at
-            row, at, misses = self._recall(texts.values, texts.offsets, row, at, style, marks)
+            row, at, misses = self._recall(texts, row, at, style, guide, marks)
             if row < first and at == start:  # a chunk is too long to be set aside
                 self._set_aside(2 * len(self._missed))
                 continue
@@ -47,13 +48,16 @@ class ChunkCache:
             self._set_aside(hot.ROOM * _MISSES)
         return Ragged(ids[:size], ends)
 
-    def encode_short(self, text: bytes, style: int) -> list[int] | None:
+    def encode_short(self, text: bytes, ready: Scanner) -> list[int] | None:
         """The same for one text, unless it is long."""
         if len(text) > _SHORT:
             return None
         own = self._short
         own.text[: len(text)], own.span[1] = text, len(text)
-        _, _, misses = self._recall(*own.readable, 0, 0, style, own.marks)
+        texts, style, guide = ready(own.readable)
+        if texts is not own.readable:  # it was cut into rows
+            return self.encode(texts, style, guide).flat.tolist()
+        _, _, misses = self._recall(texts, 0, 0, style, guide, own.marks)
         if not misses:
             return self._hits[: self._gaps.item(0)].tolist()
         ids, size = self._fill(misses, own.marks, own.ids, 0, own.no_ends)
@@ -65,10 +69,10 @@ class ChunkCache:
         self._readable = Ragged(self._missed, self._missed_ends)
 
     def _recall(
-        self, text: Array, offsets: Array, row: int, at: int, style: int, marks: Array
+        self, texts: Ragged, row: int, at: int, style: int, guide: Array, marks: Array
     ) -> tuple[int, int, int]:
         outputs = self._hits, self._missed, self._missed_ends, self._gaps, marks
-        return recall(text, offsets, row, at, style, CLASSES, self._slots, *outputs)
+        return recall(texts.values, texts.offsets, row, at, style, guide, self._slots, *outputs)
 
     def _fill(
         self, misses: int, marks: Array, ids: Array, start: int, ends: Array
@@ -92,6 +96,6 @@ class _ShortText:
 
     def __init__(self, dtype: np.dtype) -> None:
         self.text, self.span = bytearray(_SHORT + REACH), np.zeros(2, np.int64)
-        self.readable = read_only(np.frombuffer(self.text, np.uint8)), read_only(self.span)
+        self.readable = Ragged(np.frombuffer(self.text, np.uint8), self.span)
         self.marks, self.no_ends = np.empty((2, 2), np.int64), np.empty(0, np.int64)
         self.ids = np.empty(_SHORT + SLACK, dtype)

@@ -9,19 +9,18 @@ import numpy as np
 
 from tokenflow.chunks.normalize import normalize, normalize_short
 from tokenflow.chunks.origins import origins, unchanged
-from tokenflow.chunks.split import precut, split, style_of
+from tokenflow.chunks.split import as_rows, scanner
 from tokenflow.chunks.transcode import fold_case, in_charset
 from tokenflow.encoding import encoders
 from tokenflow.encoding.added import AddedTokens
 from tokenflow.encoding.cache import ChunkCache
-from tokenflow.kernels.match import STYLES
 from tokenflow.kernels.rows import count_marked
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import Vocabulary
 
 LOST_BYTES = "bytes that the tokenizer has no token for"
-_BATCH = 1 << 23  # bytes that are precut at once
+_BATCH = 1 << 23  # bytes that are scanned at once
 _SHORT = 1 << 12  # bytes that Python checks more quickly than it calls the kernels
 
 
@@ -39,8 +38,8 @@ class TextEncoder:
         steps = splitting.to_saved().keys() - {"pattern", "normalize"}
         plain = not self._lossy
         self._alters = splitting.normalize != "none" or not all(t.special for t in vocabulary.added)
-        self._style = style_of(splitting)
-        self._only_splits = plain and not steps and splitting.pattern in STYLES
+        self._ready = scanner(splitting)
+        self._only_splits = plain and steps <= {"digits"} and splitting.pattern != "none"
         self._unsplit = plain and not self._repeats and steps <= {"capcode"}
         early = [token for token in vocabulary.added if not token.normalized]
         late = [token for token in vocabulary.added if token.normalized]
@@ -70,7 +69,7 @@ class TextEncoder:
         if self._unsplit:
             whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
             return self._encoder(fold_case(whole, self._splitting)).flat.tolist()
-        return self._threads.cache.encode_short(text, self._style) if self._only_splits else None
+        return self._threads.cache.encode_short(text, self._ready) if self._only_splits else None
 
     def as_spelled(self, text: bytes, allowed: Collection[str]) -> tuple[bytes, Array]:
         """What the tokens of `text` spell, and the start and stop in `text` of each byte of it."""
@@ -95,12 +94,12 @@ class TextEncoder:
 
     def _encode_plain(self, texts: Ragged) -> Ragged:
         if not self._repeats:
-            [chunks] = split(texts, self._splitting)
+            chunks = as_rows(self._ready(texts))
             return self._encoder(in_charset(chunks, self._splitting)).grouped(chunks, texts)
         blocks = []
         for batch in texts.batches(_BATCH) if len(texts) else [texts]:
-            pieces = precut(batch, self._splitting)
-            blocks.append(self._threads.cache.encode(pieces, self._style).grouped(pieces, batch))
+            ready = self._ready(batch)
+            blocks.append(self._threads.cache.encode(*ready).grouped(ready.texts, batch))
         return Ragged.concatenate(blocks)
 
 

@@ -12,7 +12,9 @@ from tokenflow.kernels.unicode import (
     character,
 )
 
-GPT2, GPT4, CL100K, QWEN2, O200K, WHOLE = range(6)  # the last makes each row one chunk
+GPT2, GPT4, CL100K, QWEN2, O200K = range(5)
+WHOLE = 5  # makes each row one chunk
+MARKED = 6  # takes, in place of the classes of characters, the cuts that `automaton` found
 STYLES = {"gpt2": GPT2, "gpt4": GPT4, "cl100k": CL100K, "qwen2": QWEN2, "o200k": O200K}
 
 _D, _E, _L, _M, _R, _S, _T, _V = b"delmrstv"
@@ -24,6 +26,11 @@ def chunk_end(text: Array, start: int, end: int, style: int, classes: Array) -> 
     """Where the chunk that begins at `start` ends, in a document that ends at `end`."""
     if style == WHOLE:
         return end
+    if style == MARKED:
+        stop = start + 1
+        while not classes[stop >> 3] >> (stop & 7) & 1:
+            stop += 1
+        return stop
     stop = contraction_end(text, start, end, style)
     if stop > start and style != O200K:
         return stop
@@ -33,7 +40,7 @@ def chunk_end(text: Array, start: int, end: int, style: int, classes: Array) -> 
     body = second if text[start] == BLANK else first
     if style == GPT2:
         if body & (LETTER | NUMBER | OTHER):
-            return run_end(text, after, end, body & (LETTER | NUMBER | OTHER), classes)
+            return _run_end(text, after, end, body & (LETTER | NUMBER | OTHER), classes)
         return _spaces_end(text, start, end, style, classes)
 
     may_lead = not first & (LETTER | NUMBER | NEWLINE)
@@ -43,14 +50,14 @@ def chunk_end(text: Array, start: int, end: int, style: int, classes: Array) -> 
         if stop > word:
             return contraction_end(text, stop, end, style)
     elif first & LETTER or (may_lead and second & LETTER):
-        return run_end(text, after, end, LETTER, classes)
+        return _run_end(text, after, end, LETTER, classes)
     if first & NUMBER:
         for _ in range(0 if style == QWEN2 else 2):
             kind, size = character(text, after, end, classes)
             after += size if kind & NUMBER else 0
         return after
     if body & OTHER:
-        stop = run_end(text, after, end, OTHER, classes)
+        stop = _run_end(text, after, end, OTHER, classes)
         while stop < end and (text[stop] in (10, 13) or (style == O200K and text[stop] == SLASH)):
             stop += 1
         return stop
@@ -74,7 +81,7 @@ def contraction_end(text: Array, start: int, end: int, style: int) -> int:
 
 
 @kernel
-def run_end(text: Array, at: int, end: int, wanted: int, classes: Array) -> int:
+def _run_end(text: Array, at: int, end: int, wanted: int, classes: Array) -> int:
     while True:
         kind, size = character(text, at, end, classes)
         if not kind & wanted:
@@ -109,5 +116,5 @@ def _cased_word_end(text: Array, start: int, end: int, classes: Array) -> int:
         if kind & LOWER:
             caseless_end = at
     if kind & LOWER:
-        return run_end(text, at, end, LOWER, classes)
+        return _run_end(text, at, end, LOWER, classes)
     return caseless_end if caseless_end > start else at

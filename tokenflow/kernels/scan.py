@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tokenflow.kernels.intrinsics import add_to_8_bytes, bit_count, bit_length
+from tokenflow.kernels.intrinsics import add_to_8_bytes, bit_count, bit_length, load_word
 from tokenflow.kernels.jit import Array, kernel
-from tokenflow.kernels.match import WHOLE, chunk_end, run_end
-from tokenflow.kernels.unicode import NUMBER, character
+from tokenflow.kernels.match import MARKED, WHOLE, chunk_end
 from tokenflow.kernels.window import REACH, WINDOW, window_starts
 
 # For each value of a byte, the places of its set bits, and then others to make eight.
@@ -28,7 +27,10 @@ def scan(
             row += 1
             continue
         starts = np.uint64(0)
-        if style != WHOLE and at + REACH <= len(text):
+        if style == MARKED:
+            starts = load_word(classes, at >> 3) >> np.uint64(at & 7)
+            starts &= np.uint64((2 << min(end - at, WINDOW - 8)) - 2)
+        elif style != WHOLE and at + REACH <= len(text):
             starts = window_starts(text, at, end, style, classes)
         if not starts:
             count += 1
@@ -41,29 +43,3 @@ def scan(
             count += bit_count(byte)
         at += bit_length(starts) - 1
     return count, row
-
-
-@kernel
-def cut_numbers(text: Array, offsets: Array, group: int, classes: Array, bounds: Array) -> int:
-    """Write `offsets` to `bounds`, with numbers cut out in groups counted from their right end.
-
-    Returns the number of pieces, of which there is at most one to a byte.
-    """
-    at = bounds[0] = offsets[0]
-    count = 0
-    for end in offsets[1:]:
-        while at < end:
-            stop = run_end(text, at, end, NUMBER, classes)
-            left = 0
-            for byte in text[at:stop]:
-                left += byte & 0xC0 != 0x80
-            if not left:
-                count += 1
-                at = bounds[count] = run_end(text, at, end, ~NUMBER, classes)
-            while left:
-                at += character(text, at, end, classes)[1]
-                left -= 1
-                if left % group == 0:
-                    count += 1
-                    bounds[count] = at
-    return count

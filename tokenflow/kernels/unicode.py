@@ -23,12 +23,17 @@ _KINDS = {
     "S": SPACE,
     "R": SPACE | NEWLINE,
     "O": OTHER,
+    "X": OTHER,  # unassigned
 }
 _RUNS = Path(__file__).with_name("unicode16.txt").read_text(encoding="ascii").split()
+_LENGTHS = [int(run[1:]) for run in _RUNS]
 
-CLASSES = np.repeat(
-    np.array([_KINDS[run[0]] for run in _RUNS], np.uint8), [int(run[1:]) for run in _RUNS]
-)
+CLASSES = np.repeat(np.array([_KINDS[run[0]] for run in _RUNS], np.uint8), _LENGTHS)
+
+
+def unassigned() -> Array:
+    """For each code point, whether it has no character."""
+    return np.repeat([run[0] == "X" for run in _RUNS], _LENGTHS)
 
 
 @kernel

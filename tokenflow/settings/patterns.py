@@ -48,6 +48,7 @@ NAMED = {
 }
 # Files hold these as regexes, and so the fingerprints in users' manifests depend on that.
 SAVED_AS_REGEX = {name: NAMED[name] for name in ("qwen3.5", "tekken")}
+DIGITS = {"single": r"\p{N}", "threes": r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))"}
 
 BATCHBPE_GPT4 = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
@@ -64,7 +65,9 @@ _NAME_OF = {regex: name for name, regex in NAMED.items()} | {
     r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": "gpt2",
     r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": "gpt2",
 }
-_INTERSECTION = re.compile(r"(?<!\\)\[(?:\\.|[^\\\]]|(?<=\[)\]|\](?=&&))+&&(?:\[|\\[pP])")
+_MOST_PARTS = 5_000_000  # `regex` takes about 300 bytes for each
+_PART = re.compile(r"\{([0-9]{1,12})(?:,[0-9]*)?\}|\[\^?\]?(?:\\.|[^\\\]])*\]|\\.|.", re.DOTALL)
+_INTERSECTION = re.compile(r"(?<!\\)\[(?:\\.|\[[^\]]*\]|[^\\\[\]])+&&(?:\[|\\[pPsSdDwW]|\w-\w)")
 
 
 def canonical(pattern: str) -> str:
@@ -78,12 +81,30 @@ def canonical(pattern: str) -> str:
     import regex
 
     pattern = THEN.join(map(_with_intersections, pattern.split(THEN)))
+    if _written_out(pattern) > _MOST_PARTS:
+        raise ValueError(f"its repeats come to over {_MOST_PARTS:,} characters. Use smaller counts")
     try:
         for step in steps(pattern):
             regex.compile(step)
     except (regex.error, RecursionError) as error:
         raise ValueError(f"it is not a valid regex ({error})") from None
     return pattern
+
+
+def _written_out(pattern: str) -> int:
+    """Roughly the pattern's length with each repeat copied as often as it must match."""
+    groups = [[0]]  # for each that is open, the lengths of its parts
+    for part in _PART.finditer(pattern):
+        if part[0] == "(":
+            groups.append([0])
+        elif part[0] == ")" and groups[1:]:
+            length = sum(groups.pop())
+            groups[-1].append(length)
+        elif part[1]:
+            groups[-1][-1] *= max(1, int(part[1]))
+        elif part[0] not in "?:|":
+            groups[-1].append(1)
+    return sum(map(sum, groups))
 
 
 def as_regex(pattern: str) -> str:
