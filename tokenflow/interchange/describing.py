@@ -12,7 +12,8 @@ def model_and_splitting(spec: TokenizerSpec) -> tuple[str, Json]:
     if spec.foreign and isinstance(spec.foreign.native, TokenizerSpec):
         return model_and_splitting(spec.foreign.native)
     if not spec.foreign:
-        return f"byte-level {spec.algorithm}, encoder {spec.encoder}", spec.splitting.to_saved()
+        splitting = spec.splitting.to_saved() | {"pattern": spec.splitting.pattern}
+        return f"byte-level {spec.algorithm}, encoder {spec.encoder}", splitting
     if spec.encoder == "sentencepiece":
         model = sentencepiece.load(spec.foreign.source)
         return spec.algorithm, {"dummy_prefix": model.normalize("a").startswith("▁")}

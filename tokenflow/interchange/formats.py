@@ -1,7 +1,6 @@
 """The formats that `load` reads. Each is a module and a line of the table at the end."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 from tokenflow.errors import DataError
@@ -19,7 +18,7 @@ from tokenflow.interchange import (
     tokenflow_json,
     tokenizer_json,
 )
-from tokenflow.interchange.common import Inexact, Source, reading
+from tokenflow.interchange.common import Source, reading
 from tokenflow.vocabulary.spec import TokenizerSpec
 
 
@@ -45,21 +44,11 @@ def _is_own(file: Source) -> bool:
 def _hugging_face(file: Source) -> TokenizerSpec:
     # The files around one of another name may belong to another tokenizer.
     beside = file.beside if file.name == tokenizer_json.NAME else lambda _: None
-    if file.document.get("version") != "2.0":
-        return tokenizer_json.load(file.document, file.path, beside)
-    try:
-        with reading(file.path):
-            document, roles = (
-                second_json.as_first(file.document),
-                file.document.get("role_to_token"),
-            )
-            spec = tokenizer_json.load(document, file.path, beside)
-            named = {role: (roles or {}).get(role) for role in ("bos_token", "eos_token")}
-            return replace(spec, **{k: v for k, v in named.items() if v in spec.special_tokens})
-    except Inexact as reason:
-        raise DataError(
-            f"{file.path} cannot be read exactly: {reason}. Give the model's original file."
-        ) from None
+    if file.document.get("version", "1.0") != "1.0":
+        return second_json.load(file.document, file.path, beside)
+    spec = tokenizer_json.load(file.document, file.path, beside)
+    tekken.warn_if_at_odds(spec, file.path, beside)
+    return spec
 
 
 def _partner(file: Source) -> str | None:

@@ -6,13 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from tokenflow.errors import UsageError
-from tokenflow.interchange import ranks, tokenizer_json
+from tokenflow.interchange import kimi, ranks, tekken, tokenizer_json
 
 
 def write(given: Any, folder: Path) -> None:
     """They are known by their methods, so that no library need be imported."""
     if hasattr(given, "save_pretrained"):
         given.save_pretrained(str(folder))
+        has_ranks = any((folder / name).exists() for name in (tekken.NAME, kimi.NAME))
+        if not (has_ranks or (folder / tokenizer_json.NAME).exists()):
+            raise UsageError(
+                f"A {type(given).__name__} keeps some of its rules in Python code, which tokenflow "
+                "cannot follow. Load it with use_fast=True, or give the model's tokenizer.json."
+            )
     elif hasattr(given, "to_str"):
         (folder / tokenizer_json.NAME).write_bytes(given.to_str().encode())
     elif hasattr(given, "_mergeable_ranks"):  # private in name, but tiktoken's README uses it

@@ -1,12 +1,15 @@
 """The "2.0" tokenizer.json that `tokenizers` 1.0 saves, in the shape that all versions read."""
 
+from dataclasses import replace
 from typing import Any
 
-from tokenflow.interchange import portable
+from tokenflow.errors import DataError
+from tokenflow.interchange import portable, tokenizer_json
 from tokenflow.interchange.added_tokens import vocab_of
 from tokenflow.interchange.byte_level import steps_of
-from tokenflow.interchange.common import Inexact, Json
+from tokenflow.interchange.common import Finder, Inexact, Json, reading
 from tokenflow.settings import patterns
+from tokenflow.vocabulary.spec import TokenizerSpec
 
 _COMPONENTS = ("normalizer", "pre_tokenizer", "decoder")
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -17,7 +20,22 @@ _DEFAULTS: dict[str, Json] = {
 }
 
 
-def as_first(document: Json) -> Json:
+def load(document: Json, place: str, beside: Finder) -> TokenizerSpec:
+    try:
+        with reading(place):
+            if document["version"] != "2.0":
+                raise Inexact(f"its version {document['version']!r} is unknown")
+            spec = tokenizer_json.load(_as_first(document), place, beside)
+            roles = document.get("role_to_token") or {}
+            markers = {role: roles.get(role) for role in ("bos_token", "eos_token")}
+            return replace(spec, **{k: v for k, v in markers.items() if v in spec.special_tokens})
+    except Inexact as reason:
+        raise DataError(
+            f"{place} cannot be read exactly: {reason}. Give the model's original file."
+        ) from None
+
+
+def _as_first(document: Json) -> Json:
     """Raises Inexact for what the older shape cannot say."""
     parts = {key: _older(document.get(key)) for key in _COMPONENTS}
     model = dict(document["model"])
@@ -34,7 +52,7 @@ def as_first(document: Json) -> Json:
     elif kind == "Metaspace":
         steps, kind = _with_metaspace(rewriting, steps), None
     if kind:
-        raise Inexact(f"the piece normalizer {kind} with this model and pre-tokenizer")
+        raise Inexact(f"it has the piece normalizer {kind} with this model and pre-tokenizer")
     sequence = {"type": "Sequence", "pretokenizers": steps}
     parts["pre_tokenizer"] = sequence if steps[1:] else next(iter(steps), None)
     for step in steps_of(parts["decoder"]):
@@ -66,7 +84,7 @@ def _for_oniguruma(regex: str, syntax: str) -> str:
     if syntax == "fancy_regex":
         portable.check(patterns.canonical(regex))
     elif syntax != "oniguruma":
-        raise Inexact(f"the regex syntax {syntax!r}")
+        raise Inexact(f"its regex syntax {syntax!r} is unknown")
     return regex
 
 
@@ -83,7 +101,7 @@ def _with_metaspace(rewriting: Json, steps: list[Json]) -> list[Json]:
         return [own, *steps[splits:]]
     if spaces == "any_unicode" and splits and scheme == "always":
         return [{"type": "WhitespaceSplit"}, own, *steps[1:]]
-    raise Inexact(f"this kind of Metaspace, with whitespace_match {spaces!r}")
+    raise Inexact(f"it has whitespace_match {spaces!r} with this kind of splitting")
 
 
 def _template(document: Json) -> Json | None:

@@ -3,8 +3,9 @@
 from base64 import b64decode
 from dataclasses import replace
 
+from tokenflow.console import log
 from tokenflow.interchange import ranks
-from tokenflow.interchange.common import Id, Source, checked, reading
+from tokenflow.interchange.common import Finder, Id, Json, Source, checked, reading
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.spec import TokenizerSpec
@@ -44,7 +45,17 @@ def load(file: Source) -> TokenizerSpec:
         return replace(spec, bos_token=bos, eos_token=eos)
 
 
-def _in_order(entries: list[dict], key: str) -> list[str]:
+def warn_if_at_odds(spec: TokenizerSpec, place: str, beside: Finder) -> None:
+    """Some of Mistral's tokenizer.json files have Llama 3's pattern by mistake."""
+    if spec.splitting.pattern == "gpt4" and "[INST]" in spec.special_tokens and beside(NAME):
+        log.warning(
+            "%s does not split text by Tekken's pattern. For Mistral's own ids, name the %s "
+            "beside it.",
+            *(place, NAME),
+        )
+
+
+def _in_order(entries: list[Json], key: str) -> list[str]:
     if [entry["rank"] for entry in entries] != list(range(len(entries))):
         raise ValueError("its ranks do not count up from 0")
     return checked(list[str], [entry[key] for entry in entries])
