@@ -130,6 +130,18 @@ def test_kimis_folder(tmp_path):
     assert hugging_face(tmp_path / "out/tokenizer.json", texts()) == ours(tokenizer, texts())
 
 
+@pytest.mark.slow
+def test_kimi_is_on_the_kernels(families, tmp_path):
+    """No copy of its ranks can be fetched, so Llama 4's stand in."""
+    lines = (families / "llama4/tokenizer.model").read_bytes().splitlines()
+    tokens = [b64decode(line.split()[0]) for line in lines]
+    kimi(tmp_path, tokens)
+    tokenizer = Tokenizer.load(tmp_path)
+    peer = encoding(NAMED["kimi"], tokens)
+    assert tokenizer.engine == "kernels"
+    assert ours(tokenizer, texts()) == list(map(peer.encode, texts()))
+
+
 def test_a_folder_that_only_looks_like_kimis(tmp_path):
     kimi(tmp_path, auto_map={"AutoTokenizer": ["tokenization_other.TikTokenTokenizer", None]})
     with pytest.raises(UsageError, match="--pattern"):
