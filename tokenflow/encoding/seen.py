@@ -19,9 +19,7 @@ class SeenChunks:
     def __init__(self, encoder: ChunkEncoder, vocabulary: Vocabulary) -> None:
         self._encoder = encoder
         # Tokens for whole chunks are simply known from the start.
-        whole = {vocabulary.tokens[id]: id for id in vocabulary.whole + vocabulary.stop_list}
-        self._whole_chunks = Ragged.from_bytes(whole)
-        self._whole_ids = np.array(list(whole.values()), np.uint32)
+        self._whole_chunks, self._whole_ids = vocabulary.whole_chunks
         self._dtype = np.uint16 if vocabulary.size <= 2**16 else np.uint32
         self._reset()
 

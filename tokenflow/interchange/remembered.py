@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -113,7 +113,7 @@ def _prepare(spec: TokenizerSpec) -> None:
     tokenflow_json.dumps(spec)
     for own in (spec, spec.foreign and spec.foreign.native):
         if vocabulary := getattr(own, "vocabulary", None):
-            _ = vocabulary.spellings, vocabulary.byte_ids
+            _ = vocabulary.spellings, vocabulary.byte_ids, vocabulary.whole_chunks
 
 
 def _trim(entries: Iterable[Path]) -> None:
@@ -143,9 +143,10 @@ def _code() -> object:
     digest, versions = xxhash.xxh3_128(), [sys.version]
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())
-    for library in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions.append(f"{library} {metadata.version(library)}")
+    # The folders' names hold the versions, which importlib.metadata takes 50 ms to read.
+    for library in filter(None, map(find_spec, _LIBRARIES)):
+        site = Path(library.origin or "").parent.parent
+        versions += sorted(folder.name for folder in site.glob(f"{library.name}-*-info"))
     return digest.hexdigest(), versions
 
 

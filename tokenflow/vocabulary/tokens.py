@@ -102,6 +102,12 @@ class Vocabulary:
                 ids[token[0]] = id
         return ids
 
+    @cached_property
+    def whole_chunks(self) -> tuple[Ragged, Array]:
+        """The chunks that have a token of their own, and the id of each."""
+        ids = {self.tokens[id]: id for id in self.whole + self.stop_list}
+        return Ragged.from_bytes(ids), np.array(list(ids.values()), np.uint32)
+
     def with_added(self, tokens: Iterable[AddedToken]) -> Vocabulary:
         return replace(self, added=(*self.added, *tokens))
 
