@@ -5,7 +5,7 @@ import numpy as np
 from tokenflow.kernels.chance import uniform
 from tokenflow.kernels.intrinsics import least_of_32, scratch
 from tokenflow.kernels.jit import Array, Word, kernel
-from tokenflow.kernels.merge_index import rank_of
+from tokenflow.kernels.merge_index import expect, rank_of
 
 _NEVER = 1 << 62
 _FEW_BYTES = 254  # up to here, looking at every pair beats keeping a tree
@@ -105,6 +105,7 @@ def _merge_many(
     tokens, ranks = scratch(_LANES, np.uint32), scratch(_LANES, np.uint32)
     before, after = scratch(_LANES, np.uint16), scratch(_LANES, np.uint16)
     edges, busy = scratch(_EDGES, np.uint16), scratch(_EDGES, np.uint16)
+    places = scratch(_EDGES, np.uint16)
     count = edges[0] = 0
     while count + 1 < len(bounds) and edges[count] + _FEW_BYTES + 2 <= _LANES:
         chunk, first = text[bounds[count] : bounds[count + 1]], np.int64(edges[count])
@@ -130,12 +131,19 @@ def _merge_many(
                 best = min(best, least_of_32(ranks, lane))
             if best >> 8 == _NO_RANK:
                 continue
-            busy[np.uint64(unfinished)], unfinished = turn, unfinished + 1
             place, token = np.uint16(first + (best & 255)), merged[np.uint64(best >> 8)]
             left, absorbed = before[place], after[place]
             right = after[absorbed]
             tokens[place], after[place], before[right] = token, right, place
             ranks[absorbed] = _NO_RANK << 8
+            expect(index, tokens[left], token)
+            expect(index, token, tokens[right])
+            busy[np.uint64(unfinished)], places[np.uint64(unfinished)] = turn, place
+            unfinished += 1
+        # A large vocabulary's index is not in the CPU's cache, so it is read a round later.
+        for i in range(unfinished):
+            first, place = np.int64(edges[busy[i]]), places[i]
+            left, token, right = before[place], tokens[place], after[place]
             ranks[left] = rank_of(index, tokens[left], token, _NO_RANK) << 8 | left - first
             ranks[place] = rank_of(index, token, tokens[right], _NO_RANK) << 8 | place - first
 

@@ -6,7 +6,7 @@ slot holds the other bits, above the rank. So eight bytes are enough to tell pai
 
 import numpy as np
 
-from tokenflow.kernels.intrinsics import lowest_bit
+from tokenflow.kernels.intrinsics import lowest_bit, prefetch
 from tokenflow.kernels.jit import Array, Word, kernel
 
 _FACTORS = tuple(np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64))  # both odd
@@ -29,6 +29,13 @@ def rank_of(index: Array, left: int, right: int, otherwise: int) -> int:
     # Where the tag is the pair's, only the rank is left of the slot.
     rank = min(index[first] ^ first_tag, index[second] ^ second_tag)
     return np.int64(rank) if rank < np.uint64(len(index) // 2 - 1) else otherwise
+
+
+@kernel
+def expect(index: Array, left: int, right: int) -> None:
+    """Start fetching what `rank_of` will read."""
+    prefetch(index, _place(index, left, right, 0)[0])
+    prefetch(index, _place(index, left, right, 1)[0])
 
 
 @kernel
