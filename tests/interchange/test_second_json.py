@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from base64 import b64decode
 
 import pytest
 
@@ -35,9 +36,18 @@ def test_a_byte_level_file(newer, tmp_path):
     newer["added_tokens"].append(newer["added_tokens"][0] | {"id": 500, "content": "<end>"})
     newer["role_to_token"] = {"eos_token": "<end>"}
     tokenizer = Tokenizer.load(written(tmp_path / "newer.json", newer))
-    assert (tokenizer.engine, tokenizer.bos_token, tokenizer.eos_id) == ("kernels", EOT, 500)
+    assert (tokenizer.engine, tokenizer.eos_id) == ("kernels", 500)
+    assert tokenizer.carried["post_processor"]["special_tokens"][EOT]["ids"] == [499]
     assert tokenizer.token_bytes(32) == b" "
     assert ours(tokenizer, texts()) == hugging_face(tmp_path / "exported.json", texts())
+
+
+def test_it_is_stored_as_it_is_and_exported_in_the_older_shape(newer, tmp_path):
+    Tokenizer.load(written(tmp_path / "newer.json", newer)).save(tmp_path / "own")
+    saved = json.loads((tmp_path / "own/tokenflow.json").read_bytes())
+    assert json.loads(b64decode(saved["source"])) == newer
+    Tokenizer.load(tmp_path / "own").export(tmp_path / "out")
+    assert hugging_face(tmp_path / "out/tokenizer.json", texts()) == ours(trained(), texts())
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from tokenflow.settings.patterns import NAMED
 KINDS = [
     *("pieces-model", "pieces-json", "chain", "qwen3.5"),
     *("unigram-model", "unigram-json", "bert"),
+    "second-json",  # written with tokenizers 1.0
 ]
 
 

@@ -23,15 +23,13 @@ def read(
     native: TokenizerSpec | None = None,
 ) -> TokenizerSpec:
     """Stored as the file that it is. `native` runs it, or else `tokenizers` for want of a part."""
-    document = document | {"truncation": None, "padding": None}
-    document["added_tokens"] = list(map(write_added, added))
     model, vocab = document["model"], vocab_of(document["model"])
     steps = steps_of(document.get("pre_tokenizer"))
     spelled = _unspelled if any(step["type"] == "ByteLevel" for step in steps) else piece_bytes
     tokens = {id: spelled(text) for text, id in vocab.items()} | {t.id: b"" for t in added}
     vocabulary = Vocabulary(by_id(tokens), added=added)
     unknown = model.get("unk_id", vocab.get(model.get("unk_token", "")))
-    file = Foreign(to_json(document), lacking, unknown, len(added), native)
+    file = Foreign(source_of(document, added), lacking, unknown, len(added), native)
     if not native:
         with failures_of("tokenizers"):
             huggingface.load(file.source)  # so that a damaged file fails now
@@ -57,6 +55,12 @@ def read_bert(document: Json, added: tuple[AddedToken, ...]) -> TokenizerSpec:
         raise Lacking("BERT's normalizer, which only `tokenizers<1` lends")
     log.info("BERT's normalizer and pre-tokenizer run in `tokenizers`; its model in tokenflow.")
     return read(document, added, lacking="")
+
+
+def source_of(document: Json, added: tuple[AddedToken, ...]) -> bytes:
+    """The file as it is stored."""
+    listed = list(map(write_added, added))
+    return to_json(document | {"truncation": None, "padding": None} | {"added_tokens": listed})
 
 
 def write(file: Foreign, added: tuple[AddedToken, ...]) -> Json:

@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from tokenflow.errors import DataError
-from tokenflow.interchange import portable, tokenizer_json
-from tokenflow.interchange.added_tokens import vocab_of
+from tokenflow.interchange import foreign, portable, tokenizer_json
+from tokenflow.interchange.added_tokens import read_added, vocab_of
 from tokenflow.interchange.byte_level import steps_of
 from tokenflow.interchange.common import Finder, Inexact, Json, reading
+from tokenflow.interchange.side_files import PROCESSOR
 from tokenflow.settings import patterns
 from tokenflow.vocabulary.spec import TokenizerSpec
 
@@ -21,22 +22,41 @@ _DEFAULTS: dict[str, Json] = {
 
 
 def load(document: Json, place: str, beside: Finder) -> TokenizerSpec:
-    try:
-        with reading(place):
-            if document["version"] != "2.0":
-                raise Inexact(f"its version {document['version']!r} is unknown")
-            spec = tokenizer_json.load(_as_first(document), place, beside)
-            roles = document.get("role_to_token") or {}
-            markers = {role: roles.get(role) for role in ("bos_token", "eos_token")}
-            return replace(spec, **{k: v for k, v in markers.items() if v in spec.special_tokens})
-    except Inexact as reason:
-        raise DataError(
-            f"{place} cannot be read exactly: {reason}. Give the model's original file."
-        ) from None
+    """It is run and exported in the older shape, but stored as it is: fingerprints are of that."""
+    with reading(place):
+        try:
+            older = _as_first(document)
+        except Inexact as reason:
+            if document["version"] == "2.0" and not _is_older_library():
+                return foreign.read(document, read_added(document), "a part of its 2.0 format")
+            raise DataError(
+                f"{place} cannot be read exactly: {reason}. Give the model's original file."
+            ) from None
+        spec = tokenizer_json.load(older, place, beside)
+        added = spec.vocabulary.added
+        stored = spec if spec.foreign else foreign.read(older, added, native=spec)
+        roles, processor = document.get("role_to_token") or {}, _template(document)
+        bos, eos = (roles.get(role) for role in ("bos_token", "eos_token"))
+        return replace(
+            stored,
+            foreign=stored.foreign
+            and replace(stored.foreign, saved=foreign.source_of(document, added)),
+            bos_token=bos if bos in spec.special_tokens else spec.bos_token,
+            eos_token=eos if eos in spec.special_tokens else spec.eos_token,
+            carried=spec.carried | ({PROCESSOR: processor} if processor else {}),
+        )
+
+
+def _is_older_library() -> bool:
+    import tokenizers
+
+    return tokenizers.__version__.startswith("0.")
 
 
 def _as_first(document: Json) -> Json:
     """Raises Inexact for what the older shape cannot say."""
+    if document["version"] != "2.0":
+        raise Inexact(f"its version {document['version']!r} is unknown")
     parts = {key: _older(document.get(key)) for key in _COMPONENTS}
     model = dict(document["model"])
     steps = steps_of(parts["pre_tokenizer"])
@@ -62,7 +82,7 @@ def _as_first(document: Json) -> Json:
         "version": "1.0",
         "added_tokens": document.get("added_tokens") or [],
         **parts,
-        "post_processor": _template(document),
+        "post_processor": None,
         "model": model,
     }
 

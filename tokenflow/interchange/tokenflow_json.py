@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tokenflow import storage
 from tokenflow.console import printable
-from tokenflow.interchange import sentencepiece, tokenizer_json
+from tokenflow.interchange import second_json, sentencepiece, tokenizer_json
 from tokenflow.interchange.common import Id, parse_json, reading
 from tokenflow.settings.base import NonEmpty, Settings
 from tokenflow.settings.encoding import Sampling
@@ -82,7 +82,7 @@ def _describe(spec: TokenizerSpec) -> dict[str, Any]:
             **markers,
             "added": [asdict(token) for token in vocabulary.added[spec.foreign.own_added :]],
             "library": spec.encoder,
-            "source": b64encode(spec.foreign.source).decode(),
+            "source": b64encode(spec.foreign.saved or spec.foreign.source).decode(),
         }
     return {
         "algorithm": spec.algorithm,
@@ -137,8 +137,10 @@ def _foreign(saved: _Foreign, place: str) -> TokenizerSpec:
     source = b64decode(saved.source, validate=True)
     if saved.library == "sentencepiece":
         spec = sentencepiece.read(source)
+    elif (document := parse_json(source, place)).get("version") == "2.0":
+        spec = second_json.load(document, place, lambda _: None)
     else:
-        spec = tokenizer_json.read(parse_json(source, place), place)
+        spec = tokenizer_json.read(document, place)
     vocabulary = spec.vocabulary.with_added(saved.added)
     return replace(
         spec, vocabulary=vocabulary, bos_token=saved.bos_token, eos_token=saved.eos_token

@@ -34,6 +34,7 @@ class Foreign:
     own_added: int  # how many of the added tokens came with the file
     # The same tokenizer in the kernels' terms. Older pickles lack it, and use the library.
     native: TokenizerSpec | None = field(default=None, compare=False, repr=False)
+    saved: bytes = b""  # the file itself, where `source` is a translation of it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
