@@ -104,8 +104,9 @@ class _Encoding:
         named = [replace(source, reading=corpora[source.name].reading) for source in self.named]
         now = self.tokenizer.fingerprint, self.settings.only(Sharding), named
         if other := next(history.other_settings(old, *now), None):
+            keep = f"To go on with theirs, pass -t {self.output.path}. " * (old.tokenizer != now[0])
             raise TokenflowError(
-                f"{self.output.path} holds shards made with {other}. "
+                f"{self.output.path} holds shards made with {other}. {keep}"
                 "Pass --overwrite to replace them, or choose another output."
             )
 

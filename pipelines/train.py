@@ -11,7 +11,7 @@ from tokenflow import storage
 from tokenflow.console import log, results
 from tokenflow.counts import saved
 from tokenflow.errors import TokenflowError, UsageError
-from tokenflow.interchange import exporting, tokenflow_json
+from tokenflow.interchange import exporting, side_files, tokenflow_json
 from tokenflow.pipelines.count import Counting, find, report
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
@@ -133,12 +133,14 @@ def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:
     """A full disk harms no old tokenizer, and no folder ever holds files of two."""
     drafts = {home: job.path(f"tokenizer-{n}") for n, (_, home) in enumerate(housed)}
     for tokenizer, home in housed:
-        exporting.write_beside(tokenizer, drafts[home])
-        tokenizer.save(drafts[home])
-    for home, draft in drafts.items():
+        exporting.write_beside(tokenizer, drafts[home], home)
+        tokenflow_json.save(tokenizer, drafts[home])
+    for tokenizer, home in housed:
+        draft = drafts[home]
+        templates = map(side_files.template_file, side_files.chat_templates(tokenizer.carried))
         for name in _BESIDE:
             storage.remove(storage.join(home, name))
-        for name in (tokenflow_json.NAME, *_BESIDE):
+        for name in (tokenflow_json.NAME, *_BESIDE, *templates):
             if storage.exists(storage.join(draft, name)):
                 storage.move(storage.join(draft, name), storage.join(home, name))
 

@@ -55,12 +55,10 @@ class Tokenizer(TokenizerSpec):
         exporting.export(self, storage.absolute(location), to, force)
 
     def save(self, folder: storage.Location) -> None:
-        """Write tokenflow.json, and vocabulary.txt for people to read."""
-        from tokenflow.interchange import exporting, tokenflow_json
+        """Write tokenflow.json, vocabulary.txt for people to read, and what the model came with."""
+        from tokenflow.interchange import exporting
 
-        home = storage.absolute(folder)
-        exporting.refresh_beside(self, home)
-        tokenflow_json.save(self, home)
+        exporting.save(self, storage.absolute(folder))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     settings = Editing.parse(given_settings(args))
+    from tokenflow.interchange import tokenflow_json
     from tokenflow.interchange.exporting import write_beside
     from tokenflow.tokenizer import Tokenizer
 
@@ -25,5 +26,5 @@ def run(args: argparse.Namespace) -> None:
     if settings.vocab_size:
         tokenizer = tokenizer.shrunk(settings.vocab_size)
     write_beside(tokenizer, folder)
-    tokenizer.save(folder)
+    tokenflow_json.save(tokenizer, folder)
     results.info(f"Saved {tokenizer.vocab_size:,} tokens in {args.output}.")

@@ -3,9 +3,9 @@
 import string
 
 from tokenflow.errors import DataError
-from tokenflow.interchange import tokenizer_json
+from tokenflow.interchange import side_files, tokenizer_json
 from tokenflow.interchange.added_tokens import write_added
-from tokenflow.interchange.common import Finder, Json, read_json, reading
+from tokenflow.interchange.common import Finder, Json, reading
 from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.spec import TokenizerSpec
 
@@ -17,7 +17,7 @@ _PLAIN_CLASSES = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer")
 
 def load(data: bytes, place: str, beside: Finder) -> TokenizerSpec:
     """The config beside it says how to normalize."""
-    config = read_json(beside(tokenizer_json.CONFIG))
+    config = side_files.read_config(beside)
     kind = str(config.get("tokenizer_class") or _PLAIN_CLASSES[0])
     if kind.removesuffix("Fast") not in _PLAIN_CLASSES:
         raise DataError(f"{place} is for {kind}. Give its tokenizer.json.")
@@ -37,7 +37,7 @@ def document(vocab: dict[str, int], config: Json) -> Json:
         lowercase = vocab.keys().isdisjoint(string.ascii_uppercase)
     return {
         "version": "1.0",
-        "added_tokens": added,
+        "added_tokens": side_files.with_named(added, vocab, config),
         "normalizer": {
             "type": "BertNormalizer",
             "clean_text": True,

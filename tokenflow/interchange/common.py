@@ -83,6 +83,11 @@ def read_id(digits: str | bytes) -> int:
     return int(digits)
 
 
+def find_in(folder: str, name: str) -> str | None:
+    path = storage.join(folder, name)
+    return path if storage.exists(path) else None
+
+
 def read_json(path: str | None) -> Json:
     """The object in a file; an empty one where there is no file."""
     return {} if path is None else parse_json(storage.read(path), path)

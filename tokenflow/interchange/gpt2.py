@@ -6,7 +6,7 @@ from dataclasses import replace
 from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError
-from tokenflow.interchange import byte_level, tokenizer_json
+from tokenflow.interchange import byte_level, side_files, tokenizer_json
 from tokenflow.interchange.added_tokens import write_added
 from tokenflow.interchange.common import (
     Finder,
@@ -22,6 +22,7 @@ from tokenflow.interchange.common import (
 )
 from tokenflow.interchange.models.bpe import check_merges_only
 from tokenflow.settings.splitting import Splitting
+from tokenflow.settings.training import END_OF_TEXT
 from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.alphabet import spell
 from tokenflow.vocabulary.spec import TokenizerSpec
@@ -34,21 +35,23 @@ def load(
     vocab_path: str, merges_path: str, beside: Finder, splitting: Splitting | None
 ) -> TokenizerSpec:
     with reading(vocab_path):
-        vocab = checked(
-            dict[str, Id], read_json(vocab_path) | read_json(beside("added_tokens.json"))
-        )
+        vocab = checked(dict[str, Id], read_json(vocab_path) | read_json(beside(side_files.ADDED)))
     merges = _merges(merges_path, vocab)
     made = {left + right for left, right in merges}
     if any(text.endswith("</w>") and text[:-4] in vocab and len(text) == 5 for text in vocab):
         raise DataError(f"{vocab_path} marks the ends of words. Use the model's tokenizer.json.")
     # The files do not say which tokens are special, unless transformers left a list beside them.
-    config = read_json(beside(tokenizer_json.CONFIG))
-    unmade = {} if "added_tokens_decoder" in config else vocab.keys() - made
+    config = side_files.read_config(beside)
+    has_list = side_files.LISTED in read_json(beside(side_files.CONFIG))
+    plain = {token["content"] for token in side_files.listed_tokens(config) if not token["special"]}
+    unmade = {} if has_list else vocab.keys() - made - plain
+    usual = [
+        write_added(AddedToken(text, vocab[text]))
+        for text in sorted(filter(_BRACKETED.fullmatch, unmade), key=vocab.__getitem__)
+    ]
+    named = {"unk_token": END_OF_TEXT} | config  # as GPT-2's class has it
     document: Json = byte_level.write_splitting(Splitting(pattern="gpt2")) | {
-        "added_tokens": [
-            write_added(AddedToken(text, vocab[text]))
-            for text in sorted(filter(_BRACKETED.fullmatch, unmade), key=vocab.__getitem__)
-        ],
+        "added_tokens": side_files.with_named(usual, vocab, named),
         "model": {"type": "BPE", "vocab": vocab, "merges": merges},
     }
     if config.get("add_prefix_space"):

@@ -19,16 +19,16 @@ from tokenflow.interchange import (
     gpt2,
     hub,
     kimi,
+    model_folder,
     objects,
     ranks,
     remembered,
     sentencepiece,
-    side_files,
     tekken,
     tokenflow_json,
     tokenizer_json,
 )
-from tokenflow.interchange.common import Finder, Source, reading
+from tokenflow.interchange.common import Finder, Source, find_in, reading
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary.spec import TokenizerSpec, byte_spec
 
@@ -63,9 +63,10 @@ def load(
         return _as_asked(byte_spec(), name, False, options)
     path, beside = _locate(name)
     file = Source(path, _content(path), beside, splitting)
-    spec = remembered.load(file, name, options, partial(_read, name, options))
-    was_chosen = path.endswith(sentencepiece.NAMES) and not name.endswith(sentencepiece.NAMES)
-    if was_chosen and spec.encoder == "sentencepiece":
+    was_named = name.endswith(file.name)  # rather than its folder or its model
+    read = partial(_read, name, options, was_named)
+    spec = remembered.load(file, name, (options, was_named), read)
+    if not was_named and path.endswith(sentencepiece.NAMES) and spec.encoder == "sentencepiece":
         log.warning(
             "%s has no tokenizer.json, so the ids are those of its SentencePiece file. For "
             "some models, transformers shifts them or adds more.",
@@ -80,11 +81,11 @@ class _Options(NamedTuple):
     special_tokens: dict[str, int | None]
 
 
-def _read(name: str, options: _Options, file: Source) -> TokenizerSpec:
+def _read(name: str, options: _Options, was_named: bool, file: Source) -> TokenizerSpec:
     format = formats.format_of(file)
     spec = format.load(file)
     if file.name in (tokenflow_json.NAME, gpt2.VOCAB, *_FOREIGN, *_LAST):
-        spec = side_files.carrying(spec, file.beside)
+        spec = model_folder.whole(spec, file.path, file.beside, was_named)
     return _as_asked(spec, name, not (format.says_normalization or spec.foreign), options)
 
 
@@ -119,7 +120,7 @@ def _locate(name: str) -> tuple[str, Finder]:
         place = storage.absolute(name)
         parent = place.rpartition("/")[0]
         if name and storage.is_folder(place):
-            find = partial(_find_in, place)
+            find = partial(find_in, place)
             if path := next(filter(None, map(find, _OWN + _FOREIGN + _LAST)), None):
                 return path, find
             raise DataError(
@@ -127,7 +128,7 @@ def _locate(name: str) -> tuple[str, Finder]:
                 "Name a folder that `train` wrote, or the tokenizer's file."
             )
         if name and storage.exists(place):
-            return place, partial(_find_in, parent)
+            return place, partial(find_in, parent)
         # A mistyped path must not fetch a stranger's model.
         is_path = name.endswith(_SUFFIXES) or ("/" in name and storage.is_folder(parent))
         if is_path or not hub.is_name(name):
@@ -142,11 +143,6 @@ def _locate(name: str) -> tuple[str, Finder]:
         f"There is no file or folder {name}, and the Hugging Face Hub gave no tokenizer of that "
         "name. Check the spelling and the network."
     )
-
-
-def _find_in(folder: str, name: str) -> str | None:
-    path = storage.join(folder, name)
-    return path if storage.exists(path) else None
 
 
 def _content(path: str) -> bytes:

@@ -25,7 +25,7 @@ def load(document: Json, place: str, beside: Finder) -> TokenizerSpec:
     """It is run and exported in the older shape, but stored as it is: fingerprints are of that."""
     with reading(place):
         try:
-            older = _as_first(document)
+            older = as_first(document)
         except Inexact as reason:
             if document["version"] == "2.0" and not _is_older_library():
                 return foreign.read(document, read_added(document), "a part of its 2.0 format")
@@ -53,7 +53,7 @@ def _is_older_library() -> bool:
     return tokenizers.__version__.startswith("0.")
 
 
-def _as_first(document: Json) -> Json:
+def as_first(document: Json) -> Json:
     """Raises Inexact for what the older shape cannot say."""
     if document["version"] != "2.0":
         raise Inexact(f"its version {document['version']!r} is unknown")

@@ -20,6 +20,12 @@ _ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls",
 _LISTS = ("additional_special_tokens", "extra_special_tokens")
 # These describe the files of one folder, and would be untrue in another.
 _LOCAL = (LISTED, "tokenizer_class", "auto_map", "fast_tokenizer_files")
+# The names that the classes of BERT, RoBERTa and T5 supply, and that their configs leave out.
+_IMPLIED = (
+    {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"},
+    {"unk": "<unk>", "sep": "</s>", "pad": "<pad>", "cls": "<s>", "mask": "<mask>"},
+    {"unk": "<unk>", "pad": "<pad>", "": "<extra_id_0>"},  # which only tells T5 from others
+)
 
 
 def read_config(beside: Finder) -> Json:
@@ -32,7 +38,7 @@ def read_config(beside: Finder) -> Json:
         return config
     if path := beside(NAMES):
         with reading(path):
-            config |= read_json(path)
+            config |= json.loads(storage.read(path), object_hook=_as_in_config)
             named_tokens(config)
     if path := beside(ADDED):
         special = named_tokens(config)
@@ -42,6 +48,11 @@ def read_config(beside: Finder) -> Json:
                 for text, id in checked(dict[str, int], read_json(path)).items()
             }
     return config
+
+
+def _as_in_config(entry: Json) -> Json:
+    """There transformers knows a token with flags only by this mark."""
+    return entry | {"__type": "AddedToken", "special": True} if "content" in entry else entry
 
 
 def listed_tokens(config: Json) -> list[Json]:
@@ -62,6 +73,18 @@ def named_tokens(config: Json) -> dict[str, Json]:
     return named
 
 
+def with_named(listed: list[Json], vocab: dict[str, int], config: Json) -> list[Json]:
+    """For a bare vocabulary: its usual special tokens, and the others that the config names."""
+    named = named_tokens(config)
+    stated = {token["content"]: token for token in listed_tokens(config)}
+    tokens = {token["content"]: token for token in listed}
+    for text, token in tokens.items():
+        given = stated.get(text) or named.get(text) or token
+        tokens[text] = token | {flag: given[flag] for flag in ("lstrip", "rstrip", "single_word")}
+    others = (vocab.keys() & named.keys()) - tokens.keys() - stated.keys()
+    return [*tokens.values(), *(token for text, token in named.items() if text in others)]
+
+
 def tokens_in(key: str, value: Any) -> Iterator[Any]:
     """The tokens that one entry of a config names."""
     if key in _LISTS:
@@ -80,7 +103,12 @@ def text_of(token: Any) -> str:
 
 def carrying(spec: TokenizerSpec, beside: Finder) -> TokenizerSpec:
     """With all that these files say and that it does not use itself."""
-    config = {key: value for key, value in read_config(beside).items() if key not in _LOCAL}
+    config = read_config(beside)
+    if not str(config.get("tokenizer_class")).startswith(("PreTrained", "TokenizersBackend")):
+        special = spec.special_tokens.keys()
+        names = next((names for names in _IMPLIED if special >= set(names.values())), {})
+        config = {f"{role}_token": text for role, text in names.items() if role} | config
+    config = {key: value for key, value in config.items() if key not in _LOCAL}
     templates = template_files(beside)
     with reading(beside(CONFIG) or CONFIG):
         templates = templates or chat_templates(config)

@@ -1,51 +1,71 @@
-"""Hugging Face's tokenizer.json, and the files beside it that name the markers."""
+"""Hugging Face's tokenizer.json, with what the files beside it add."""
 
-import json
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from tokenflow.console import log
 from tokenflow.errors import DataError
-from tokenflow.interchange import foreign, models
-from tokenflow.interchange.added_tokens import FLAGS, read_added, write_added
-from tokenflow.interchange.byte_level import steps_of, without_pre_tokenizer
+from tokenflow.interchange import foreign, markers, models, side_files
+from tokenflow.interchange.added_tokens import read_added, vocab_of, write_added
+from tokenflow.interchange.byte_level import without_pre_tokenizer
 from tokenflow.interchange.common import (
     Finder,
     Inexact,
     Json,
     Lacking,
     check_fixed,
-    read_json,
     reading,
     to_json,
 )
-from tokenflow.settings.base import as_list
+from tokenflow.interchange.side_files import CONFIG, PROCESSOR
 from tokenflow.vocabulary.spec import TokenizerSpec
 
-NAME, CONFIG = "tokenizer.json", "tokenizer_config.json"
+NAME = "tokenizer.json"
+# Or transformers may build the pipeline of the model's type, which gives other ids.
+OWN_KEYS = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
 
 
 def load(document: Json, place: str, beside: Finder) -> TokenizerSpec:
-    config = read_json(beside(CONFIG))
+    config = side_files.read_config(beside)
     with reading(place):
-        listed = document.get("added_tokens") or []
-        known = {token["content"] for token in listed}
-        # transformers also adds the tokens that only its own file lists.
-        listed += [
-            dict.fromkeys(FLAGS, False) | token | {"id": int(id)}
-            for id, token in config.get("added_tokens_decoder", {}).items()
-            if token["content"] not in known
-        ]
-        spec = read(document | {"added_tokens": listed}, place)
-        known = {token.text for token in spec.vocabulary.added}
-        bos = None
-        for markers in _markers(document, config, beside, spec):
-            first, last = (m.get("content") if isinstance(m, dict) else m for m in markers)
-            bos = bos or (first if first in known else None)
-            if last in known:
-                return replace(spec, bos_token=bos, eos_token=last)
-        return replace(spec, bos_token=bos)
+        document = completed(document, config)
+        spec = markers.first_found(read(document, place), document, beside)
+        spec = replace(spec, carried=carried_in(document, config))
+        markers.processor_of(spec)  # so that a damaged one fails now
+        ids = ids_of(document)
+    return markers.as_named(spec, config, ids)
+
+
+def carried_in(document: Json, config: Json) -> Json:
+    """What the file says that decides no id. Even a null post-processor overrules the config."""
+    is_asked_for = config.get("add_bos_token") or config.get("add_eos_token")
+    carried = {}
+    if document.get(PROCESSOR) or (is_asked_for and PROCESSOR in document):
+        carried[PROCESSOR] = document[PROCESSOR]
+    pad = (document.get("padding") or {}).get("pad_token")
+    if pad and not config.get("pad_token") and pad in ids_of(document):
+        carried["pad_token"] = pad
+    return carried
+
+
+def completed(document: Json, config: Json) -> Json:
+    """With the tokens that only the config lists or names, which transformers adds."""
+    listed, vocab = list(document.get("added_tokens") or []), vocab_of(document["model"])
+    known = {token["content"] for token in listed}
+    more = [token for token in side_files.listed_tokens(config) if token["content"] not in known]
+    # New ids are given out in turn, so those that take one must come in their order.
+    new = iter(sorted((t for t in more if t["content"] not in vocab), key=lambda t: t["id"]))
+    listed += [token if token["content"] in vocab else next(new) for token in more]
+    known |= {token["content"] for token in more}
+    named = side_files.named_tokens(config)
+    listed += [token for text, token in named.items() if text not in known and text not in vocab]
+    return document | {"added_tokens": listed}
+
+
+def ids_of(document: Json) -> Mapping[str, int]:
+    """The id of every token, as the file spells it."""
+    return ChainMap({t.text: t.id for t in read_added(document)}, vocab_of(document["model"]))
 
 
 def read(document: Json, place: str) -> TokenizerSpec:
@@ -55,9 +75,9 @@ def read(document: Json, place: str) -> TokenizerSpec:
     if model.get("dropout"):
         raise DataError(f"{place} has BPE dropout, so its ids are random. Set dropout to null.")
     added = read_added(document)
-    listed = {entry["content"]: entry["id"] for entry in document.get("added_tokens") or []}
+    listed = {entry["content"]: entry.get("id") for entry in document.get("added_tokens") or []}
     for token in added:
-        if token.id != listed[token.text]:
+        if listed[token.text] not in (token.id, None):
             log.warning(
                 "%s lists %r as id %r, but Hugging Face gives it %d, and so does tokenflow.",
                 *(place, token.text, listed[token.text], token.id),
@@ -79,27 +99,11 @@ def _type_of(model: Json) -> str:
     return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
 
 
-def _markers(
-    document: Json, config: Json, beside: Finder, spec: TokenizerSpec
-) -> Iterator[tuple[Any, Any]]:
-    """The start and end markers according to each file in turn. Few need to be opened."""
-    yield config.get("bos_token"), config.get("eos_token")
-    texts: dict[Any, str] = {id: text for text, id in spec.special_tokens.items()}
-    model = read_json(beside("config.json"))
-    ids = (next(iter(as_list(model.get(f"{end}_token_id"))), None) for end in ("bos", "eos"))
-    first, last = map(texts.get, ids)
-    yield first, last
-    for step in steps_of(document.get("post_processor")):
-        if "cls" in step:
-            yield step["cls"][0], step["sep"][0]
-        elif template := step.get("single"):
-            first, last = (template[at].get("SpecialToken", {}).get("id") for at in (0, -1))
-            yield first, last
-    names = read_json(beside("special_tokens_map.json"))
-    yield names.get("bos_token"), names.get("eos_token")
-
-
 def files(spec: TokenizerSpec, force: bool) -> dict[str, bytes]:
+    return {CONFIG: side_files.dumps(config_of(spec)), NAME: to_json(write(spec))}
+
+
+def write(spec: TokenizerSpec) -> Json:
     check_fixed(spec)
     if spec.foreign and spec.encoder == "tokenizers":
         document = foreign.write(spec.foreign, spec.vocabulary.added)
@@ -112,12 +116,16 @@ def files(spec: TokenizerSpec, force: bool) -> dict[str, bytes]:
             document = without_pre_tokenizer(document)
     else:
         raise Inexact(f"Hugging Face has no model that encodes as {spec.encoder!r} does")
+    if processor := markers.processor_of(spec):
+        document[PROCESSOR] = processor
+    return document
+
+
+def config_of(spec: TokenizerSpec) -> Json:
+    """Its tokenizer_config.json."""
+    config = OWN_KEYS | {key: value for key, value in spec.carried.items() if key != PROCESSOR}
     texts = {id: text for text, id in spec.special_tokens.items()}
-    markers = {"bos_token": spec.bos_id, "eos_token": spec.eos_id}
-    config = {
-        # Or transformers may build the pipeline of the model's type, which gives other ids.
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "clean_up_tokenization_spaces": False,
-        **{name: texts[id] for name, id in markers.items() if id in texts},
-    }
-    return {CONFIG: json.dumps(config, indent=2).encode() + b"\n", NAME: to_json(document)}
+    for key, id in zip(markers.KEYS, (spec.bos_id, spec.eos_id), strict=True):
+        if id in texts and side_files.text_of(config.get(key)) != texts[id]:
+            config[key] = texts[id]
+    return config

@@ -7,6 +7,7 @@ Once the journal exists, whichever run finds it carries it out.
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -77,7 +78,7 @@ class Publication:
         files = {tokenflow_json.NAME: tokenflow_json.dumps(tokenizer)}
         if self.format.names_tokenizer:
             try:
-                files |= tokenizer_json.files(tokenizer, force=False)
+                files |= tokenizer_json.files(replace(tokenizer, carried={}), force=False)
             except Inexact as reason:
                 log.warning(f"AutoTokenizer cannot load the copy of this tokenizer: {reason}.")
         for name, data in files.items():

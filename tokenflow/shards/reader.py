@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from tokenflow import storage
 from tokenflow.errors import DataError, UsageError
+from tokenflow.interchange import tokenflow_json
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Sliceable
 from tokenflow.shards.index import INDEX, read_index
 from tokenflow.shards.manifest import TOKENIZER, FileRecord, Manifest, damaged
 from tokenflow.storage.arrow import to_numpy
-from tokenflow.tokenizer import Tokenizer, as_tokenizer
+from tokenflow.tokenizer import Tokenizer, as_tokenizer, from_spec
 
 
 def open_shards(
@@ -116,10 +117,10 @@ class Shards(Sequence[Array]):
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         """The tokenizer that wrote the shards."""
-        location = storage.join(self.folder, TOKENIZER)
-        if not storage.is_folder(location):
+        location = storage.join(self.folder, TOKENIZER, tokenflow_json.NAME)
+        if not storage.exists(location):
             raise damaged(location, "is missing")
-        tokenizer = as_tokenizer(location)
+        tokenizer = from_spec(tokenflow_json.loads(storage.read(location), location))
         if tokenizer.fingerprint != self.manifest.tokenizer:
             raise damaged(location, "is not the tokenizer that wrote the shards")
         return tokenizer
