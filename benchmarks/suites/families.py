@@ -13,7 +13,7 @@ from tokenflow import Tokenizer
 ROUNDS = 1
 USUAL = (
     *("llama3", "qwen3", "qwen3.5", "gpt-oss", "deepseek-v3", "tekken"),
-    *("gemma3", "mistral-7b", "t5", "bert"),
+    *("gemma3", "mistral-7b-json", "t5", "bert"),
 )
 NOT_IN_GIGATOKEN = ("t5", "xlm-r", "bert")
 LOADED_TWICE = ("qwen3", "gemma3")
@@ -75,7 +75,10 @@ def _cell(result: Result) -> str:
 
 
 def _tokenizer_json(name: str, folder: Path, work: Path) -> Path:
-    """The file that both peers read: the model's own, or else tokenflow's export."""
+    """The file that both peers read: the model's own, or else tokenflow's export.
+
+    gigatoken has a reader of rank files, but it fails on Llama 3's.
+    """
     if (own := folder / FAMILIES[name].place / "tokenizer.json").is_file():
         return own
     FAMILIES[name].load(folder).export(work / name)

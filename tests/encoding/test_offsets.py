@@ -6,7 +6,7 @@ import tokenizers
 from tests.chunks.test_normalize import FORMS, HARD
 from tests.interchange.samples import trained
 from tokenflow import Tokenizer
-from tokenflow.vocabulary import AddedToken
+from tokenflow.vocabulary import AddedToken, Vocabulary
 
 
 def assert_same_offsets(ours, file, parts):
@@ -34,9 +34,14 @@ def test_offsets_through_normalizing_and_stripping_are_those_of_hugging_face(for
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["qwen3", "gpt-oss"])
+@pytest.mark.parametrize("family", ["qwen3", "deepseek-v3"])
 def test_offsets_of_published_tokenizers(families, family):
     parts = [*HARD, "<think>", "<|endoftext|>", "Hello", " world"]
     assert_same_offsets(
         Tokenizer.load(families / family), families / family / "tokenizer.json", parts
     )
+
+
+def test_bytes_without_a_token_are_in_no_span():
+    tokenizer = Tokenizer(Vocabulary((b"a", b"b")))
+    assert tokenizer.encode_with_offsets("a\u00e9-b") == ([0, 1], [(0, 1), (3, 4)])
