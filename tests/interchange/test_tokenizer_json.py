@@ -81,7 +81,6 @@ def test_components_that_the_kernels_have(document, change, tmp_path):
         (sequence({"type": "Punctuation"}, BYTE_LEVEL), "Punctuation"),
         (split(patterns.NAMED["cl100k"]), "split pattern"),  # which keeps 1234567 whole there
         (split(patterns.NAMED["gpt4"], "Contiguous"), "split pattern"),
-        (split("gpt2"), "split pattern"),
         (split(r"\w+"), "split pattern"),
     ],
 )

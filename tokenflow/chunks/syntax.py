@@ -56,7 +56,7 @@ class Graph:
         whole = self._branches(())
         if self._rest:
             raise Uncompilable(f"of what it has from {self._rest[:12]} on")
-        self.start = whole.link(0, 1)
+        self.start, self.may_be_empty = whole.link(0, 1), whole.may_be_empty
 
     def _take(self, syntax: re.Pattern[str]) -> list[str]:
         """The match and its groups, if what is left of the pattern starts with one."""

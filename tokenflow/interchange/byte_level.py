@@ -22,10 +22,7 @@ def _split(regex: str) -> Json:
     return {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": False}
 
 
-_DIGITS = {
-    "single": _split(r"\p{N}"),
-    "threes": _split(r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))"),
-}
+_DIGITS = {name: _split(regex) for name, regex in patterns.DIGITS.items()}
 
 
 def steps_of(component: Json | None) -> list[Json]:
@@ -69,7 +66,7 @@ def read_splitting(document: Json) -> Splitting:
 
 
 def _pattern_name(split: Json) -> str:
-    """Only named patterns: Hugging Face's regex engine has its own reading of some others."""
+    """A file with any other pattern is stored whole, which its fingerprint depends on."""
     regex = split["pattern"].get("Regex", "")
     # A named pattern matches all of any text, so removing what it misses removes nothing.
     keeps_all = (split["behavior"], split["invert"]) in [("Isolated", False), ("Removed", True)]

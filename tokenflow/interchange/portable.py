@@ -6,12 +6,12 @@ from tokenflow.interchange.common import Inexact, unless_forced
 from tokenflow.settings import patterns
 
 # Left out, because the three engines differ on them: \w, \b, anchors, flags other than on ASCII
-# letters, {m,n}+, {m}?, {,n}, scripts by name, and sets within sets.
+# letters but i (`regex` adds Turkish İ), {m,n}+, {m}?, {,n}, scripts by name, and sets within sets.
 _ESCAPE = r"""\\(?:[sSdDrntf]|[pP]\{[LMNPSZ][a-z]?\}|x[0-7][\da-fA-F]|u[\da-fA-F]{4}|[^\w\s<>])"""
 _PORTABLE = re.compile(
     rf"""(?: {_ESCAPE}
       | \[ \^? (?: {_ESCAPE} | (?!&&|--|~~|\|\|) [^\\\[\]] )+ \]
-      | \(\?i: (?: (?!ss|st|f[fil]) [a-z'|] | \[[a-z]+\] )+ \)
+      | \(\?i: (?: (?!ss|st|f[fil]) [a-hj-z'|] | \[[a-hj-z]+\] )+ \)
       | \( (?: \?[:=!>] | (?![?*]) )
       | [*+?] [+?]?
       | \{{ \d+ (?: ,\d* )? \}} (?![+?])
@@ -23,8 +23,12 @@ _SAMPLE = "".join(map(chr, range(128))) + " It's  été, ÉTÉ;\r\n\n中文 1234
 
 
 def check(pattern: str) -> None:
-    if pattern in patterns.NAMED:
-        return
+    if pattern not in patterns.NAMED:
+        for step in patterns.steps(pattern):
+            check_regex(step)
+
+
+def check_regex(pattern: str) -> None:
     import regex
 
     understood = _PORTABLE.match(pattern)

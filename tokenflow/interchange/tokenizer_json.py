@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tokenflow.console import log
 from tokenflow.errors import DataError
-from tokenflow.interchange import foreign, markers, models, side_files
+from tokenflow.interchange import chains, foreign, markers, models, side_files
 from tokenflow.interchange.added_tokens import read_added, vocab_of, write_added
 from tokenflow.interchange.byte_level import without_pre_tokenizer
 from tokenflow.interchange.common import (
@@ -87,7 +87,8 @@ def read(document: Json, place: str) -> TokenizerSpec:
             raise Lacking(f"its {kind} model")
         return models.named(kind).read(document, added)
     except Lacking as lacking:
-        return foreign.read(document, added, str(lacking))
+        native = chains.read(document, added)
+        return foreign.read(document, added, "" if native else str(lacking), native)
 
 
 def _type_of(model: Json) -> str:

@@ -105,16 +105,16 @@ def _run(table: Array, read: Array, states: Array, at: int, count: int, way: int
         a = b = c = d = e = f = g = h = state
         tile = at if way > 0 else at - _LANES * _LANE + 1
         source, target = read[tile:], states[tile:]
-        for step in range(_LANE):
+        for step in range(0, _LANE, 2):
             i = step if way > 0 else _LANES * _LANE - 1 - step
-            a = _step(table, a, way, source, target, i)
-            b = _step(table, b, way, source, target, i + lane)
-            c = _step(table, c, way, source, target, i + 2 * lane)
-            d = _step(table, d, way, source, target, i + 3 * lane)
-            e = _step(table, e, way, source, target, i + 4 * lane)
-            f = _step(table, f, way, source, target, i + 5 * lane)
-            g = _step(table, g, way, source, target, i + 6 * lane)
-            h = _step(table, h, way, source, target, i + 7 * lane)
+            a = _two_steps(table, a, way, source, target, i)
+            b = _two_steps(table, b, way, source, target, i + lane)
+            c = _two_steps(table, c, way, source, target, i + 2 * lane)
+            d = _two_steps(table, d, way, source, target, i + 3 * lane)
+            e = _two_steps(table, e, way, source, target, i + 4 * lane)
+            f = _two_steps(table, f, way, source, target, i + 5 * lane)
+            g = _two_steps(table, g, way, source, target, i + 6 * lane)
+            h = _two_steps(table, h, way, source, target, i + 7 * lane)
         for _ in range(_LANES):
             for i in range(at, at + lane, way):
                 guess = states[np.uint64(i)]
@@ -125,6 +125,12 @@ def _run(table: Array, read: Array, states: Array, at: int, count: int, way: int
             state = np.uint64(states[at - way])
     for i in range(at, at + way * (count % (_LANES * _LANE)), way):
         state = _step(table, state, way, read, states, i)
+
+
+@kernel
+def _two_steps(table: Array, state: Word, way: int, read: Array, states: Array, at: int) -> Word:
+    """A CPU can write two neighbours to its cache at once."""
+    return _step(table, _step(table, state, way, read, states, at), way, read, states, at + way)
 
 
 @kernel
