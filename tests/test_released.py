@@ -19,6 +19,10 @@ FIXTURES = Path(__file__).parent / "fixtures"
 PICKLES = FIXTURES / "pickles-1"
 TEXT = "The other then there, the mother<new> of them é<pad>"
 RELEASED = json.loads((PICKLES / "tokenizers.json").read_bytes())  # what the release made of TEXT
+# The release dropped the spaces beside added and unknown tokens. These are the libraries' texts.
+RELEASED["tokenizers"]["decoded"] = "? ? ? ? ? the ? <new> ? them ? <pad>"
+RELEASED["bert"]["decoded"] = "the other then there, the mother <new> [UNK] them e <pad>"
+RELEASED["sentencepiece"]["decoded"] = "The other then there, the mother<new>of them  ⁇ <pad>"
 _RELAY = "import pickle, sys; pickle.dump(pickle.load(sys.stdin.buffer), sys.stdout.buffer)"
 
 

@@ -188,13 +188,8 @@ class Tokenizer(TokenizerSpec):
     def _foreign_engine(self) -> ForeignEngine | None:
         if not self.foreign or self._twin:
             return None
-        if self.encoder == "sentencepiece":
-            return SentencePieceEngine(self, self.foreign)
-        if self.foreign.lacking:
-            return HuggingFaceEngine(self, self.foreign)
-        from tokenflow.encoding.foreign.bert import BertEngine  # which loads Numba
-
-        return BertEngine(self, self.foreign)
+        engine = SentencePieceEngine if self.encoder == "sentencepiece" else HuggingFaceEngine
+        return engine(self, self.foreign)
 
     @cached_property
     def _in_use(self) -> Array:
@@ -252,9 +247,14 @@ class Tokenizer(TokenizerSpec):
         return {part.name: getattr(self, part.name) for part in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "source" in state:  # pickled as one of the classes that compat.py stands in for
-            state["foreign"] = Foreign(*(state.pop(part.name) for part in fields(Foreign)[:4]))
         vars(self).update({"carried": {}} | state)
+        if "source" in state:  # pickled as one of the classes that compat.py stands in for
+            from tokenflow.interchange import tokenflow_json
+
+            own = vars(self)
+            own["foreign"] = Foreign(*(own.pop(part.name) for part in fields(Foreign)[:4]))
+            # It is read again, since the kernels may run it now.
+            own["foreign"] = tokenflow_json.loads(tokenflow_json.dumps(self), "A pickle").foreign
 
 
 def from_spec(spec: TokenizerSpec) -> Tokenizer:

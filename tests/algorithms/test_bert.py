@@ -1,6 +1,5 @@
 """BERT's tokenizers on the WordPiece kernel, against `tokenizers`."""
 
-import logging
 import pickle
 import sysconfig
 from pathlib import Path
@@ -12,7 +11,6 @@ from hypothesis import strategies as st
 
 from tests.algorithms.material import documents
 from tokenflow import DataError, Tokenizer
-from tokenflow.encoding.foreign.bert import BertEngine
 
 _PARTS = [*"aeo #\n\t\0\u0301\u00a0\ufffdÉİΣ語🙂.'", "the", "##", "[SEP]", "[UNK]", "a" * 99]
 _ANY = st.integers(0, 0xD7FF).map(chr)
@@ -32,7 +30,7 @@ def path(request, tmp_path_factory):
 
 
 def assert_same_ids(ours, theirs, texts):
-    assert isinstance(ours._engine, BertEngine)
+    assert ours.engine == "kernels"
     for allowed in "all", "none":
         theirs.encode_special_tokens = allowed == "none"
         expected = [each.ids for each in theirs.encode_batch(texts, add_special_tokens=False)]
@@ -44,10 +42,8 @@ def test_generated_text(path):
     given(texts)(lambda texts: assert_same_ids(ours, theirs, texts))()
 
 
-def test_copies_stay_on_the_kernel_and_say_what_is_borrowed(path, tmp_path, caplog):
-    with caplog.at_level(logging.INFO, "tokenflow"):
-        ours = Tokenizer.load(path)
-    assert "pre-tokenizer run in `tokenizers`" in caplog.text
+def test_copies_stay_on_the_kernel(path, tmp_path):
+    ours = Tokenizer.load(path)
     ours.encode("warm")
     ours.save(tmp_path)
     for copy in Tokenizer.load(tmp_path), pickle.loads(pickle.dumps(ours)):

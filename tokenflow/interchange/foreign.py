@@ -1,17 +1,17 @@
-"""The tokenizer.json files that need `tokenizers`, because the kernels lack a component."""
+"""The tokenizer.json files that are stored as they are, whichever engine runs them."""
 
 import json
 from contextlib import suppress
 
-from tokenflow.console import log
 from tokenflow.encoding.foreign import failures_of, huggingface
 from tokenflow.interchange.added_tokens import read_added, vocab_of, write_added
 from tokenflow.interchange.byte_level import steps_of
-from tokenflow.interchange.common import Inexact, Json, Lacking, to_json
-from tokenflow.interchange.sentencepiece import piece_bytes
+from tokenflow.interchange.character_level import piece_bytes
+from tokenflow.interchange.common import Inexact, Json, to_json
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.alphabet import unspell
+from tokenflow.vocabulary.pieces import Pieces
 from tokenflow.vocabulary.spec import Foreign, TokenizerSpec
 from tokenflow.vocabulary.tokens import by_id
 
@@ -20,7 +20,7 @@ def read(
     document: Json,
     added: tuple[AddedToken, ...],
     lacking: str = "",
-    native: TokenizerSpec | None = None,
+    native: TokenizerSpec | Pieces | None = None,
 ) -> TokenizerSpec:
     """Stored as the file that it is. `native` runs it, or else `tokenizers` for want of a part."""
     model, vocab = document["model"], vocab_of(document["model"])
@@ -37,24 +37,6 @@ def read(
     return TokenizerSpec(
         vocabulary, Splitting(pattern="none"), algorithm, "tokenizers", foreign=file
     )
-
-
-def read_bert(document: Json, added: tuple[AddedToken, ...]) -> TokenizerSpec:
-    """Raises Lacking unless the WordPiece kernel can run its model."""
-    import tokenizers
-
-    model, normalizer = document["model"], document.get("normalizer") or {}
-    # This one never looks across words, so each can be normalized once and remembered.
-    if normalizer.get("type") != "BertNormalizer":
-        raise Lacking("its normalizer")
-    if any(token.normalized for token in added):
-        raise Lacking("added tokens that are found after BERT's normalizer")
-    if model["continuing_subword_prefix"] != "##" or model["unk_token"] not in model["vocab"]:
-        raise Lacking("this kind of WordPiece")
-    if not tokenizers.__version__.startswith("0."):
-        raise Lacking("BERT's normalizer, which only `tokenizers<1` lends")
-    log.info("BERT's normalizer and pre-tokenizer run in `tokenizers`; its model in tokenflow.")
-    return read(document, added, lacking="")
 
 
 def source_of(document: Json, added: tuple[AddedToken, ...]) -> bytes:

@@ -6,7 +6,6 @@ from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 from tokenflow.errors import DataError
@@ -14,6 +13,7 @@ from tokenflow.interchange import bert_list, byte_level, models, side_files, tok
 from tokenflow.interchange.added_tokens import write_added
 from tokenflow.interchange.common import Json, Lacking, Source, checked, reading
 from tokenflow.interchange.gguf_header import MAGIC, Header
+from tokenflow.interchange.sentencepiece import merges_by_score
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.spec import TokenizerSpec
@@ -143,28 +143,11 @@ def _byte_level(keys: _Keys) -> TokenizerSpec:
 
 
 def _by_scores(keys: _Keys) -> TokenizerSpec:
-    """SentencePiece joins the pair that spells the best token. A list of all pairs does the same.
-
-    Of equal scores it takes the leftmost, which a list can do only for runs of one character.
-    """
     vocab, types, scores = keys.vocab, keys["token_type"], keys.for_each_token("scores")
     pieces = {text: scores[id] for text, id in vocab.items() if types[id] == _NORMAL}
     if (longest := max(map(len, pieces))) > _LONGEST_PIECE:
         raise ValueError(f"it has a token of {longest:,} characters")
-    pairs = {
-        text: [
-            [text[:at], text[at:]]
-            for at in reversed(range(1, len(text)))
-            if text[:at] in pieces and text[at:] in pieces
-        ]
-        for text in pieces
-    }
-    made = sorted(filter(pairs.get, pairs), key=lambda text: (-pieces[text], -len(text)))
-    for _, group in groupby(made, pieces.get):
-        first, *others = group
-        if others and len({*first, *"".join(others)}) > 1:
-            raise Lacking(f"equal scores for {first!r} and {others[-1]!r}, so no order of merges")
-    merges = [pair for text in made for pair in pairs[text]]
+    merges = merges_by_score(pieces)
     return _of_characters(keys, merges, keys.get("add_space_prefix", True))
 
 

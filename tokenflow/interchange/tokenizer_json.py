@@ -6,7 +6,15 @@ from dataclasses import replace
 
 from tokenflow.console import log
 from tokenflow.errors import DataError
-from tokenflow.interchange import chains, foreign, markers, models, side_files
+from tokenflow.interchange import (
+    chains,
+    character_level,
+    foreign,
+    markers,
+    models,
+    sentencepiece,
+    side_files,
+)
 from tokenflow.interchange.added_tokens import read_added, vocab_of, write_added
 from tokenflow.interchange.byte_level import without_pre_tokenizer
 from tokenflow.interchange.common import (
@@ -85,6 +93,8 @@ def read(document: Json, place: str) -> TokenizerSpec:
     try:
         if kind not in models.TYPES.values():
             raise Lacking(f"its {kind} model")
+        if native := character_level.read(document, added):
+            return foreign.read(document, added, native=native)
         return models.named(kind).read(document, added)
     except Lacking as lacking:
         native = chains.read(document, added)
@@ -108,6 +118,8 @@ def write(spec: TokenizerSpec) -> Json:
     check_fixed(spec)
     if spec.foreign and spec.encoder == "tokenizers":
         document = foreign.write(spec.foreign, spec.vocabulary.added)
+    elif spec.foreign:
+        document = sentencepiece.as_tokenizer_json(spec.foreign, spec.vocabulary.added)
     elif kind := models.TYPES.get(spec.encoder):
         added = list(map(write_added, sorted(spec.vocabulary.added, key=lambda t: t.id)))
         unused = dict.fromkeys(["truncation", "padding", "post_processor"])

@@ -6,6 +6,7 @@ from tokenflow.kernels.chance import uniform
 from tokenflow.kernels.intrinsics import least_of_32, scratch
 from tokenflow.kernels.jit import Array, Word, kernel
 from tokenflow.kernels.merge_index import expect, rank_of
+from tokenflow.kernels.unicode import code_point
 
 _NEVER = 1 << 62
 _FEW_BYTES = 254  # up to here, looking at every pair beats keeping a tree
@@ -36,6 +37,7 @@ def encode(
 ) -> int:
     """Write each chunk's ids, and where they end. Bytes whose id is negative are dropped.
 
+    If the ids of code points follow those of bytes in `byte_ids`, merging starts from them.
     `merged` has the id that each merge makes. Only long chunks need `room`: if it is too small,
     this does nothing but return the length of the longest.
     """
@@ -81,9 +83,25 @@ def sample(
 @kernel
 def _spell(text: Array, byte_ids: Array, tokens: Array) -> int:
     size = 0
+    if len(byte_ids) > 256:
+        return _spell_characters(text, byte_ids, tokens)
     for byte in text:
         tokens[np.uint64(size)] = byte_ids[byte]
         size += byte_ids[byte] >= 0
+    return size
+
+
+@kernel
+def _spell_characters(text: Array, symbols: Array, tokens: Array) -> int:
+    at = size = 0
+    while at < len(text):
+        code, width = code_point(text, at, len(text))
+        if 256 + code < len(symbols) and symbols[256 + code] >= 0:
+            tokens[size], size = symbols[256 + code], size + 1
+        else:
+            for byte in text[at : at + width]:
+                tokens[size], size = symbols[byte], size + 1
+        at += width
     return size
 
 

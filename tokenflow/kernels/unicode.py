@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tokenflow.kernels.intrinsics import bytes_between
 from tokenflow.kernels.jit import Array, kernel
 
 LETTER, NUMBER, SPACE, OTHER = 1, 2, 4, 8  # each character is exactly one of these
@@ -69,12 +70,16 @@ def character(text: Array, at: int, end: int, classes: Array) -> tuple[int, int]
 
 @kernel
 def breaks_utf8(text: Array) -> bool:
-    """Whether a byte may not follow the three before it. Without a branch, this vectorizes."""
-    wrong = False
-    for at in range(len(text) - 3):
-        third, second, last, byte = text[at], text[at + 1], text[at + 2], text[at + 3]
-        wrong |= ((last >= 0xC0) | (second >= 0xE0) | (third >= 0xF0)) != (byte & 0xC0 == 0x80)
-        wrong |= (byte & 0xFE == 0xC0) | (byte > 0xF4)
-        wrong |= (last == 0xE0) & (byte < 0xA0) | (last == 0xED) & (byte >= 0xA0)
-        wrong |= (last == 0xF0) & (byte < 0x90) | (last == 0xF4) & (byte >= 0x90)
-    return wrong
+    """Whether a byte may not follow the three before it. The last 63 may be left unchecked."""
+    wrong = np.uint64(0)
+    for at in range(3, len(text) - 63, 64):
+        awaited = bytes_between(text, at - 1, 0xC0, 0xFF) | bytes_between(text, at - 2, 0xE0, 0xFF)
+        awaited |= bytes_between(text, at - 3, 0xF0, 0xFF)
+        wrong |= awaited ^ bytes_between(text, at, 0x80, 0xBF)
+        wrong |= bytes_between(text, at, 0xC0, 0xC1) | bytes_between(text, at, 0xF5, 0xFF)
+        # Overlong forms, surrogates, and what is beyond Unicode.
+        wrong |= bytes_between(text, at - 1, 0xE0, 0xE0) & bytes_between(text, at, 0x80, 0x9F)
+        wrong |= bytes_between(text, at - 1, 0xF0, 0xF0) & bytes_between(text, at, 0x80, 0x8F)
+        wrong |= bytes_between(text, at - 1, 0xED, 0xED) & bytes_between(text, at, 0xA0, 0xBF)
+        wrong |= bytes_between(text, at - 1, 0xF4, 0xF4) & bytes_between(text, at, 0x90, 0xBF)
+    return bool(wrong)

@@ -17,6 +17,7 @@ from tokenflow.settings.signatures import takes
 from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import END_OF_TEXT
 from tokenflow.vocabulary.alphabet import spell
+from tokenflow.vocabulary.pieces import Pieces
 from tokenflow.vocabulary.shrink import shrunk
 from tokenflow.vocabulary.tokens import BYTES, AddedToken, Vocabulary
 
@@ -32,8 +33,8 @@ class Foreign:
     lacking: str  # the component that the kernels lack; none if they run it
     unknown: int | None  # the id of the unknown token
     own_added: int  # how many of the added tokens came with the file
-    # The same tokenizer in the kernels' terms. Older pickles lack it, and use the library.
-    native: TokenizerSpec | None = field(default=None, compare=False, repr=False)
+    # The same tokenizer in the kernels' terms.
+    native: TokenizerSpec | Pieces | None = field(default=None, compare=False, repr=False)
     saved: bytes = b""  # the file itself, where `source` is a translation of it
 
 

@@ -1,9 +1,9 @@
-"""WordPiece: byte-level, or BERT's. With no prefix it encodes by longest match."""
+"""Byte-level WordPiece. With no prefix it encodes by longest match."""
 
 from dataclasses import replace
 from itertools import zip_longest
 
-from tokenflow.interchange import byte_level, foreign
+from tokenflow.interchange import byte_level
 from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.interchange.models.unigram import check_plain_pieces
 from tokenflow.vocabulary import AddedToken, Vocabulary
@@ -19,8 +19,6 @@ _UNMARK = {"type": "Replace", "pattern": {"String": PREFIX}, "content": ""}
 
 def read(document: Json, added: tuple[AddedToken, ...]) -> TokenizerSpec:
     model = document["model"]
-    if (document.get("pre_tokenizer") or {}).get("type") == "BertPreTokenizer":
-        return foreign.read_bert(document, added)
     decoder = [step for step in byte_level.steps_of(document.get("decoder")) if step != _UNMARK]
     splitting = byte_level.read_splitting(
         document | {"decoder": {"type": "Sequence", "decoders": decoder}}
