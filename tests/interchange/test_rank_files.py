@@ -8,16 +8,8 @@ import tiktoken
 import tokenizers
 
 import tokenflow
-from tests.interchange.samples import (
-    EOT,
-    counts_of,
-    hugging_face,
-    ours,
-    texts,
-    train,
-    trained,
-    written,
-)
+from tests.interchange import samples
+from tests.interchange.samples import EOT, hugging_face, ours, texts, trained, written
 from tokenflow import DataError, Tokenizer, UsageError
 from tokenflow.report.tokens import load_named
 from tokenflow.settings.patterns import NAMED
@@ -203,7 +195,7 @@ def test_a_tokenizers_object_wherever_a_tokenizer_goes(tmp_path):
     [ids] = tokenflow.open_shards(tmp_path / "shards", tokenizer=peer)
     assert ids.tolist() == peer.encode(f"one two{EOT}").ids
     assert load_named([peer, "byte"])["bpe-500"].merges == trained().merges
-    extended = train(counts_of(texts()), extend=peer, vocab_size=510)
+    extended = samples.train(samples.counts_of(texts()), extend=peer, vocab_size=510)
     assert extended.merges[:-10] == trained().merges
     with pytest.raises(UsageError, match="dict is not a tokenizer"):
         Tokenizer.load({})

@@ -48,12 +48,8 @@ OPTIONS = {
     "qwen2/qwen.tiktoken": ranks("qwen2"),
     "qwen3.5/qwen3_6.tiktoken": ranks(NAMED["qwen3.5"]),
 }
-NEW = [
-    "tekken/tekken.json",
-    "gemma4/ggml-vocab-gemma-4.gguf",
-    "llama2/ggml-vocab-llama-spm.gguf",
-    "phi3/ggml-vocab-phi-3.gguf",
-]
+GGUF = {"gemma4": "gemma-4", "llama2": "llama-spm", "phi3": "phi-3"}
+NEW = ["tekken/tekken.json", *(f"{folder}/ggml-vocab-{n}.gguf" for folder, n in GGUF.items())]
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +57,11 @@ def released(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
     shutil.unpack_archive(ROOT / "tests/fixtures/families-1.tar.xz", folder)
     return folder
+
+
+def texts_in(released):
+    lines = (released / "in.jsonl").read_bytes().splitlines()
+    return [json.loads(line)["text"] for line in lines]
 
 
 def ids_in(shards):
@@ -76,10 +77,6 @@ def test_shards_open_verify_and_take_more(released, kind):
     assert tokenflow.verify(shards, quiet=True, workers=1).documents == 12
     stored = tokenflow.open_shards(shards).tokenizer
     assert [stored.encode(text, add_eos=True) for text in texts_in(released)] == old
-
-
-def texts_in(released):
-    return [json.loads(line)["text"] for line in (released / "in.jsonl").read_bytes().splitlines()]
 
 
 @pytest.mark.slow

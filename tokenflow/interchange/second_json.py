@@ -37,10 +37,10 @@ def load(document: Json, place: str, beside: Finder) -> TokenizerSpec:
         stored = spec if spec.foreign else foreign.read(older, added, native=spec)
         roles, processor = document.get("role_to_token") or {}, _template(document)
         bos, eos = (roles.get(role) for role in ("bos_token", "eos_token"))
+        saved = foreign.source_of(document, added)
         return replace(
             stored,
-            foreign=stored.foreign
-            and replace(stored.foreign, saved=foreign.source_of(document, added)),
+            foreign=stored.foreign and replace(stored.foreign, saved=saved),
             bos_token=bos if bos in spec.special_tokens else spec.bos_token,
             eos_token=eos if eos in spec.special_tokens else spec.eos_token,
             carried=spec.carried | ({PROCESSOR: processor} if processor else {}),
