@@ -8,6 +8,7 @@ from itertools import pairwise
 import fsspec
 import pytest
 import sentencepiece
+import tokenizers
 
 from tests.interchange.samples import (
     EOT,
@@ -92,6 +93,14 @@ def test_byte_level(load, byte_level, tmp_path):
     for allowed in ("none", "all"):
         expected = hugging_face(tmp_path / "exported.json", texts(), allowed)
         assert ours(tokenizer, texts(), allowed) == expected
+
+
+def test_named_tokens_and_the_start_marker_reach_an_export(load, byte_level, tmp_path):
+    keys = {"bos_token_id": 499, "padding_token_id": 499, "add_bos_token": True}
+    load(byte_level | keys).export(tmp_path)
+    assert json.loads((tmp_path / "tokenizer_config.json").read_bytes())["pad_token"] == EOT
+    peer = tokenizers.Tokenizer.from_file(f"{tmp_path}/tokenizer.json")
+    assert peer.encode("a").ids == [499, 97]
 
 
 @pytest.mark.parametrize("prefix", [True, False])

@@ -1,7 +1,10 @@
 """Model folders are read and written whole, as transformers judges it."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -15,6 +18,7 @@ from tests.interchange.samples import (
     EOT,
     by_hand,
     counts_of,
+    document_of,
     hugging_face,
     ours,
     sentencepiece_model,
@@ -339,6 +343,46 @@ def test_the_manuals_recipe_for_tiktoken_reads_no_stale_copy(tmp_path, monkeypat
         tokenizer.export("tok.tiktoken", "tiktoken")
         exec(recipe.removeprefix("python"), names := {})
         assert names["encoding"].encode_batch(TEXTS) == ours(tokenizer, TEXTS)
+
+
+def test_a_damaged_config_stops_an_export_but_no_saving(tmp_path):
+    saved(trained(), tmp_path)
+    (tmp_path / "config.json").write_text("[]")
+    (tmp_path / CONFIG).write_text("mine")
+    with pytest.raises(DataError, match="damaged"):
+        trained().export(tmp_path)
+    assert (tmp_path / CONFIG).read_text() == "mine"
+    trained("gpt2").save(tmp_path)
+    assert Tokenizer.load(tmp_path).fingerprint == trained("gpt2").fingerprint
+
+
+@pytest.mark.slow
+def test_berts_list_with_tokenizers_1(installed, tmp_path):
+    code = """if True:
+        import json, sys, tokenizers
+        from tokenflow import Tokenizer, UsageError
+        assert tokenizers.__version__.startswith("1.")
+        bert, other = map(Tokenizer.load, sys.argv[1:])
+        found = list(map(bert.encode_with_offsets, json.load(sys.stdin)))
+        try:
+            other.encode_with_offsets("the")
+        except UsageError as error:
+            print(json.dumps([bert.engine, found, str(error)]))
+    """
+    _, peer = model(bert, tmp_path, lambda _: {})
+    lowering = document_of(trained(), tmp_path) | {"normalizer": {"type": "Lowercase"}}
+    search = os.pathsep.join([str(installed("tokenizers>=1,<2")), *sys.path])
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, tmp_path, written(tmp_path / "other.json", lowering)],
+        input=json.dumps(TEXTS).encode(),
+        env=os.environ | {"PYTHONPATH": search},
+    )
+    engine, found, refusal = json.loads(printed)
+    expected = peer(TEXTS, add_special_tokens=False, return_offsets_mapping=True)
+    assert engine == "kernels"
+    assert [ids for ids, _ in found] == expected.input_ids
+    assert [list(map(tuple, spans)) for _, spans in found] == expected.offset_mapping
+    assert "tokenizers<1" in refusal
 
 
 def test_saving_leaves_a_models_own_file_alone(tmp_path, caplog):

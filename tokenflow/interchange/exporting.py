@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import PurePosixPath
 
 from tokenflow import storage
 from tokenflow.console import log
-from tokenflow.errors import TokenflowError, UsageError, suggest
+from tokenflow.errors import DataError, TokenflowError, UsageError, suggest
 from tokenflow.interchange import (
     FORMATS,
     agreement,
@@ -95,7 +96,11 @@ def write_beside(spec: TokenizerSpec, folder: str, home: str | None = None) -> b
         log.info("No tokenizer.json was written for this tokenizer: %s.", reason)
         if PROCESSOR in spec.carried:
             config[PROCESSOR] = spec.carried[PROCESSOR]
-    files |= _merged(spec, home or folder, config, document)
+    try:
+        files |= _merged(spec, home or folder, config, document)
+    except DataError as error:  # which must not cost a tokenizer that took hours to train
+        log.warning("%s Its keys are not kept.", error)
+        files[CONFIG] = side_files.dumps(config)
     more = json.loads(files[CONFIG]).keys() - {*tokenizer_json.OWN_KEYS, *markers.KEYS}
     if not (document or spec.carried or more):
         del files[CONFIG]
@@ -156,7 +161,9 @@ def _without_lacking(config: Json, ids: Mapping[str, int]) -> Json:
 
 
 def _warn_if_overruled(folder: str, config: Json) -> None:
-    kind = read_json(find_in(folder, "config.json")).get("model_type")
+    kind = None
+    with suppress(DataError):  # a file of this name need not be a model's
+        kind = read_json(find_in(folder, "config.json")).get("model_type")
     if kind in _OVERRULED or "auto_map" in config:
         log.warning(
             "AutoTokenizer may give other ids for %s, as it follows the %s. "

@@ -100,6 +100,13 @@ class _Keys:
             raise ValueError(f"its {role}_token_id, {id}, is not the id of a token")
         return self["tokens"][id]
 
+    @property
+    def config(self) -> Json:
+        """What decides no id, in the words of tokenizer_config.json."""
+        config = {key: self.get(key) for key in ("add_bos_token", "add_eos_token")}
+        config |= {"pad_token": self.marker("padding"), "unk_token": self.marker("unknown")}
+        return {key: value for key, value in config.items() if value is not None}
+
     def read(self, model: Json, decoders: list[Json], **parts: Json | None) -> TokenizerSpec:
         document = {
             "version": "1.0",
@@ -124,7 +131,7 @@ def load(file: Source) -> TokenizerSpec:
                 spec,
                 bos_token=keys.marker("bos") or spec.bos_token,
                 eos_token=keys.marker("eos") or spec.eos_token,
-                carried=side_files.with_templates(spec.carried, keys.templates),
+                carried=side_files.with_templates(spec.carried | keys.config, keys.templates),
             )
     except Lacking as what:
         raise DataError(f"{file.path} has {what}. Give the model's tokenizer.json.") from None
