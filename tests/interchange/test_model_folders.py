@@ -411,10 +411,13 @@ def test_shards_hold_nothing_that_is_carried_and_outlive_a_changed_folder(chat, 
     tokenflow.verify(out)
 
 
-def test_only_the_first_line_of_merges_is_a_header(tmp_path):
+def test_only_the_first_line_of_merges_is_a_header(tmp_path, caplog):
     word = b"#version:"
     tokenizer = by_hand(*((word[:n], word[n : n + 1]) for n in range(1, len(word))))
     merges = [*tokenizer.merges, (b"0", b"."), (b"0.", b"2"), (word, b"0.2")]
     by_hand(*merges).export(tmp_path, "gpt2", force=True)
     assert (tmp_path / "merges.txt").read_text().count("#version: 0.2\n") == 2
     assert Tokenizer.load(tmp_path).merges == merges
+    peer = tokenizers.models.BPE.from_file(f"{tmp_path}/vocab.json", f"{tmp_path}/merges.txt")
+    assert len(peer.tokenize("#version:0.2")) == 2
+    assert "for a header" in caplog.text

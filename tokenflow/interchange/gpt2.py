@@ -89,6 +89,8 @@ def files(spec: TokenizerSpec, force: bool) -> dict[str, bytes]:
     if (pattern := spec.splitting.pattern) != "gpt2":
         unless_forced(force, f"readers assume the pattern gpt2, and it has {pattern}")
     merges = "".join(f"{spell(left)} {spell(right)}\n" for left, right in spec.merges)
+    if pattern != "gpt2" and "\n#version" in merges:  # gpt2 itself cuts after the #
+        unless_forced(force, "Hugging Face takes a merge that begins with #version for a header")
     return {
         MERGES: f"#version: 0.2\n{merges}".encode(),
         VOCAB: to_json(byte_level.write_vocab(spec.vocabulary)),
