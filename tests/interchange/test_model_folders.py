@@ -388,7 +388,8 @@ def test_berts_list_with_tokenizers_1(installed, tmp_path):
 def test_saving_leaves_a_models_own_file_alone(tmp_path, caplog):
     byte_level(tmp_path)
     before = contents(tmp_path)
-    trained().save(tmp_path)
+    for tokenizer in (trained(), trained(stop_list_size=40)):
+        tokenizer.save(tmp_path)
     assert before.items() <= contents(tmp_path).items()
     assert "is another tokenizer" in caplog.text
 
@@ -419,5 +420,5 @@ def test_only_the_first_line_of_merges_is_a_header(tmp_path, caplog):
     assert (tmp_path / "merges.txt").read_text().count("#version: 0.2\n") == 2
     assert Tokenizer.load(tmp_path).merges == merges
     peer = tokenizers.models.BPE.from_file(f"{tmp_path}/vocab.json", f"{tmp_path}/merges.txt")
-    assert len(peer.tokenize("#version:0.2")) == 2
+    assert [token.value for token in peer.tokenize("#version:0.2")] == ["#version", ":", "0.2"]
     assert "for a header" in caplog.text

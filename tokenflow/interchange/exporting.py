@@ -72,15 +72,23 @@ def _check_alike(spec: TokenizerSpec, folder: str, name: str) -> None:
 
 def save(spec: TokenizerSpec, folder: str) -> None:
     """Hugging Face's files too, if it carries something or an earlier tokenizer's are there."""
-    own, theirs = (find_in(folder, name) for name in (tokenflow_json.NAME, tokenizer_json.NAME))
-    if theirs and not own:
+    theirs = find_in(folder, tokenizer_json.NAME)
+    if theirs and not _is_own_export(theirs, folder):
         if agreement.difference(spec, theirs, partial(find_in, folder)):
             log.warning("%s is another tokenizer. To replace it, export this one there.", theirs)
-    elif spec.carried or (
-        theirs and own and storage.checksum(own) != tokenflow_json.fingerprint(spec)
-    ):
+    elif theirs or spec.carried:
         write_beside(spec, folder)
     tokenflow_json.save(spec, folder)
+
+
+def _is_own_export(path: str, folder: str) -> bool:
+    """Whether this tokenizer.json is of the tokenizer that is saved beside it."""
+    if not (own := find_in(folder, tokenflow_json.NAME)):
+        return False
+    with suppress(DataError):  # saving again is how a damaged folder is mended
+        saved = tokenflow_json.loads(storage.read(own), own)
+        return not agreement.difference(saved, path, partial(find_in, folder))
+    return True
 
 
 def write_beside(spec: TokenizerSpec, folder: str, home: str | None = None) -> bool:
