@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Collection
 from dataclasses import asdict
 from functools import cache, cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tokenflow.encoding.foreign import ForeignEngine, Spans
+from tokenflow.errors import UsageError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.vocabulary import AddedToken
 from tokenflow.vocabulary.pieces import CharacterBpe, spaced
@@ -63,6 +65,14 @@ class HuggingFaceEngine(ForeignEngine):
                 texts, add_special_tokens=False, encode_special_tokens=True
             )
         return Ragged.from_lists(encoding.ids for encoding in encodings)
+
+    def spans(self, text: str | bytes, allowed: Collection[str], ids: list[int]) -> Spans:
+        if self._file.lacking and not hasattr(self._allowing(frozenset()), "encode_batch_fast"):
+            raise UsageError(
+                "This tokenizer runs through `tokenizers`, whose version 1 gives no offsets. "
+                "Install 'tokenizers<1'."
+            )
+        return super().spans(text, allowed, ids)
 
     def _spans(self, text: str, allowed: frozenset[str]) -> tuple[list[int], Spans]:
         encoding = self._allowing(allowed).encode(text, add_special_tokens=False)
