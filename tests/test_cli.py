@@ -204,7 +204,7 @@ def test_a_disk_that_fills_while_saving_harms_nothing(cli, tmp_path, monkeypatch
         cli("train", "in", "-o", "out", "--vocab-size", "260")
     before, line = files(), TRAIN.split() + ["--overwrite"] * replacing
     with monkeypatch.context() as patch:
-        patch.setattr(tokenflow.Tokenizer, "save", full)
+        patch.setattr("tokenflow.interchange.tokenflow_json.save", full)
         assert cli(*line).returncode == 1 and files() == before
     assert cli(*line).returncode == 0 and len(files()) == 4
     assert tokenflow.Tokenizer.load("out").vocab_size == 300

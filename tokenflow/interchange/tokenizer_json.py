@@ -93,8 +93,8 @@ def read(document: Json, place: str) -> TokenizerSpec:
     try:
         if kind not in models.TYPES.values():
             raise Lacking(f"its {kind} model")
-        if native := character_level.read(document, added):
-            return foreign.read(document, added, native=native)
+        if pieces := character_level.read(document, added):
+            return foreign.read(document, added, native=pieces)
         return models.named(kind).read(document, added)
     except Lacking as lacking:
         native = chains.read(document, added)
