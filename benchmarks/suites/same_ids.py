@@ -111,7 +111,8 @@ def _sentencepiece(model: bytes) -> Peer:
 
 def _from_scores(keys: dict[str, Any]) -> Peer:
     """The SentencePiece model that a GGUF file was converted from."""
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+    # sentencepiece's own copy needs a newer protobuf than Beam allows.
+    from transformers.utils.sentencepiece_model_pb2_new import ModelProto
 
     model = ModelProto(
         trainer_spec={"model_type": "BPE", "byte_fallback": True},
