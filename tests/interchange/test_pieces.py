@@ -17,7 +17,7 @@ from tests.interchange.samples import hugging_face, ours, sentencepiece_model, t
 from tokenflow import Tokenizer
 from tokenflow.encoding.foreign import NOT_UTF8, UNKNOWN, as_utf8_only
 from tokenflow.errors import TokenflowError
-from tokenflow.interchange.sentencepiece import _fields
+from tokenflow.interchange.sentencepiece import _fields, merges_by_score
 from tokenflow.ragged import Ragged
 
 LLAMA = {
@@ -43,6 +43,7 @@ EXTRA = [
     "\u0600",
 ]
 HARD = ["", " ", "▁", "<s>", "<s> a", " a</s>b ", "q" * 3000, " " * 999, "a\x04b", "a\r\n\u0301"]
+HARD += ["ª\u1acf ª\u05c8 ª\u094d\u0937"]  # graphemes that differ between versions of Unicode
 SAMPLES = HARD + texts(150, extra=EXTRA)
 
 
@@ -115,6 +116,18 @@ def test_a_model_exports_with_the_same_ids(options, tmp_path):
 def test_a_model_whose_ids_would_change_is_not_exported(options, reason, tmp_path):
     with pytest.raises(TokenflowError, match=reason):
         Tokenizer.load(model_file(tmp_path, **options)).export(tmp_path / "t.json")
+
+
+@pytest.mark.parametrize("sizes", [(2, 3, 4), (2, 3, 4, 6), (2, 4, 5), (2, 3, 5, 6), (2, 4, 8)])
+def test_equal_scores_merge_from_the_left(sizes):
+    vocab = {"a" * size: size for size in (1, *sizes)}
+    merges = merges_by_score(dict.fromkeys(vocab, 0.0))
+    peer = tokenizers.models.BPE(vocab, list(map(tuple, merges)))
+    for length in range(1, 40):
+        run = [1] * length
+        while found := [at for at in range(len(run) - 1) if sum(run[at : at + 2]) in sizes]:
+            run[found[0] : found[0] + 2] = [sum(run[found[0] : found[0] + 2])]
+        assert [token.id for token in peer.tokenize("a" * length)] == run
 
 
 def llama(folder):

@@ -7,6 +7,14 @@ import numpy as np
 
 _SPACE = re.compile("[^\\S\x1c-\x1f]")  # Python alone takes these four for spaces
 _PREFIXES = r"\p{Grapheme_Cluster_Break=Prepend}"  # which join the character after them
+_MARKS_OF_17 = re.compile(
+    r"[\u1acf-\u1add\u1ae0-\u1aeb\U00010efa\U00010efb\U00011b60-\U00011b67"
+    r"\U0001e6e3\U0001e6e6\U0001e6ee\U0001e6ef\U0001e6f5]"
+)
+# A virama that follows no consonant. Only since Unicode 18 does it join the next one.
+_STRAY_LINKER = (
+    r"(?=\p{M})(?<!\p{InCB=Consonant}[\p{InCB=Extend}\p{InCB=Linker}]{0,30})\p{InCB=Linker}"
+)
 SHORT = 6  # a grapheme of fewer bytes is replaced whole, and any other by its characters
 
 
@@ -34,10 +42,8 @@ class Charsmap:
 
     def exceptions(self, text: str) -> Iterator[tuple[int, str]]:
         """What characters become that are replaced along with others, by their first bytes."""
-        import regex
-
         at = 0
-        for grapheme in regex.findall(r"\X", text):
+        for grapheme in _graphemes(text):
             size = len(grapheme.encode())
             whole = len(grapheme) > 1 and size < SHORT
             if whole and (found := self._replacement(grapheme)) is not None:
@@ -49,9 +55,7 @@ class Charsmap:
     @staticmethod
     def attaches(character: str) -> bool:
         """Whether it makes one grapheme with a letter before it."""
-        import regex
-
-        return bool(regex.fullmatch(r"\X", "a" + character))
+        return len(_graphemes("a" + character)) == 1
 
     def _replacement(self, text: str) -> str | None:
         """That of the shortest key that the text starts with."""
@@ -69,6 +73,17 @@ class Charsmap:
                 return
             node ^= byte ^ _offset(unit)
             yield node, bool(unit & 0x100)
+
+
+def _graphemes(text: str) -> list[str]:
+    """By Unicode 17, as in Hugging Face, whichever `regex` is installed."""
+    import regex
+
+    from tokenflow.chunks.unicode16 import pinned
+
+    plain = regex.sub(_STRAY_LINKER, "\u0301", pinned(_MARKS_OF_17.sub("\u0301", text)))
+    matches = regex.finditer(r"\X", plain)
+    return [text[match.start() : match.end()] for match in matches]
 
 
 def _offset(unit: int) -> int:

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from tokenflow.interchange.common import Inexact, Json, Lacking
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 from tokenflow.vocabulary import AddedToken, Vocabulary
-from tokenflow.vocabulary.pieces import CharacterBpe, Pieces, Unigram, spaced
+from tokenflow.vocabulary.pieces import CharacterBpe, Pieces, Prefix, Unigram, spaced
 from tokenflow.vocabulary.spec import Foreign, TokenizerSpec
 
 NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")
@@ -33,7 +33,7 @@ _CHARSMAP, _PREFIXES, _SQUEEZES, _ESCAPES = 2, 3, 4, 5
 _NORMAL, _USER_DEFINED, _UNUSED, _BYTE = 1, 4, 5, 6
 _UNIGRAM, _BPE = 1, 2
 
-_LONGEST_RUN = 64  # among pieces of equal score, so that checking them stays quick
+_LARGEST_SCORE = 1e20  # so that no sum overflows in 32 bits
 
 
 def read(source: bytes) -> TokenizerSpec:
@@ -88,7 +88,8 @@ def as_tokenizer_json(file: Foreign, added: tuple[AddedToken, ...]) -> Json:
 def merges_by_score(scores: dict[str, float]) -> list[list[str]]:
     """SentencePiece joins the pair that spells the best piece. A list of all pairs does the same.
 
-    Of equal scores it takes the leftmost, which a list can do only for runs of one character.
+    Of equal scores it takes the leftmost. A list can do that where all the runs of one character
+    tie: they grow from the left, so the leftmost pair is the longest.
     """
     pairs = {
         text: [
@@ -102,24 +103,9 @@ def merges_by_score(scores: dict[str, float]) -> list[list[str]]:
     for _, group in groupby(made, scores.get):
         if len(tied := list(group)) == 1:
             continue
-        runs = [text for text in made if not text.strip(tied[0][0])]
-        if tied != runs or not _longest_is_leftmost({*map(len, runs)}):
+        if tied != [text for text in made if not text.strip(tied[0][0])]:
             raise Lacking(f"equal scores for {tied[0]!r} and {tied[-1]!r}, so no order of merges")
     return [pair for text in made for pair in pairs[text]]
-
-
-def _longest_is_leftmost(sizes: set[int]) -> bool:
-    """Whether the longest pair is always the leftmost, as a run merges into such pieces."""
-    if max(sizes) > _LONGEST_RUN:
-        return False
-    for length in range(3 * max(sizes)):
-        run = [1] * length
-        while found := [(a + b, at) for at, (a, b) in enumerate(pairwise(run)) if a + b in sizes]:
-            size, at = found[0]
-            if size < max(found)[0]:
-                return False
-            run[at : at + 2] = [size]
-    return True
 
 
 def _native(source: bytes, texts: list[str], unknown: int) -> Pieces:
@@ -135,6 +121,8 @@ def _native(source: bytes, texts: list[str], unknown: int) -> Pieces:
     if not normal or not normalizer.get(_ESCAPES, True) or " " in "".join(texts):
         raise Lacking("spaces that are not written as ▁")
     if trainer.get(_MODEL, _UNIGRAM) == _UNIGRAM and {*kinds}.isdisjoint([_USER_DEFINED, _BYTE]):
+        if not max(map(abs, scores)) < _LARGEST_SCORE:
+            raise Lacking("scores of such sizes")
         spellings = Ragged.from_bytes(spaced(text) if text in normal else b"" for text in texts)
         sums = np.array([*scores, min(normal.values()) - UNKNOWN_PENALTY], np.float32)
         return Unigram(spellings, sums, unknown)
@@ -150,7 +138,7 @@ def _native(source: bytes, texts: list[str], unknown: int) -> Pieces:
     vocab = {
         texts[id]: id for id, kind in enumerate(kinds) if kind in (_NORMAL, _USER_DEFINED, _BYTE)
     }
-    prefix: Any = "always" if normalizer.get(_PREFIXES, True) else "never"
+    prefix: Prefix = "always" if normalizer.get(_PREFIXES, True) else "never"
     return replace(character_bpe(vocab, merges_by_score(normal), prefix), frozen=frozen)
 
 
