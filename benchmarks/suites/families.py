@@ -9,6 +9,7 @@ from benchmarks.corpus import SEPARATOR
 from benchmarks.harness import Bench, Entry, Result, call, tokenflow
 from benchmarks.published import FAMILIES
 from tokenflow import Tokenizer
+from tokenflow.settings.patterns import as_regex
 
 ROUNDS = 1
 USUAL = (
@@ -22,6 +23,9 @@ NEVER_SEEN = (
     r"[^\r\n\p{L}\p{N}]?[\p{L}\p{M}_]+|\p{N}{1,2}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+# Underscores make far more distinct chunks of code. This cuts as the default does, and so shows
+# the cost of the automaton alone.
+RESPELLED = f"(?:{as_regex('gpt4')})"
 
 
 def run(bench: Bench) -> None:
@@ -97,7 +101,11 @@ def _with_tokenizers_1(work: Path) -> Path:
 def _race_patterns(bench: Bench) -> None:
     files, training, encoding = bench.corpus.files(), [], []
     text = ["--separator", SEPARATOR, "-o", bench.out]
-    for name, flags in {"the default": [], "never seen": ["--pattern", NEVER_SEEN]}.items():
+    for name, flags in {
+        "the default": [],
+        "the default, respelled": ["--pattern", RESPELLED],
+        "never seen": ["--pattern", NEVER_SEEN],
+    }.items():
         options = [*text, "--vocab-size", 50_304, *flags]
         bench.measure(Entry(name, tokenflow("train", files[0], *options)))
         trained = bench.out.rename(bench.scratch / name)

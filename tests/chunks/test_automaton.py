@@ -11,7 +11,7 @@ import unicodedata2
 from tests import corpora
 from tests.reference.bpe import cut_in_turn
 from tokenflow import ChunkCounts, Ragged, Tokenizer, UsageError
-from tokenflow.chunks import compiled, split, tables, unicode16
+from tokenflow.chunks import pattern_cache, split, tables, unicode16
 from tokenflow.chunks.syntax import Uncompilable
 from tokenflow.kernels.automaton import find_cuts
 from tokenflow.settings import Splitting, patterns
@@ -118,19 +118,22 @@ def test_properties_are_those_of_unicode_16():
 
 def test_a_damaged_entry_of_the_cache_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKENFLOW_CACHE", str(tmp_path))
-    first = compiled.tables_of(("a+",))
+    first = pattern_cache.tables_of(("a+",))
     [entry] = (tmp_path / "patterns").iterdir()
     whole = entry.read_bytes()
     for damaged in (b"", whole[:-9], whole[:99] + bytes(9) + whole[108:]):
         entry.write_bytes(damaged)
-        assert all(map(np.array_equal, compiled.tables_of(("a+",)), first))
-    monkeypatch.setattr(compiled, "compile_steps", None)
-    assert all(map(np.array_equal, compiled.tables_of(("a+",)), first))
+        assert all(map(np.array_equal, pattern_cache.tables_of(("a+",)), first))
+    monkeypatch.setattr(pattern_cache, "compile_steps", None)
+    assert all(map(np.array_equal, pattern_cache.tables_of(("a+",)), first))
 
 
 def test_an_intersection_is_read_as_one():
     assert chunks([b"ab&1"], r"[\w&&[^b]]+") == [b"a", b"b&", b"1"]
     assert chunks([b"a&&b"], r"[a-z]&&\p{L}") == [b"a&&b"]
+    for pattern in (r"[\p{L}&&abc]+", r"[a-z&&\x61-\x63]+", r"[a-c&&^ab]+"):
+        assert chunks([b"abde&"], pattern) == [b"ab", b"de&"], pattern
+    assert chunks([b"a&b"], r"[a&&]+") == [b"a&", b"b"]  # with no second set, it is the sign
     assert Splitting(pattern=patterns.NAMED["kimi"]).pattern == "kimi"
 
 

@@ -176,7 +176,7 @@ def test_pieces_that_the_config_numbers_otherwise_are_left_alone(tmp_path):
     [
         (CONFIG, {"eos_token": {"id": 1}}),
         (CONFIG, {"added_tokens_decoder": [1]}),
-        (CONFIG, {"chat_template": [1]}),
+        (CONFIG, {"eos_token": 5}),
         ("special_tokens_map.json", {"additional_special_tokens": [1]}),
         ("added_tokens.json", {"a": "b"}),
     ],
@@ -186,6 +186,21 @@ def test_a_damaged_side_file_is_named(name, content, tmp_path):
     written(tmp_path / name, content)
     with pytest.raises(DataError, match=f"{name} is damaged"):
         Tokenizer.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [(CONFIG, b'{"chat_template": [1]}'), ("chat_template.jinja", b"\xff")]
+)
+def test_a_damaged_chat_template_is_named_at_every_load_and_changes_no_id(
+    name, content, tmp_path, caplog
+):
+    byte_level(tmp_path)
+    ids = ours(Tokenizer.load(tmp_path), TEXTS)
+    (tmp_path / name).write_bytes(content)
+    for _ in range(2):
+        caplog.clear()
+        assert ours(Tokenizer.load(tmp_path), TEXTS) == ids
+        assert f"{name} is damaged" in caplog.text
 
 
 @pytest.fixture(params=["key", "keys", "file", "files"])

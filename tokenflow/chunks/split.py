@@ -71,7 +71,7 @@ def _scanner(pattern: str, digits: str) -> Scanner:
 
 
 def _in_steps(steps: tuple[str, ...]) -> Scanner:
-    from tokenflow.chunks.compiled import tables_of
+    from tokenflow.chunks.pattern_cache import tables_of
     from tokenflow.chunks.syntax import Uncompilable
 
     try:

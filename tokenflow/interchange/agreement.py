@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tokenflow.errors import DataError
-from tokenflow.interchange import second_json, side_files, tokenizer_json
+from tokenflow.interchange import side_files, tokenizer_json, tokenizer_json_v2
 from tokenflow.interchange.added_tokens import read_added
 from tokenflow.interchange.common import Finder, Inexact, Json, read_json, reading
 from tokenflow.vocabulary.spec import TokenizerSpec
@@ -51,7 +51,9 @@ def difference(
 def _read(path: str) -> Json:
     document = read_json(path)
     with reading(path), suppress(Inexact):
-        return second_json.as_first(document) if document.get("version") == "2.0" else document
+        return (
+            tokenizer_json_v2.as_first(document) if document.get("version") == "2.0" else document
+        )
     return document
 
 

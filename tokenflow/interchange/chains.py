@@ -50,7 +50,7 @@ def _checked(regexes: list[str]) -> str:
     """The pattern that cuts by these in turn, if Hugging Face reads them as the automaton does."""
     from regex import error
 
-    from tokenflow.chunks.compiled import tables_of
+    from tokenflow.chunks.pattern_cache import tables_of
     from tokenflow.chunks.syntax import Graph, Uncompilable
 
     try:

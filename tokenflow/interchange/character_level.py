@@ -102,7 +102,9 @@ def _bpe(
         if any(token.lstrip or token.rstrip or token.single_word for token in late):
             raise Lacking("added tokens that look at the normalized text around them")
         return character_bpe(model["vocab"], pairs, "always" if normalizers[1:] else "never")
-    if normalizers or late or len(steps) != 1:
+    if late and not normalizers:
+        raise Lacking("normalized added tokens beside its pre-tokenizer")
+    if normalizers or len(steps) != 1:
         raise Lacking("its normalizer or pre-tokenizer")
     prefix, splits = _metaspace(*steps)
     # Cutting before each ▁ only keeps these merges from being made.

@@ -12,11 +12,11 @@ from tokenflow.interchange import (
     gpt2,
     kimi,
     ranks,
-    second_json,
     sentencepiece,
     tekken,
     tokenflow_json,
     tokenizer_json,
+    tokenizer_json_v2,
 )
 from tokenflow.interchange.common import Source, reading
 from tokenflow.vocabulary.spec import TokenizerSpec
@@ -45,7 +45,7 @@ def _hugging_face(file: Source) -> TokenizerSpec:
     # The files around one of another name may belong to another tokenizer.
     beside = file.beside if file.name == tokenizer_json.NAME else lambda _: None
     if file.document.get("version", "1.0") != "1.0":
-        return second_json.load(file.document, file.path, beside)
+        return tokenizer_json_v2.load(file.document, file.path, beside)
     spec = tokenizer_json.load(file.document, file.path, beside)
     tekken.warn_if_at_odds(spec, file.path, beside)
     return spec

@@ -19,10 +19,10 @@ from tokenflow.interchange import (
     gpt2,
     hub,
     kimi,
+    load_cache,
     model_folder,
     objects,
     ranks,
-    remembered,
     sentencepiece,
     tekken,
     tokenflow_json,
@@ -65,7 +65,7 @@ def load(
     file = Source(path, _content(path), beside, splitting)
     was_named = name.endswith(file.name)  # rather than its folder or its model
     read = partial(_read, name, options, was_named)
-    spec = remembered.load(file, name, (options, was_named), read)
+    spec = load_cache.load(file, name, (options, was_named), read)
     if not was_named and path.endswith(sentencepiece.NAMES) and spec.encoder == "sentencepiece":
         log.warning(
             "%s has no tokenizer.json, so the ids are those of its SentencePiece file. For "
@@ -125,7 +125,7 @@ def _locate(name: str) -> tuple[str, Finder]:
                 return path, find
             raise DataError(
                 f"The folder {name} holds no {tokenflow_json.NAME} or {tokenizer_json.NAME}. "
-                "Name a folder that `train` wrote, or the tokenizer's file."
+                "Name a folder that `train` wrote, or the file itself, such as a .gguf."
             )
         if name and storage.exists(place):
             return place, partial(find_in, parent)

@@ -55,7 +55,9 @@ def as_named(spec: TokenizerSpec, config: Json, ids: Mapping[str, int]) -> Token
 def _text_for(spec: TokenizerSpec, id: int, name: str) -> str:
     """Files spell a space as Ġ or ▁, and a marker is the text itself."""
     with suppress(UnicodeDecodeError):
-        if spec.token_id(text := spec.vocabulary.spellings[id].tobytes().decode()) == id:
+        if not (text := spec.vocabulary.spellings[id].tobytes().decode()):
+            raise ValueError(f"no token has the id {id}, which it gives {name!r}")
+        if spec.token_id(text) == id:
             return text
     raise UsageError(
         f"The marker {name!r} is not a whole text of its own. Name another in {CONFIG}."

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from tokenflow.console import log
+from tokenflow.errors import DataError
 from tokenflow.interchange import agreement, markers, side_files, tokenflow_json
 from tokenflow.interchange.added_tokens import FLAGS
 from tokenflow.interchange.common import Finder, Json, reading
@@ -12,7 +14,10 @@ from tokenflow.vocabulary.spec import TokenizerSpec
 
 def whole(spec: TokenizerSpec, path: str, beside: Finder, was_named: bool) -> TokenizerSpec:
     """A file that `was_named`, in place of its folder, decides the ids by itself."""
-    spec = side_files.carrying(spec, beside)
+    try:
+        spec = side_files.carrying(spec, beside)
+    except DataError as error:  # where the file decides ids too, it is refused below or before
+        log.warning("%s Until then, the tokenizer has no chat template from this folder.", error)
     name = path.rpartition("/")[2]
     if name == tokenflow_json.NAME:
         return agreement.with_export(spec, path, beside, check=not was_named)

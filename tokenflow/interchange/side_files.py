@@ -34,6 +34,8 @@ def read_config(beside: Finder) -> Json:
     with reading(path or CONFIG):
         listed_tokens(config)
         named_tokens(config)
+        for role in _ROLES[:2]:  # the markers
+            text_of(config.get(role))
     if LISTED in config:
         return config
     if path := beside(NAMES):

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tokenflow import storage
 from tokenflow.console import printable
-from tokenflow.interchange import second_json, sentencepiece, tokenizer_json
+from tokenflow.interchange import sentencepiece, tokenizer_json, tokenizer_json_v2
 from tokenflow.interchange.common import Id, parse_json, reading
 from tokenflow.settings.base import NonEmpty, Settings
 from tokenflow.settings.encoding import Sampling
@@ -138,7 +138,7 @@ def _foreign(saved: _Foreign, place: str) -> TokenizerSpec:
     if saved.library == "sentencepiece":
         spec = sentencepiece.read(source)
     elif (document := parse_json(source, place)).get("version") == "2.0":
-        spec = second_json.load(document, place, lambda _: None)
+        spec = tokenizer_json_v2.load(document, place, lambda _: None)
     else:
         spec = tokenizer_json.read(document, place)
     vocabulary = spec.vocabulary.with_added(saved.added)

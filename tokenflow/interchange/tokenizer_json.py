@@ -41,8 +41,7 @@ def load(document: Json, place: str, beside: Finder) -> TokenizerSpec:
         spec = markers.first_found(read(document, place), document, beside)
         spec = replace(spec, carried=carried_in(document, config))
         markers.processor_of(spec)  # so that a damaged one fails now
-        ids = ids_of(document)
-    return markers.as_named(spec, config, ids)
+        return markers.as_named(spec, config, ids_of(document))
 
 
 def carried_in(document: Json, config: Json) -> Json:

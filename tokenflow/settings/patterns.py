@@ -67,7 +67,7 @@ _NAME_OF = {regex: name for name, regex in NAMED.items()} | {
 }
 _MOST_PARTS = 5_000_000  # `regex` takes about 300 bytes for each
 _PART = re.compile(r"\{([0-9]{1,12})(?:,[0-9]*)?\}|\[\^?\]?(?:\\.|[^\\\]])*\]|\\.|.", re.DOTALL)
-_INTERSECTION = re.compile(r"(?<!\\)\[(?:\\.|\[[^\]]*\]|[^\\\[\]])+&&(?:\[|\\[pPsSdDwW]|\w-\w)")
+_INTERSECTION = re.compile(r"(?<!\\)\[(?:\\.|\[[^\]]*\]|[^\\\[\]])+&&[^\]&]")
 
 
 def canonical(pattern: str) -> str:

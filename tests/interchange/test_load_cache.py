@@ -6,7 +6,7 @@ import pytest
 
 from tests.interchange.samples import trained
 from tokenflow import Tokenizer, storage
-from tokenflow.interchange import formats, remembered, tokenflow_json
+from tokenflow.interchange import formats, load_cache, tokenflow_json
 
 TEXT = "The first word, <one> and <two>."
 
@@ -24,8 +24,8 @@ def model(original, tmp_path):
 
 @pytest.fixture(autouse=True)
 def entries(tmp_path, monkeypatch):
-    monkeypatch.setattr(remembered, "SMALLEST", 0)
-    monkeypatch.setattr(remembered.machine, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(load_cache, "SMALLEST", 0)
+    monkeypatch.setattr(load_cache.machine, "cache_folder", lambda: tmp_path / "cache")
     return tmp_path / "cache/tokenizers"
 
 
@@ -62,7 +62,7 @@ def test_every_file_and_option_counts(model, reads, monkeypatch):
     assert "<new>" in Tokenizer.load(model, special_tokens=iter(["<new>"])).special_tokens
     assert "<new>" not in Tokenizer.load(model).special_tokens
     assert len(reads) == 6
-    monkeypatch.setattr(remembered, "_code", lambda: "another release")
+    monkeypatch.setattr(load_cache, "_code", lambda: "another release")
     Tokenizer.load(model)
     assert len(reads) == 7
 
@@ -113,7 +113,7 @@ def test_many_may_write_at_once(model, entries):
 def test_entries_unused_for_longest_make_room(model, entries, reads, monkeypatch):
     Tokenizer.load(model)
     [entry] = entries.iterdir()
-    monkeypatch.setattr(remembered, "MOST_BYTES", 2.5 * entry.stat().st_size)
+    monkeypatch.setattr(load_cache, "MOST_BYTES", 2.5 * entry.stat().st_size)
     for token in "abc":
         Tokenizer.load(model, special_tokens=[f"<{token}>"])
         Tokenizer.load(model)
