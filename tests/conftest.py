@@ -99,14 +99,21 @@ def families(request):
 def cli(capfd):
     """Run a command in this process, which spares each test the import of Beam."""
     from tokenflow.cli.main import main
-    from tokenflow.console import log
 
     def run(*argv):
         capfd.readouterr()
         status = main([str(word) for word in argv])
         return subprocess.CompletedProcess(argv, status, *capfd.readouterr())
 
-    yield run
+    return run
+
+
+@pytest.fixture(autouse=True)
+def plain_log():
+    """A command takes over the log, which would hide later tests' warnings from caplog."""
+    from tokenflow.console import log
+
+    yield
     log.handlers.clear()
     log.setLevel(0)
     log.propagate = True

@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 import sentencepiece
 import tokenizers
+import transformers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import tokenflow
@@ -36,6 +37,10 @@ CONFIG = "tokenizer_config.json"
 TEXTS = ["the zqxj of", "azqxjb  zqxj", "the ZQXJ. <end> it<end>", "a <x>the [new] of."]
 TEMPLATE = "{% for m in messages %}{{ m.content }}é\n{% endfor %}"
 CHAT = [{"role": "user", "content": "the"}]
+
+
+# The lowest version that the tests run with ignores add_bos_token and unusual tokens' names.
+IS_CURRENT = int(transformers.__version__.partition(".")[0]) >= 5
 
 
 def config_in(folder):
@@ -129,6 +134,8 @@ SIDE_FILES = {
 @pytest.mark.parametrize("side_files", SIDE_FILES)
 @pytest.mark.parametrize("family", [byte_level, pair, bert, unigram, llama])
 def test_side_files_count_as_in_transformers(family, side_files, tmp_path):
+    if side_files == "other names" and not IS_CURRENT:
+        pytest.skip("transformers 4 adds no token for such a name")
     tokenizer, peer = model(family, tmp_path, SIDE_FILES[side_files])
     added = {token.text: token for token in tokenizer.vocabulary.added}
     for id, token in peer.added_tokens_decoder.items():
@@ -221,7 +228,7 @@ def check_carried(folder, original):
     assert new.chat_template == original.chat_template
     assert (new.pad_token, new.model_max_length, new.init_kwargs["mine"]) == ("<pad>", 77, [1])
     own = Tokenizer.load(folder)
-    assert new("the zqxj").input_ids == own.encode("the zqxj", add_bos=True)
+    assert new("the zqxj").input_ids == own.encode("the zqxj", add_bos=IS_CURRENT)
     assert chat_templates(own.carried)["default"] == TEMPLATE
 
 
@@ -282,6 +289,7 @@ def test_a_template_in_a_processors_file(tmp_path):
     assert chat_templates(Tokenizer.load(tmp_path).carried) == {"default": TEMPLATE}
 
 
+@pytest.mark.skipif(not IS_CURRENT, reason="transformers 4 marks only the first of a pair")
 def test_a_start_marker_that_only_the_config_asks_for(tmp_path):
     config = {"bos_token": EOT, "add_bos_token": True}
     tokenizer, peer = model(pair, tmp_path, lambda _: {CONFIG: config})

@@ -146,6 +146,13 @@ def test_each_rule_of_metaspace(scheme, split, tmp_path):
     assert_as_hugging_face(Tokenizer.load(path), path, SAMPLES, SAMPLES[:40])
 
 
+def current_peer(reason):
+    """Where versions of tokenizers disagree, tokenflow follows 0.23."""
+    version = tuple(map(int, tokenizers.__version__.split(".")[:2]))
+    return pytest.mark.skipif(version < (0, 23), reason=f"an older tokenizers {reason}")
+
+
+@current_peer("decodes a normalized token without its space")
 def test_tokens_that_are_found_after_the_prefix(tmp_path):
     peer = llama(tmp_path)
     peer.add_tokens(["<b>", "of the"])
@@ -178,7 +185,9 @@ def through_the_library():
     return json.dumps(json.loads(bert()) | {"normalizer": {"type": "Lowercase"}})
 
 
-@pytest.mark.parametrize("source", [t5, bert])
+@pytest.mark.parametrize(
+    "source", [pytest.param(t5, marks=current_peer("knows fewer combining marks")), bert]
+)
 def test_words_behind_a_normalizer(source, tmp_path):
     path = written(tmp_path / "t.json", json.loads(source()))
     assert_as_hugging_face(Tokenizer.load(path), path, SAMPLES)
