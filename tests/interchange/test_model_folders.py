@@ -262,7 +262,8 @@ def test_an_export_into_the_models_folder_loses_nothing(chat):
     assert not main(["export", str(chat), "--to", "hf", "-o", str(chat), "--add-token", "zqxj"])
     check_carried(chat, original)
     assert len(Tokenizer.load(chat).encode("zqxj")) == 1
-    assert AutoTokenizer.from_pretrained(chat).mask_token == "<pad>"
+    assert original.mask_token == ("<pad>" if IS_CURRENT else None)
+    assert AutoTokenizer.from_pretrained(chat).mask_token == original.mask_token
     del config["tokenizer_class"], before[CONFIG], before["tokenizer.json"]
     assert config_in(chat) | config == config_in(chat)
     assert before.items() <= contents(chat).items()
@@ -299,6 +300,7 @@ def test_a_start_marker_that_only_the_config_asks_for(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["qwen2", "qwen3_5", "qwen3", "llama", "phi3", "gpt2"])
+@pytest.mark.skipif(not IS_CURRENT, reason="transformers 4 lets no model type overrule it")
 def test_a_model_type_that_overrules_the_export_is_warned_of(kind, tmp_path, caplog):
     written(tmp_path / "config.json", {"model_type": kind})
     trained("gpt2").export(tmp_path)
