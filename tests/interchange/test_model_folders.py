@@ -265,6 +265,8 @@ def test_an_export_into_the_models_folder_loses_nothing(chat):
     assert original.mask_token == ("<pad>" if IS_CURRENT else None)
     assert AutoTokenizer.from_pretrained(chat).mask_token == original.mask_token
     del config["tokenizer_class"], before[CONFIG], before["tokenizer.json"]
+    listed = config.pop("added_tokens_decoder", {})  # which the new token joins
+    assert listed.items() <= config_in(chat)["added_tokens_decoder"].items()
     assert config_in(chat) | config == config_in(chat)
     assert before.items() <= contents(chat).items()
 
