@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 from typing_extensions import Unpack
@@ -20,16 +21,17 @@ from tokenflow.settings import CountSettings, EncodeSettings, Splitting, keyword
 from tokenflow.settings.signatures import takes
 from tokenflow.shards.mixing import parse_sources
 from tokenflow.sources import Corpus
-from tokenflow.sources.part import Ledger
-from tokenflow.storage import work
+from tokenflow.sources.part import Ledger, Part
+from tokenflow.sources.planning import weight
+from tokenflow.storage import checked, work
 from tokenflow.transforms.count import CountChunks
 from tokenflow.transforms.deal import Gather
 from tokenflow.transforms.read import Listed, ReadDocuments
 
-# Large tasks write fewer repeats, and small ones keep the workers level. Beam carries a
-# reference for each task and bucket, so the number of both is limited.
+# Large tasks write fewer repeats, and small ones keep the workers level. Summing makes a
+# request for each task and bucket, so the number of both is limited.
 _LEAST_TASK, _USUAL_TASK, _FEW_TASKS, _MOST_TASKS = 4_000_000, 64_000_000, 16, 2048
-_BYTES_PER_BUCKET, _MOST_BUCKETS = 64_000_000, 1024
+_BYTES_PER_BUCKET, _MOST_BUCKETS = 64_000_000, 256
 
 
 @takes(CountSettings)
@@ -63,7 +65,8 @@ def count_to_file(inputs: Any, output: storage.Location, settings: CountSettings
         saved.save(draft, total.pieces(cutoff), total.splitting, stated)
         if guarded and storage.checksum(draft) != storage.checksum(path):
             raise UsageError(f"{output} holds other counts. To replace them, add --overwrite.")
-        storage.move(draft, path)
+        runner.job.check_held()
+        checked.deliver(draft, path)
     results.info(f"The counts are in {output}. It took {time.monotonic() - started:.1f} s.")
     report(total.ledger, total.histogram, cutoff)
 
@@ -93,7 +96,10 @@ class Counting:
         text = sum(corpus.size for corpus in corpora)
         self.size = text + sum(block.size for corpus in opened for block in corpus.counts)
         named = {str(number): corpus for number, corpus in enumerate(opened)}
-        task_bytes = max(min(_USUAL_TASK, text // _FEW_TASKS), _LEAST_TASK, text // _MOST_TASKS)
+        cost = sum(weight(Part(f, 0, f.size)) for corpus in corpora for f in corpus.files)
+        task_bytes = max(
+            min(_USUAL_TASK, text // _FEW_TASKS), _LEAST_TASK, ceil(cost / _MOST_TASKS)
+        )
         self.runner = runner
         self.read = ReadDocuments(Listed(named, task_bytes), ranges=True, work=runner.job)
         self.count = CountChunks(

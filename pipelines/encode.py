@@ -17,7 +17,7 @@ from tokenflow.pipelines.runners.base import Runner
 from tokenflow.pipelines.watch import watch
 from tokenflow.settings import EncodeSettings, Sharding, keywords
 from tokenflow.settings.signatures import takes
-from tokenflow.shards import history, mixing, publish, summary
+from tokenflow.shards import history, journal, mixing, publish, summary
 from tokenflow.shards.layout import choose_ids, name_for_readers
 from tokenflow.shards.manifest import Manifest
 from tokenflow.shards.mixing import Source
@@ -51,7 +51,7 @@ def encode(
     loaded = configured(as_tokenizer(tokenizer), parsed)
     choose_ids(loaded, parsed)  # to refuse before any file is listed
     with running_job(parsed, storage.join(folder, work.NAME)) as runner:
-        publish.finish(runner.folder, folder)
+        journal.finish(runner.folder, folder)
         held = HeldFolder(folder, None, not parsed.watch, name_for_readers(tokenizer))
         result = _Encoding(runner, parsed, named, loaded, held).run()
     if not parsed.quiet:
@@ -127,7 +127,7 @@ class _Encoding:
         try:
             manifest = self.write(corpora, base)
         finally:
-            publish.finish(self.runner.folder, self.output.path)
+            journal.finish(self.runner.folder, self.output.path)
         for used in ("steps", "runs"):  # or they would grow for as long as it watches
             storage.remove(storage.join(self.runner.folder, used))
         return manifest

@@ -20,6 +20,7 @@ from tokenflow.settings.signatures import takes
 from tokenflow.sources import Corpus
 from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
+from tokenflow.storage.checked import deliver
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.training.checks import checked, needs, refuse_counts
 from tokenflow.training.train import train_tokenizers
@@ -135,6 +136,8 @@ def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:
     for tokenizer, home in housed:
         exporting.write_beside(tokenizer, drafts[home], home)
         tokenflow_json.save(tokenizer, drafts[home])
+    if housed:
+        job.check_held()
     for tokenizer, home in housed:
         draft = drafts[home]
         templates = map(side_files.template_file, side_files.chat_templates(tokenizer.carried))
@@ -142,7 +145,7 @@ def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:
             storage.remove(storage.join(home, name))
         for name in (tokenflow_json.NAME, *_BESIDE, *templates):
             if storage.exists(storage.join(draft, name)):
-                storage.move(storage.join(draft, name), storage.join(home, name))
+                deliver(storage.join(draft, name), storage.join(home, name))
 
 
 def _homes(folder: str, sizes: Sequence[int]) -> list[str]:

@@ -19,7 +19,7 @@ from tokenflow import machine, storage
 from tokenflow.console import Progress, log
 from tokenflow.errors import TokenflowError, UnreachableError
 from tokenflow.storage.versions import __version__
-from tokenflow.storage.work import NAME, fingerprint
+from tokenflow.storage.work import NAME, check_held, fingerprint
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
 _SECONDS_BETWEEN_LOOKS = 5
@@ -70,6 +70,11 @@ class Job:
     def path(self, *names: str) -> str:
         """A place for files that only this run needs."""
         return storage.join(str(self.folder), "runs", self.id, *names)
+
+    def check_held(self) -> None:
+        """Stop if another run has taken over a command's work folder."""
+        if self.has_driver:
+            check_held(str(self.folder), self.id)
 
     def begin(self, label: str, total: int, unit: str) -> None:
         """Show the progress of a new stage."""

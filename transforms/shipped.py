@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 
 from apache_beam.internal.cloudpickle import cloudpickle
 
-from tokenflow import storage
 from tokenflow.errors import TokenflowError
+from tokenflow.storage import checked
 from tokenflow.transforms.job import MONITORS, Job
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ def ship(value: T, job: Job) -> Shipped[T]:
     if monitor := MONITORS.get(job.id):  # threads need no copy, and a user's object may allow none
         monitor.shipped[place] = value
     elif job.folder:
-        storage.write(place, cloudpickle.dumps(value))
+        checked.write_sealed(place, cloudpickle.dumps(value))
     else:
         return Shipped(job.id, zlib.compress(cloudpickle.dumps(value)))
     return Shipped(job.id, place)
@@ -42,7 +42,7 @@ def ship(value: T, job: Job) -> Shipped[T]:
 def _load(place: str | bytes) -> T:  # type: ignore[type-var]
     try:
         return pickle.loads(
-            storage.read(place) if isinstance(place, str) else zlib.decompress(place)
+            checked.read_sealed(place) if isinstance(place, str) else zlib.decompress(place)
         )
     except FileNotFoundError:
         raise TokenflowError(

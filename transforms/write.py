@@ -14,7 +14,7 @@ from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.settings import Encoding, Sharding, ShardSettings, keywords
 from tokenflow.settings.signatures import takes
-from tokenflow.shards import assemble, mixing, publish, summary
+from tokenflow.shards import assemble, journal, mixing, publish, summary
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.layout import SHARD_TOKENS, choose_ids, name_for_readers
@@ -189,12 +189,14 @@ class _Writer:
         tokenizer: Shipped[Tokenizer],
         base: Shipped[Manifest | None],
     ) -> Manifest:
-        publish.finish(str(job.folder), folder)
+        journal.finish(str(job.folder), folder)
         if draft and not self.is_written(folder):
             store, sharding = draft.assembler.store, draft.assembler.sharding
             publication = Publication(store, FORMATS[sharding.format], folder, base.get())
             publication.add_shards(draft.shards)
             publication.add_tokenizer(tokenizer.get())
+            if not self.stamp:
+                job.check_held()
             manifest = publication.publish(
                 publish.published(folder),
                 complete=self.complete,
@@ -223,7 +225,7 @@ class _Writer:
         """All that follows the pieces, on one worker."""
         name, written = window
         job, draft = self.job_for(folder := self._folder(name), job), None
-        publish.finish(str(job.folder), folder)
+        journal.finish(str(job.folder), folder)
         if not self.is_written(folder):  # or else its pieces are gone
             draft = self.add_up([(name, own) for own in written], job, tokenizer, base)
             for stage in stages:

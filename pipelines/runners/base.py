@@ -16,6 +16,7 @@ from tokenflow import storage
 from tokenflow.errors import UsageError, suggest
 from tokenflow.settings import Running
 from tokenflow.sources import Corpus
+from tokenflow.storage import checked
 from tokenflow.storage.work import holding
 from tokenflow.transforms.job import Job, step
 
@@ -37,7 +38,7 @@ class Runner(ABC):
 
     @contextmanager
     def working_in(self, folder: str | None) -> Iterator[None]:
-        with holding(folder) as self.folder:
+        with holding(folder, self.job.id) as self.folder:
             self.job = replace(self.job, folder=self.folder)
             # This also stops any worker that has outlived the driver of an earlier run.
             storage.remove(storage.join(self.folder, "runs"))
@@ -51,7 +52,7 @@ class Runner(ABC):
         result = self.job.path(f"result-{uuid.uuid4().hex}")
         with self.pipeline(label, total) as pipeline:
             _ = graph(pipeline) | "Return" >> step(_save, self.job, result)
-        return pickle.loads(storage.read(result))
+        return pickle.loads(checked.read_sealed(result))
 
     @abstractmethod
     def pipeline(self, label: str, total: int) -> AbstractContextManager[beam.Pipeline]:
@@ -59,7 +60,7 @@ class Runner(ABC):
 
 
 def _save(result: Any, job: Job, location: str) -> None:
-    storage.write(location, pickle.dumps(result))
+    checked.write_sealed(location, pickle.dumps(result))
 
 
 @functools.cache

@@ -3,6 +3,8 @@
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import xxhash
@@ -11,10 +13,10 @@ from tokenflow import storage
 from tokenflow.chunks.numbering import BLOCK, hashes
 from tokenflow.counts.chunk_counts import ChunkCounts, CountsBuilder, check_alike
 from tokenflow.counts.histogram import CountHistogram
-from tokenflow.errors import DataError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Splitting
 from tokenflow.sources.part import Ledger
+from tokenflow.storage import checked
 
 # A table may fill this part of a worker's memory: when it doubles, it is briefly there twice.
 _SHARE_OF_MEMORY = 1 / 4
@@ -28,15 +30,14 @@ class CountTable:
     start: int
     size: int
     rows: int
-    checksum: int
+    checksum: str
 
     def __len__(self) -> int:
         return self.rows
 
     def load(self, splitting: Splitting) -> ChunkCounts:
         data = storage.read_range(self.path, self.start, self.size)
-        if xxhash.xxh3_64_intdigest(data) != self.checksum:
-            raise DataError(f"{self.path} is damaged. Remove its folder, and run the job again.")
+        checked.verified(data, self.checksum, self.path)
         numbers = np.frombuffer(data, np.int64, 2 * self.rows + 1)
         text = np.frombuffer(data, np.uint8, offset=numbers.nbytes)
         return ChunkCounts(Ragged(text, numbers[self.rows :]), numbers[: self.rows], splitting)
@@ -86,6 +87,17 @@ def _loaded(table: Table, splitting: Splitting) -> ChunkCounts:
     return table.load(splitting) if isinstance(table, CountTable) else table
 
 
+def _fetched(tables: Sequence[Table], splitting: Splitting, memory: int) -> Iterator[ChunkCounts]:
+    """Each table, in order. In a bucket, the wait for an answer is most of a small one's cost."""
+    sizes = [t.size for t in tables if isinstance(t, CountTable) and storage.is_remote(t.path)]
+    load = partial(_loaded, splitting=splitting)
+    together = int(_SHARE_OF_MEMORY * memory) // max(sizes) if sizes else 0
+    if together < 2:
+        return map(load, tables)
+    groups = (tables[at : at + together] for at in range(0, len(tables), together))
+    return chain.from_iterable(storage.each(load, group) for group in groups)
+
+
 def bounded(blocks: Iterable[tuple[Ragged, Array]], memory: int) -> Iterator[ChunkCounts]:
     """Add up blocks of chunks, and begin anew whenever the sum would outgrow `memory`."""
     total = CountsBuilder()
@@ -107,16 +119,15 @@ def summed(
 ) -> Iterator[ChunkCounts]:
     """Sum the chunks in a range of hashes, halving the range until they fit in `memory`."""
     total = CountsBuilder()
-    for table in tables:
+    for piece in (pieces := _fetched(tables, splitting, memory)):
         on_progress()
-        piece = _loaded(table, splitting)
         if high - low < 2**64 - 1:
             found = hashes(piece.chunks)
             piece = piece.take(np.flatnonzero((found >= low) & (found <= high)))
         total.add(piece.chunks, piece.counts)
         if total.nbytes > _SHARE_OF_MEMORY * memory and len(total) > BLOCK:
             middle = int(np.median(hashes(total.to_counts(splitting).chunks[:BLOCK])))
-            del total, piece
+            del total, piece, pieces
             yield from summed(tables, splitting, memory, on_progress, low, middle)
             yield from summed(tables, splitting, memory, on_progress, middle + 1, high)
             return
@@ -131,13 +142,13 @@ def kept(pieces: Iterable[ChunkCounts], folder: str | None) -> list[Table]:
     tables: list[Table] = []
     with storage.creating(path) as draft, draft.open("wb") as file:
         for piece in pieces:
-            start, digest = file.tell(), xxhash.xxh3_64()
+            start, digest = file.tell(), xxhash.xxh3_128()
             offsets = piece.chunks.offsets
             for array in (piece.counts, offsets - offsets[0], piece.chunks.flat):
                 file.write(array.data)
                 digest.update(array.data)
             tables.append(
-                CountTable(path, start, file.tell() - start, len(piece), digest.intdigest())
+                CountTable(path, start, file.tell() - start, len(piece), digest.hexdigest())
             )
     return tables
 

@@ -7,7 +7,7 @@ from itertools import chain
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Contents
-from tokenflow.shards.index import read_index, with_column
+from tokenflow.shards.index import with_column
 from tokenflow.shards.layout import shard_sizes
 from tokenflow.shards.manifest import FileRecord
 from tokenflow.shards.pieces import Piece, PieceStore, Stream, covering, divide
@@ -83,7 +83,7 @@ class Assembler:
         return Piece({"ids": data.record}, index.record, index.documents, tokens, padding), shard
 
     def _contents(self, index: FileRecord, tokens: int) -> Contents:
-        table, row_length = read_index(self.store.locate(index.path)), self.sharding.sequence_length
+        table, row_length = self.store.table(index), self.sharding.sequence_length
         return Contents(
             table, tokens, self.store.ids, row_length, self.tokenizer_name, self.file_names
         )

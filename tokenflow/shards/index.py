@@ -6,6 +6,7 @@ import pyarrow as pa
 from tokenflow import storage
 from tokenflow.ragged import Array
 from tokenflow.shards.manifest import FileRecord
+from tokenflow.storage import checked
 from tokenflow.storage.arrow import mapped, to_arrow, to_numpy
 
 # `start` and `length` are in tokens. A document that began in an earlier shard starts below zero.
@@ -20,8 +21,10 @@ INDEX = pa.schema(
 )
 
 
-def read_index(location: str) -> pa.Table:
+def read_index(location: str, checksum: str | None = None) -> pa.Table:
     data = storage.read(location) if storage.is_remote(location) else mapped(location)
+    if checksum:
+        checked.verified(data, checksum, location)
     return pa.ipc.open_file(data).read_all()
 
 

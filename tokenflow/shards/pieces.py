@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from tokenflow import storage
 from tokenflow.ragged import Array, Ragged, offsets_of
-from tokenflow.shards.formats.base import Block, FlatFile
+from tokenflow.shards.formats.base import Block
 from tokenflow.shards.formats.native import HEADER_SIZE, npy_header
 from tokenflow.shards.index import INDEX, IndexWriter, read_index, with_column
 from tokenflow.shards.manifest import FileRecord, IdLayout
+from tokenflow.storage import checked
 from tokenflow.storage.arrow import to_arrow, to_numpy
 
 _BLOCK = 1 << 21  # tokens copied at a time
@@ -32,6 +33,8 @@ class Piece:
     # A worker can number only its own Parts, and the rows within each. These are the file and
     # first row of every such Part. Without them, the index already holds files and rows.
     origins: tuple[tuple[int, int], ...] = ()
+    # For each column that is longer than a block, the file of its blocks' checksums.
+    sums: dict[str, FileRecord] = field(default_factory=dict)
 
     @property
     def data(self) -> FileRecord:
@@ -107,9 +110,12 @@ class PieceStore:
     def locate(self, path: str) -> str:
         return storage.join(self.folder, path)
 
+    def table(self, index: FileRecord) -> pa.Table:
+        return read_index(self.locate(index.path), index.checksum)
+
     def index(self, span: Span, cut: bool = False) -> pa.Table:
         """The documents that end in a span; or with `cut`, all that have a token in it."""
-        index = read_index(self.locate(span.piece.index.path))
+        index = self.table(span.piece.index)
         starts = to_numpy(index["start"])
         ends = starts + to_numpy(index["length"])
         first = np.searchsorted(ends, span.start, "right")
@@ -122,13 +128,20 @@ class PieceStore:
         return index
 
     def blocks(self, span: Span) -> Iterator[Block]:
-        files = {
-            name: FlatFile(self.locate(span.piece.columns[name].path), column.dtype, HEADER_SIZE)
-            for name, column in self.columns.items()
-        }
+        columns = {name: self._values(span, name) for name in self.columns}
+        for values in zip(*columns.values(), strict=True):
+            yield dict(zip(columns, values, strict=True))
+
+    def _values(self, span: Span, column: str) -> Iterator[Array]:
+        stored, dtype = span.piece.columns[column], np.dtype(self.columns[column].dtype)
+        sums = stored.checksum.encode()
+        if record := span.piece.sums.get(column):
+            location = self.locate(record.path)
+            sums = checked.verified(storage.read(location), record.checksum, location)
         for start in range(span.start, span.stop, _BLOCK):
-            stop = min(start + _BLOCK, span.stop)
-            yield {name: file[start:stop] for name, file in files.items()}
+            at, size = HEADER_SIZE + start * dtype.itemsize, min(_BLOCK, span.stop - start)
+            data = checked.read_range(self.locate(stored.path), sums, at, size * dtype.itemsize)
+            yield np.frombuffer(data, dtype)
 
     def load(self, stream: Stream) -> tuple[dict[str, Ragged], pa.Table]:
         """Each column of the documents that end in these spans, in memory, and their index."""
@@ -161,7 +174,14 @@ class PieceStore:
                 draft.file.write(npy_header(self.columns[name].dtype, index.tokens))
         columns = {name: draft.record for name, draft in drafts.items()}
         padding = index.tokens - index.filled
-        writer.piece = Piece(columns, index.record, index.documents, index.tokens, padding)
+        sums = {
+            name: self.put(f"{stem}-{name}.sums", draft.sums)
+            for name, draft in drafts.items()
+            if draft.record.size > checked.BLOCK
+        }
+        writer.piece = Piece(
+            columns, index.record, index.documents, index.tokens, padding, sums=sums
+        )
 
     @contextmanager
     def indexing(self, stem: str) -> Iterator[IndexWriter]:
@@ -176,8 +196,10 @@ class PieceStore:
             with path.open("wb") as file:
                 draft = Draft(file)
                 yield draft
-            size, checksum = path.stat().st_size, storage.checksum(path)
-            draft.record = FileRecord(path=name, size=size, checksum=checksum)
+            checksum, draft.sums = checked.checksums(path)
+            draft.record = FileRecord(path=name, size=path.stat().st_size, checksum=checksum)
+            if draft.record.size > checked.BLOCK and not storage.is_remote(self.folder):
+                checked.begin_flush(path)
 
     def put(self, name: str, data: bytes) -> FileRecord:
         with self.creating(name) as draft:
@@ -193,6 +215,7 @@ class PieceStore:
 
 class Draft:
     record: FileRecord  # once it is closed
+    sums: bytes
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file

@@ -1,40 +1,24 @@
-"""Moving finished shards into place, so that a stop at any moment leaves nothing half done.
-
-All that must be written is written in the work folder first, and last a journal of the moves.
-Once the journal exists, whichever run finds it carries it out.
-"""
+"""Giving finished shards their public names, and a manifest."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
-
-from pydantic import BaseModel, ValidationError
 
 from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, TokenflowError
 from tokenflow.interchange import tokenflow_json, tokenizer_json
 from tokenflow.interchange.common import Inexact
-from tokenflow.shards import history
+from tokenflow.shards import history, journal
 from tokenflow.shards.assemble import Assembled
 from tokenflow.shards.formats.base import Format
-from tokenflow.shards.manifest import NAME, TOKENIZER, FileRecord, Inside, Manifest, Shard, Split
+from tokenflow.shards.manifest import NAME, TOKENIZER, FileRecord, Manifest, Shard, Split
 from tokenflow.shards.pieces import PieceStore
+from tokenflow.storage import checked, work
 from tokenflow.tokenizer import Tokenizer
 
-_JOURNAL = "publishing.json"
-
 Group = tuple[str | None, Split]  # the shards of one source's folder and one split
-
-
-class _Journal(BaseModel, defer_build=True):
-    moves: dict[Inside, Inside]  # to, from
-    removals: list[Inside]
-    withdraw: bool  # the old manifest, because files that it lists will change
 
 
 class Publication:
@@ -97,14 +81,12 @@ class Publication:
         )
         if self.base:
             history.warn_of_renamed(self.base.inputs, manifest.inputs[len(self.base.inputs) :])
-        journal = _Journal(
+        plan = journal.Journal(
             moves={path: stored.path for path, stored in self._moves.items()},
             removals=sorted(ours - {stored.path for stored in manifest.files()}),
             withdraw=bool(old and not self.base),
         )
-        storage.write(self.store.locate(NAME), manifest.to_json())
-        storage.write(self.store.locate(_JOURNAL), journal.model_dump_json().encode())
-        finish(self.store.folder, self.output)
+        journal.commit(plan, manifest, self.store.folder, self.output)
         return manifest
 
     def _name(self, stored: FileRecord, path: str) -> FileRecord:
@@ -123,8 +105,9 @@ class Publication:
                 f"{location} is in the way, and no manifest says that tokenflow wrote it. "
                 "Move it, then run the same command to finish."
             )
-        del self._moves[path]
-        self.extras.pop(path, None)
+        if not journal.was_begun(self.store.folder):
+            del self._moves[path]
+            self.extras.pop(path, None)
 
 
 def published(output: str) -> Manifest | None:
@@ -143,46 +126,9 @@ def mark(output: str, manifest: Manifest, complete: bool) -> Manifest:
     """Say whether the output may still grow."""
     if manifest.complete != complete:
         manifest = manifest.model_copy(update={"complete": complete})
-        storage.write(storage.join(output, NAME), manifest.to_json())
+        storage.write(draft := storage.join(output, work.NAME, "marked.json"), manifest.to_json())
+        checked.deliver(draft, storage.join(output, NAME))
     return manifest
-
-
-def finish(work_folder: str, output: str) -> None:
-    """Carry out the journal, if there is one. Every step can be repeated."""
-    location, draft = storage.join(work_folder, _JOURNAL), storage.join(work_folder, NAME)
-    if not storage.exists(location):
-        return
-    try:
-        journal = _Journal.model_validate_json(storage.read(location))
-    except ValidationError:
-        raise DataError(f"{location} is damaged. Remove {work_folder}, then run again.") from None
-
-    def move(path: str) -> None:
-        source, target = storage.join(work_folder, journal.moves[path]), storage.join(output, path)
-        if storage.exists(source) or not storage.exists(target):
-            storage.move(source, target)
-
-    if storage.exists(draft):
-        if journal.withdraw:
-            storage.remove(storage.join(output, NAME))
-        storage.each(move, journal.moves)
-        storage.each(partial(_remove, output), journal.removals)
-        storage.move(draft, storage.join(output, NAME))
-    storage.remove(location)
-
-
-def _remove(output: str, path: str) -> None:
-    """Remove one file, and the folders that this leaves empty. Follow no link out of `output`."""
-    location = storage.join(output, path)
-    if storage.is_folder(location):
-        return
-    if storage.is_remote(location):
-        storage.remove(location)
-    elif Path(location).parent.resolve().is_relative_to(Path(output).resolve()):
-        storage.remove(location)
-        with suppress(OSError):
-            for folder in list(Path(path).parents)[:-1]:
-                Path(output, folder).rmdir()
 
 
 def _existing(output: str, paths: Collection[str]) -> set[str]:

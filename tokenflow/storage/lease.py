@@ -5,7 +5,6 @@ import os
 import socket
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,19 +18,21 @@ SECONDS = 120.0
 
 
 @contextmanager
-def lease(location: str) -> Iterator[None]:
+def lease(location: str, id: str) -> Iterator[None]:
     """Hold the file `location` against other runs, until we leave or SECONDS after we die."""
-    owner = {"id": uuid.uuid4().hex, "host": socket.gethostname(), "pid": os.getpid()}
-    folder = location.rpartition("/")[0]
-    _acquire(location, owner, folder)
+    owner = {"id": id, "host": socket.gethostname(), "pid": os.getpid()}
+    _acquire(location, owner)
     leaving = threading.Event()
 
     def renew() -> None:
         while not leaving.wait(SECONDS / 6):
-            with suppress(OSError):  # five more tries remain
-                if _holder(location).get("id") != owner["id"]:
+            with suppress(OSError, TokenflowError):  # five more tries remain
+                if (holder := _holder(location)).get("id") != id:
                     return
-                storage.write(location, _claim(owner))
+                if _is_live(holder):
+                    storage.write(location, _claim(owner))
+                else:  # another run may be taking it at this moment
+                    _acquire(location, owner)
 
     renewing = threading.Thread(target=renew, daemon=True)
     renewing.start()
@@ -40,25 +41,32 @@ def lease(location: str) -> Iterator[None]:
     finally:
         leaving.set()
         renewing.join()
-        if kept := _holder(location).get("id") == owner["id"]:
+        if _holder(location).get("id") == id:
             storage.remove(location)
-    if not kept:
-        raise TokenflowError(f"Another run took over {folder} meanwhile. Verify the output.")
 
 
-def _acquire(location: str, owner: dict[str, Any], folder: str) -> None:
-    holder = _holder(location)
-    if not _is_live(holder):
-        if holder:
-            storage.remove(location)
+def check(location: str, id: str) -> None:
+    if _holder(location).get("id") != id:
+        raise TokenflowError(
+            f"Another run has taken over {location.rpartition('/')[0]}, so this one has stopped."
+        )
+
+
+def _acquire(location: str, owner: dict[str, Any]) -> None:
+    if not (holder := _holder(location)):
         # The bucket lets only one of two creations through.
         with storage.reaching(location) as system, suppress(FileExistsError):
             system.pipe_file(location, _claim(owner), mode="create")
-        holder = _holder(location)
-    if holder.get("id") != owner["id"]:
+    elif not _is_live(holder):
+        # Replacing is not conditional, so the right to replace is itself a lease.
+        _acquire(turn := f"{location}.next", owner)
+        if _holder(location) == holder:
+            storage.write(location, _claim(owner))
+        storage.remove(turn)
+    if (holder := _holder(location)).get("id") != owner["id"]:
         raise TokenflowError(
-            f"Another run, on {holder.get('host', 'some machine')}, is writing to {folder}. "
-            f"If it has died, try again in {SECONDS:.0f} seconds."
+            f"Another run, on {holder.get('host', 'some machine')}, is writing to "
+            f"{location.rpartition('/')[0]}. If it has died, try again in {SECONDS:.0f} seconds."
         )
 
 
@@ -79,6 +87,6 @@ def _holder(location: str) -> dict[str, Any]:
 
 
 def _is_live(holder: dict[str, Any]) -> bool:
-    if not holder or holder["until"] < time.time():
+    if holder["until"] < time.time():
         return False
     return holder["host"] != socket.gethostname() or psutil.pid_exists(holder["pid"])

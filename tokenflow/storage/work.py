@@ -1,15 +1,16 @@
 """The folder where a job keeps unfinished work, so that running it again resumes."""
 
 import functools
+import io
 import json
 import tempfile
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
-from zipfile import BadZipFile
 
 import filelock
 import numpy as np
@@ -17,9 +18,9 @@ import xxhash
 from pydantic import BaseModel, TypeAdapter
 
 from tokenflow import storage
-from tokenflow.errors import DataError, TokenflowError
+from tokenflow.errors import TokenflowError
 from tokenflow.ragged import Array
-from tokenflow.storage.lease import lease
+from tokenflow.storage import checked, lease
 from tokenflow.storage.versions import __version__
 
 NAME = ".tokenflow-work"
@@ -48,7 +49,8 @@ def once(
 ) -> T:
     """The result of `make(stem)`, whose type is `kind`; or that of an earlier run with these facts.
 
-    `make` names its files after `stem`, and its result names each in a field called `path`.
+    `make` names its files after `stem`, and its result has a record of each, with a `path`,
+    a `size` and a `checksum`; or several, each with its `start`. No damaged result is used again.
     Facts never hold a limit or a running setting: changing one must not undo finished work.
     """
     stem = f"steps/{fingerprint(__version__, facts)}"
@@ -57,13 +59,13 @@ def once(
     marker = storage.join(folder, f"{stem}.json")
     # Whatever is wrong with an earlier result, doing the work again mends it.
     with suppress(FileNotFoundError, ValueError, TypeError, LookupError):
-        saved = json.loads(storage.read(marker))
-        if _sizes(folder, saved["result"]) == saved["sizes"]:
-            result = _adapter(kind).validate_python(saved["result"])
+        saved = json.loads(checked.read_sealed(marker))
+        if _is_intact(folder, saved):
+            result = _adapter(kind).validate_python(saved)
             on_reuse()
             return result
     plain = _adapter(kind).dump_python(result := make(stem))
-    storage.write(marker, json.dumps({"result": plain, "sizes": _sizes(folder, plain)}).encode())
+    checked.write_sealed(marker, json.dumps(plain).encode())
     return result
 
 
@@ -75,33 +77,35 @@ def random_stem() -> str:
 _adapter = functools.cache(TypeAdapter)
 
 
-def _sizes(folder: str, result: Any) -> dict[str, int]:
-    paths, waiting = set(), [result]
+def _is_intact(folder: str, result: Any) -> bool:
+    files, waiting = defaultdict(set), [result]
     for value in waiting:
         if isinstance(value, dict) and isinstance(value.get("path"), str):
-            paths.add(value["path"].removeprefix(f"{folder}/"))
-        elif isinstance(value, dict | list | tuple):
+            location = storage.join(folder, value["path"].removeprefix(f"{folder}/"))
+            files[location].add((value.get("start", 0), value["size"], value["checksum"]))
+        elif isinstance(value, dict | list):
             waiting += value.values() if isinstance(value, dict) else value
-    return {path: storage.size(storage.join(folder, path)) for path in paths}
+    return all(map(checked.is_intact, files, files.values()))
 
 
 @dataclass(frozen=True)
 class SavedArrays:
     path: str
+    size: int
+    checksum: str
 
     @staticmethod
     def of(arrays: Sequence[Array], folder: str, stem: str) -> "SavedArrays":
         path = storage.join(folder, f"{stem}.npz")
-        with storage.creating(path) as draft, draft.open("wb") as file:
-            np.savez(file, *arrays)
-        return SavedArrays(path)
+        with storage.creating(path) as draft:
+            with draft.open("wb") as file:
+                np.savez(file, *arrays)
+            return SavedArrays(path, draft.stat().st_size, storage.checksum(draft))
 
     def load(self) -> list[Array]:
-        try:
-            with storage.open_binary(self.path) as file, np.load(file) as arrays:
-                return list(arrays.values())
-        except (BadZipFile, ValueError):
-            raise DataError(f"{self.path} is damaged. Remove it, and run the job again.") from None
+        data = checked.verified(storage.read(self.path), self.checksum, self.path)
+        with np.load(io.BytesIO(data)) as arrays:
+            return list(arrays.values())
 
 
 def arrays_once(folder: str, facts: object, make: Callable[[], Sequence[Array]]) -> Sequence[Array]:
@@ -117,7 +121,7 @@ def arrays_once(folder: str, facts: object, make: Callable[[], Sequence[Array]])
 
 
 @contextmanager
-def holding(folder: str | None) -> Iterator[str]:
+def holding(folder: str | None, owner: str | None = None) -> Iterator[str]:
     """Hold `folder` against other runs. It is removed on success and kept on failure.
 
     Without a folder there is nothing to resume, and a temporary one serves.
@@ -126,14 +130,22 @@ def holding(folder: str | None) -> Iterator[str]:
         with tempfile.TemporaryDirectory(prefix="tokenflow-") as temporary:
             yield temporary
         return
-    with lease(f"{folder}.lock") if storage.is_remote(folder) else _locked(folder):
+    owner = owner or uuid.uuid4().hex
+    with lease.lease(f"{folder}.lock", owner) if storage.is_remote(folder) else _locked(folder):
         try:
             yield folder
         except BaseException:
             with suppress(OSError):
                 Path(folder).rmdir()  # only if it holds nothing to resume from
             raise
+        check_held(folder, owner)
         storage.remove(folder)
+
+
+def check_held(folder: str, owner: str) -> None:
+    """Call it before publishing or deleting: a run that has stalled may have lost its lease."""
+    if storage.is_remote(folder):
+        lease.check(f"{folder}.lock", owner)
 
 
 @contextmanager

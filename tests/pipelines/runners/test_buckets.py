@@ -82,28 +82,64 @@ def test_a_second_run_is_refused_while_the_first_renews_its_lease(bucket, monkey
 @pytest.mark.parametrize("claim", [{"host": "elsewhere", "until": 0}, {"pid": 2**22 + 1}])
 def test_the_lease_of_a_dead_run_is_taken_over(bucket, claim):
     held = f"{bucket}/work.lock"
-    with lease.lease(held):
+    with lease.lease(held, "first"):
         dead = json.loads(storage.read(held)) | claim
     storage.write(held, json.dumps(dead).encode())
-    with lease.lease(held):
+    with lease.lease(held, "second"):
         assert json.loads(storage.read(held))["pid"] == os.getpid()
 
 
-def test_of_two_runs_that_find_no_lease_only_one_gets_it(s3, monkeypatch):
-    both_looked, outcomes = threading.Barrier(2, timeout=30), []
-    monkeypatch.setattr(lease, "_is_live", lambda holder: both_looked.wait() is None)
+@pytest.mark.parametrize("expired", [False, True])
+def test_of_two_runs_that_find_no_live_lease_only_one_gets_in(s3, monkeypatch, expired):
+    output, read = f"{s3}/race-{expired}", storage.read
+    held = f"{output}/.tokenflow-work.lock"
+    if expired:
+        dead = {"version": 1, "id": "dead", "host": "elsewhere", "pid": 1, "until": 0}
+        storage.write(held, json.dumps(dead).encode())
+    looked, inside, second = threading.Event(), threading.Event(), threading.get_ident()
 
-    def run(number):
+    def slow_read(location):
+        """The second run acts on what it saw before the first got in."""
         try:
-            with lease.lease(f"{s3}/race.lock"):
-                outcomes.append("held")
-                both_looked.wait()
-        except TokenflowError:
-            outcomes.append("refused")
-            both_looked.wait()
+            return read(location)
+        finally:
+            if location == held and threading.get_ident() == second and not looked.is_set():
+                looked.set()
+                assert inside.wait(60)
 
-    storage.each(run, range(2))
-    assert sorted(outcomes) == ["held", "refused"]
+    def documents():
+        inside.set()
+        assert ended.wait(60)
+        yield "first"
+
+    ended = threading.Event()
+    monkeypatch.setattr(storage, "read", slow_read)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(
+            lambda: looked.wait(60) and tokenflow.encode(documents(), "byte", output, eos=False)
+        )
+        try:
+            with pytest.raises(TokenflowError, match="Another run"):
+                tokenflow.encode(tokenflow.Text("second"), "byte", output, eos=False)
+        finally:
+            ended.set()
+    assert first.result() == tokenflow.verify(output)
+    assert not any("tokenflow-work" in name for name in contents(output))
+
+
+def test_a_run_that_has_lost_its_lease_neither_publishes_nor_deletes(s3):
+    work = f"{s3}/lost/.tokenflow-work"
+
+    def documents():
+        claim = json.loads(storage.read(f"{work}.lock")) | {"id": "successor"}
+        storage.write(f"{work}.lock", json.dumps(claim).encode())
+        storage.write(f"{work}/steps/theirs", b"1")
+        yield "text"
+
+    with pytest.raises(TokenflowError, match="taken over"):
+        tokenflow.encode(documents(), "byte", f"{s3}/lost", eos=False)
+    assert storage.exists(f"{work}/steps/theirs")
+    assert not storage.exists(f"{s3}/lost/manifest.json")
 
 
 @pytest.fixture
