@@ -15,6 +15,7 @@ from tokenflow import machine
 from tokenflow.console import Progress
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import Running
+from tokenflow.storage import faults
 from tokenflow.transforms.job import MONITORS, Monitor
 
 
@@ -71,7 +72,11 @@ def _wait(pipeline: beam.Pipeline, monitor: Monitor) -> None:
         finished.wait()
     except KeyboardInterrupt as interrupt:
         monitor.failure = interrupt
-        finished.wait()
+        faults.INTERRUPTED.set()
+        try:
+            finished.wait()
+        finally:
+            faults.INTERRUPTED.clear()
     if monitor.failure:
         raise monitor.failure
 

@@ -73,7 +73,7 @@ def small_batches(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr("tokenflow.sources.retrying.RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("tokenflow.storage.faults.RETRY_SECONDS", (0, 0, 0))
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def test_a_url_is_read_in_spite_of_errors_and_broken_connections(read, serve, na
     assert result.corpus.files[0].name == url
 
 
-@pytest.mark.parametrize(("status", "tries"), [(404, 1), (403, 1), (500, 4)])
+@pytest.mark.parametrize(("status", "tries"), [(404, 1), (403, 1), (500, 4), (429, 10)])
 def test_a_lasting_failure_is_reported(read, serve, status, tries):
     requests = count()
 
@@ -73,8 +73,9 @@ def test_a_lasting_failure_is_reported(read, serve, status, tries):
             next(requests)
             self.send(b"an error page", status)
 
-    with pytest.raises(DataError, match=rf"a\.txt: the server answered {status}"):
+    with pytest.raises(TokenflowError, match=rf"a\.txt: the server answered {status}") as caught:
         read(f"{serve(Failing)}/a.txt")
+    assert isinstance(caught.value, DataError) == (tries == 1)
     assert next(requests) == tries
 
 

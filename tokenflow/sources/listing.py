@@ -5,18 +5,18 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, product
 from typing import Any
 
 from tokenflow import storage
-from tokenflow.errors import DataError, suggest
+from tokenflow.errors import DataError, suggest, without_passwords
 from tokenflow.sources import formats, web
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
+from tokenflow.storage import pinned
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
-_STAMPS = ("ETag", "etag", "md5Hash", "blob_id", "generation", "mtime", "LastModified", "created")
 _NOT_OPENED = {"__pycache__", "__MACOSX", "_temporary", "_delta_log", "lost+found"}
 
 
@@ -79,7 +79,9 @@ def tree_at(location: str) -> Tree:
     files = retrying(lambda: dict(walk(root, prefix, _Glob(pattern))), location)
     if pattern and not files:
         raise missing(location)
-    return Tree(root, prefix, files, bool(pattern) and not pattern[-1].endswith("*"))
+    return Tree(
+        root, without_passwords(prefix), files, bool(pattern) and not pattern[-1].endswith("*")
+    )
 
 
 def missing(location: str) -> DataError:
@@ -123,8 +125,10 @@ def _remote(path: str, name: str) -> File | None:
 
 
 def _described(path: str, name: str, info: dict[str, Any]) -> File | None:
-    stamp = next((str(info[key]) for key in _STAMPS if info.get(key)), "")
-    return _file(path, name, info["size"], stamp) if info["type"] == "file" else None
+    if info["type"] != "file":
+        return None
+    file = _file(path, without_passwords(name), info["size"], pinned.stamp_of(info))
+    return replace(file, compressed=True) if pinned.encoding_of(info) else file
 
 
 class _Glob:

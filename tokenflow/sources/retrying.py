@@ -1,44 +1,31 @@
 """A file's bytes as they are stored, read again when the disk or the network fails for a moment."""
 
-import errno
 import io
-import time
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
 from tokenflow import storage
-from tokenflow.console import log
 from tokenflow.errors import DataError, TokenflowError, UnreachableError
 from tokenflow.sources import web
 from tokenflow.sources.part import File
+from tokenflow.storage import faults, pinned
 
 T = TypeVar("T")
 
-RETRY_SECONDS = (0.2, 1, 3, 10)
-_LASTING = {errno.ENOSPC, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
-
 
 def retrying(action: Callable[[], T], name: str) -> T:
-    """Call `action`, which reads `name`, until it succeeds or there is no hope."""
-    waits = iter(RETRY_SECONDS)
-    while True:
-        try:
-            return action()
-        except (TokenflowError, MemoryError):
-            raise
-        except Exception as error:  # every storage library has exceptions of its own
-            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            if _is_lasting(error) or (wait := next(waits, None)) is None:
-                kind = DataError if _is_lasting(error) else UnreachableError
-                raise kind(f"Cannot read {name}: {reason.rstrip('.')}.") from None
-            log.warning(f"Cannot read {name} ({reason}); trying again.")
-            time.sleep(wait)
-
-
-def _is_lasting(error: Exception) -> bool:
-    kinds = FileNotFoundError | PermissionError | IsADirectoryError | ValueError | ImportError
-    return isinstance(error, kinds) or getattr(error, "errno", None) in _LASTING
+    """Call `action`, which reads the input `name`. Only a lasting fault is the input's."""
+    try:
+        return faults.patiently(action, name)
+    except (TokenflowError, MemoryError):
+        raise
+    except Exception as error:
+        failure = f"Cannot read {name}: {faults.reason(error)}."
+        if faults.is_lasting(error):
+            raise DataError(failure) from None
+        raise UnreachableError(f"{failure} Run the same command later to resume.") from None
 
 
 class RetryingFile(io.RawIOBase):
@@ -96,7 +83,10 @@ class RetryingFile(io.RawIOBase):
                 if self._opened is None:
                     self._opened = _open(self.file)
                 self._opened.seek(self._position)
-                return action(self._opened)
+                result = action(self._opened)
+                if not storage.is_remote(self.file.path):
+                    _check_local(self.file, self._opened)
+                return result
             except Exception:
                 self._drop()
                 raise
@@ -115,10 +105,14 @@ class RetryingFile(io.RawIOBase):
 def _open(file: File) -> Any:
     if web.is_url(file.path):
         return web.Body(file)
-    if storage.is_remote(file.path):  # some buckets would read 50 MB ahead of every seek
-        return storage.filesystem(file.path).open(file.path, "rb", block_size=4 << 20)
-    opened = storage.open_binary(file.path)
-    if opened.seek(0, io.SEEK_END) != file.size:
-        opened.close()
+    if storage.is_remote(file.path):
+        return pinned.Pinned(file.path, file.changed, (file.size, file.stamp)).buffered()
+    return storage.open_binary(file.path)
+
+
+def _check_local(file: File, opened: IO[bytes]) -> None:
+    """After a read, since a write changes the file's time before its bytes."""
+    status = os.fstat(opened.fileno())
+    is_staged = file.stamp in file.path  # named by its hash, and written again by each run
+    if status.st_size != file.size or not (is_staged or str(status.st_mtime_ns) == file.stamp):
         raise file.changed()
-    return opened

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from requests import Response
 
 _TIMEOUT_SECONDS = 60
-_WORTH_RETRYING = {408, 425, 429, 500, 502, 503, 504}
 
 
 def is_url(location: str) -> bool:
@@ -96,8 +95,8 @@ def _get(url: str, start: int | None) -> Response:
         raise FileNotFoundError("it is not a valid URL") from None
     if not response.ok and response.status_code != 416:  # an empty file has no ranges
         response.close()
-        kind = ConnectionError if response.status_code in _WORTH_RETRYING else FileNotFoundError
-        raise kind(f"the server answered {response.status_code} {response.reason}")
+        answer = f"the server answered {response.status_code} {response.reason}"
+        raise requests.HTTPError(answer, response=response)
     return response
 
 

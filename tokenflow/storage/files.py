@@ -10,21 +10,18 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TypeVar
 
 import xxhash
 
-from tokenflow.errors import UsageError
-
-if TYPE_CHECKING:
-    from fsspec import AbstractFileSystem
+from tokenflow.errors import DataError, UsageError
+from tokenflow.storage import buckets, pinned
 
 Location = str | os.PathLike[str]
 T = TypeVar("T")
 R = TypeVar("R")
-
-_BUCKET_EXTRAS = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3"}
 
 
 def is_remote(location: str) -> bool:
@@ -45,57 +42,26 @@ def join(folder: str, *names: str) -> str:
     return "/".join([folder.rstrip("/"), *names])
 
 
-def filesystem(location: str) -> AbstractFileSystem:
-    import fsspec
-
-    scheme = location.partition("://")[0] if is_remote(location) else "file"
-    extra = _BUCKET_EXTRAS.get(scheme)
-    # Other machines write to the same buckets, so a remembered listing is soon wrong.
-    options: dict[str, Any] = {"use_listings_cache": False} if extra else {}
-    if extra == "gs" and os.environ.get("STORAGE_EMULATOR_HOST"):
-        options["token"] = "anon"  # as Google's own clients do
-    try:
-        return fsspec.filesystem(scheme, **options)
-    except (ImportError, ValueError) as error:
-        remedy = f"install tokenflow with its [{extra}] extra."
-        reason = remedy if extra and isinstance(error, ImportError) else error
-        raise UsageError(f"Cannot open {location}: {reason}") from None
-
-
-@contextmanager
-def reaching(location: str) -> Iterator[AbstractFileSystem]:
-    """The location's file system. Whatever its library raises becomes an OSError that names it."""
-    system = filesystem(location)
-    try:
-        yield system
-    except FileNotFoundError:
-        raise FileNotFoundError(errno.ENOENT, "No such file or bucket", location) from None
-    except Exception as error:
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise OSError(getattr(error, "errno", None), reason.rstrip("."), location) from error
-
-
 def open_binary(location: str) -> IO[bytes]:
     """Open for reading, with seeks and no decompression."""
     if is_remote(location):
-        with reaching(location) as system:
-            # Left alone, s3fs fetches 50 MB for any read: more than a task's whole range.
-            return system.open(location, "rb", block_size=4 << 20)
+        changed = partial(DataError, f"{location} changed while it was read. Try again.")
+        return buckets.ask(location, lambda _: pinned.Patient(location, changed)).buffered()
     return Path(location).open("rb")
 
 
 def read(location: str) -> bytes:
     if is_remote(location):
-        with reaching(location) as system:
-            return system.cat_file(location)
+        return buckets.ask(location, lambda system: system.cat_file(location))
     return Path(location).read_bytes()
 
 
 def read_range(location: str, start: int, size: int) -> bytes:
     """From a bucket, in one request that fetches nothing more."""
     if is_remote(location) and size:
-        with reaching(location) as system:
-            return system.cat_file(location, start=start, end=start + size)
+        return buckets.ask(
+            location, lambda system: system.cat_file(location, start=start, end=start + size)
+        )
     with open_binary(location) as file:
         file.seek(start)
         return file.read(size)
@@ -107,8 +73,7 @@ def exists(location: str) -> bool:
 
 def size(location: str) -> int:
     if is_remote(location):
-        with reaching(location) as system:
-            return system.size(location)
+        return buckets.ask(location, lambda system: system.size(location))
     return Path(location).stat().st_size
 
 
@@ -118,8 +83,8 @@ def is_folder(location: str) -> bool:
 
 def _kind(location: str) -> str | None:
     # fsspec's own `exists` and `isdir` say no when the truth is that they could not ask.
-    with suppress(FileNotFoundError), reaching(location) as system:
-        return system.info(location)["type"]
+    with suppress(FileNotFoundError):
+        return buckets.ask(location, lambda system: system.info(location))["type"]
     return None
 
 
@@ -128,10 +93,10 @@ def names_in(folder: str) -> list[str]:
     with suppress(FileNotFoundError):
         if not is_remote(folder):
             return sorted(path.name for path in Path(folder).iterdir())
-        with reaching(folder) as system:
-            paths = {path.rstrip("/") for path in system.ls(folder, detail=False)}
-            # A console's "Create folder" leaves an empty object under the folder's own name.
-            paths.discard(system._strip_protocol(folder).rstrip("/"))
+        listed = buckets.ask(folder, lambda system: system.ls(folder, detail=False))
+        paths = {path.rstrip("/") for path in listed}
+        # A console's "Create folder" leaves an empty object under the folder's own name.
+        paths.discard(buckets.filesystem(folder)._strip_protocol(folder).rstrip("/"))
         return sorted(path.rpartition("/")[2] for path in paths)
     return []
 
@@ -139,6 +104,7 @@ def names_in(folder: str) -> list[str]:
 @contextmanager
 def creating(location: str) -> Iterator[Path]:
     """Yield a local path to fill. It appears at `location` whole, or not at all."""
+    buckets.check_writable(location)
     remote = is_remote(location)
     folder = Path(tempfile.gettempdir()) if remote else Path(location).parent
     folder.mkdir(parents=True, exist_ok=True)
@@ -146,8 +112,7 @@ def creating(location: str) -> Iterator[Path]:
     try:
         yield draft
         if remote:
-            with reaching(location) as system:
-                system.put_file(str(draft), location)
+            buckets.upload(draft, location)
         else:
             draft.replace(location)
     finally:
@@ -162,8 +127,7 @@ def write(location: str, data: bytes) -> None:
 def move(source: str, target: str) -> None:
     """Replace `target`: by renaming on one disk, and elsewhere by copying and then deleting."""
     if is_remote(source) and source.partition("://")[0] == target.partition("://")[0]:
-        with reaching(source) as system:
-            system.cp_file(source, target)
+        buckets.copy(source, target)
         _delete(source)
     elif is_remote(source) or is_remote(target) or not _renamed(Path(source), Path(target)):
         with open_binary(source) as old, creating(target) as draft, draft.open("wb") as new:
@@ -187,9 +151,8 @@ def remove(location: str) -> None:
     with suppress(FileNotFoundError):
         if is_remote(location):
             # Not fsspec's `rm`, which takes a name with [ or * for a pattern.
-            with reaching(location) as system:
-                files = [system.unstrip_protocol(path) for path in system.find(location)]
-            each(_delete, files)
+            paths = buckets.ask(location, lambda system: system.find(location))
+            each(_delete, map(buckets.filesystem(location).unstrip_protocol, paths))
         elif Path(location).is_dir() and not Path(location).is_symlink():
             shutil.rmtree(location)
         else:
@@ -197,8 +160,8 @@ def remove(location: str) -> None:
 
 
 def _delete(location: str) -> None:
-    with suppress(FileNotFoundError), reaching(location) as system:
-        system.rm_file(location)
+    with suppress(FileNotFoundError):
+        buckets.ask(location, lambda system: system.rm_file(location))
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

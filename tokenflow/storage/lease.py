@@ -54,9 +54,7 @@ def check(location: str, id: str) -> None:
 
 def _acquire(location: str, owner: dict[str, Any]) -> None:
     if not (holder := _holder(location)):
-        # The bucket lets only one of two creations through.
-        with storage.reaching(location) as system, suppress(FileExistsError):
-            system.pipe_file(location, _claim(owner), mode="create")
+        storage.create(location, _claim(owner))
     elif not _is_live(holder):
         # Replacing is not conditional, so the right to replace is itself a lease.
         _acquire(turn := f"{location}.next", owner)

@@ -96,13 +96,13 @@ def test_only_bad_data_cancels_the_job(tmp_path, monkeypatch):
     def flaky():
         raise ConnectionError("reset")
 
-    monkeypatch.setattr("tokenflow.sources.retrying.RETRY_SECONDS", ())
+    monkeypatch.setattr("tokenflow.storage.faults.RETRY_SECONDS", ())
     job = Job(str(tmp_path), has_driver=True)
     storage.write(job.path("running"), b"")
     for action, is_final in (flaky, False), ((tmp_path / "gone").read_text, True):
-        with pytest.raises(DataError), job.reporting():
+        with pytest.raises(TokenflowError) as caught, job.reporting():
             retrying(action, "a.txt")
-        assert storage.exists(job.path("failure")) == is_final
+        assert storage.exists(job.path("failure")) == (caught.type is DataError) == is_final
 
 
 def test_a_new_run_stops_the_workers_of_a_driver_that_died(tmp_path):
