@@ -19,7 +19,7 @@ from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import CountSettings, EncodeSettings, Splitting, keywords
 from tokenflow.settings.signatures import takes
-from tokenflow.shards.mixing import parse_sources
+from tokenflow.shards.mixing import Source, parse_sources
 from tokenflow.sources import Corpus
 from tokenflow.sources.part import Ledger, Part
 from tokenflow.sources.planning import weight
@@ -75,14 +75,24 @@ def find(
     inputs: Any, settings: CountSettings, work_folder: str, output: str | None = None
 ) -> list[Corpus]:
     """A corpus for each named source, or for each input that has a weight; else just one."""
-    named = [(s.inputs, s.reading) for s in parse_sources(inputs, settings.only(EncodeSettings))]
+    named = parse_sources(inputs, settings.only(EncodeSettings))
     if settings.weights and isinstance(inputs, list | tuple):
-        named = [([item], settings) for item in inputs]
+        named = [Source(None, [item], settings) for item in inputs]
     if settings.weights and len(settings.weights) != len(named):
         raise UsageError(
             f"Give one weight for each input: {len(named)}, not {len(settings.weights)}."
         )
-    return [sources.find(given, reading, work_folder, output) for given, reading in named]
+    found = ((s, sources.find(s.inputs, s.reading, work_folder, output)) for s in named)
+    return [replace(corpus, name=source.name, share=source.weight) for source, corpus in found]
+
+
+def by_name(corpora: Sequence[Corpus]) -> dict[str, Corpus]:
+    """One without a name goes by its number."""
+    return {corpus.name or str(number): corpus for number, corpus in enumerate(corpora)}
+
+
+def shares_of(corpora: Sequence[Corpus]) -> dict[str, float]:
+    return {str(corpus.name): corpus.share for corpus in corpora if corpus.share}
 
 
 class Counting:
@@ -95,7 +105,7 @@ class Counting:
         opened, splitting, self.inherited_cutoff = _with_counts_opened(corpora, settings)
         text = sum(corpus.size for corpus in corpora)
         self.size = text + sum(block.size for corpus in opened for block in corpus.counts)
-        named = {str(number): corpus for number, corpus in enumerate(opened)}
+        named = by_name(opened)
         cost = sum(weight(Part(f, 0, f.size)) for corpus in corpora for f in corpus.files)
         task_bytes = max(
             min(_USUAL_TASK, text // _FEW_TASKS), _LEAST_TASK, ceil(cost / _MOST_TASKS)
@@ -104,6 +114,7 @@ class Counting:
         self.read = ReadDocuments(Listed(named, task_bytes), ranges=True, work=runner.job)
         self.count = CountChunks(
             buckets=min(2 + self.size // _BYTES_PER_BUCKET, _MOST_BUCKETS),
+            shares=shares_of(corpora),
             weights=dict(zip(named, settings.weights, strict=False)),
             work=runner.job,
             **splitting.model_dump(),

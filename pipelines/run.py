@@ -75,7 +75,8 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
         trained = run_training(plan.train_inputs, home, settings, corpora)
         return storage.checksum(saved), trained.histogram.rows.tolist() if trained.histogram else []
 
-    facts = "training", [(c.files, c.reading, c.counts) for c in corpora], sorted(recipe.items())
+    read = [(c.files, c.reading, c.counts, c.name, c.share) for c in corpora]
+    facts = "training", read, sorted(recipe.items())
     checksum, rows = work.once(work_folder, facts, tuple[str, list[list[int]]], train)
     if not storage.exists(saved) or storage.checksum(saved) != checksum:
         _, rows = train("")  # a run with other settings has replaced it since

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from typing_extensions import Unpack
@@ -12,7 +13,7 @@ from tokenflow.console import log, results
 from tokenflow.counts import saved
 from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.interchange import exporting, side_files, tokenflow_json
-from tokenflow.pipelines.count import Counting, find, report
+from tokenflow.pipelines.count import Counting, by_name, find, report, shares_of
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import Splitting, TokenizerSettings, TrainSettings, keywords
@@ -121,13 +122,23 @@ def _from_sample(runner: Runner, corpora: Sequence[Corpus], settings: TrainSetti
         refuse_counts(settings)
     runner.check_reach(corpora)
     fraction, usual, job = 1.0, needs(settings).sample_bytes, runner.job
+    shares = shares_of(corpora)
     if not any(corpus.reading.sample for corpus in corpora):
-        fraction = usual / max(usual, sum(corpus.text_bytes() for corpus in corpora))
-    named = dict(enumerate(corpora))
-    read = ReadDocuments(Listed(named, _SAMPLE_TASK_BYTES), ranges=True, work=job)
+        if shares:
+            whole = sum(shares.values())
+            corpora = [_sampled(c, usual * (c.share or 0) / whole) for c in corpora]
+        else:
+            fraction = usual / max(usual, sum(corpus.text_bytes() for corpus in corpora))
+    read = ReadDocuments(Listed(by_name(corpora), _SAMPLE_TASK_BYTES), ranges=True, work=job)
+    take = TakeSample(fraction, shares=shares, work=job)
     train = TrainTokenizer(summary=True, work=job, **settings.given(TokenizerSettings))
     size = sum(corpus.size for corpus in corpora)
-    return runner.run(lambda p: p | read | TakeSample(fraction, work=job) | train, "Reading", size)
+    return runner.run(lambda p: p | read | take | train, "Reading", size)
+
+
+def _sampled(corpus: Corpus, size: float) -> Corpus:
+    fraction = size / max(size, corpus.text_bytes())
+    return replace(corpus, reading=corpus.reading.model_copy(update={"sample": fraction}))
 
 
 def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from math import lcm
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -15,10 +14,12 @@ from tokenflow.counts import ChunkCounts, tables
 from tokenflow.counts.count import weighted_chunks
 from tokenflow.counts.histogram import CountHistogram
 from tokenflow.counts.tables import CountBucket, CountTable, Table
-from tokenflow.errors import DataError, UsageError
+from tokenflow.counts.weighing import Weights, divided
+from tokenflow.errors import UsageError
 from tokenflow.settings import Reading, Splitting, keywords
 from tokenflow.settings.selecting import Selecting
 from tokenflow.settings.signatures import takes
+from tokenflow.shards import mixing
 from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
 from tokenflow.transforms.batches import Batch, batched, refuse_ids
@@ -28,7 +29,8 @@ from tokenflow.transforms.read import FileRanges, Receipt, SavedCounts
 BUCKETS = 32
 _TABLES_HELD = 64  # in memory by an accumulator, before it sums the smallest
 
-_Stored = tuple[list[tuple[int, CountTable]], Ledger]  # a task's tables, each with its bucket
+# A task's tables, each with its bucket; its ledger; and the bytes that it counted.
+_Stored = tuple[list[tuple[int, CountTable]], Ledger, int]
 
 
 class CountChunks(beam.PTransform):
@@ -36,7 +38,7 @@ class CountChunks(beam.PTransform):
 
     A bucket must fit in one element: 2 GB, or some 50 million distinct chunks. With a `work`
     folder it need not: references to files are yielded, whose `load()` gives the ChunkCounts.
-    `weights` multiplies the counts of each named source.
+    `shares` gives each named source its share of the counted bytes; `weights` then multiplies.
     """
 
     @takes(Splitting)
@@ -44,6 +46,7 @@ class CountChunks(beam.PTransform):
         self,
         *,
         buckets: int = BUCKETS,
+        shares: Mapping[str, float] | None = None,
         weights: Mapping[str, Any] | None = None,
         work: Job | storage.Location | None = None,
         **settings: Unpack[keywords.Splitting],
@@ -52,20 +55,40 @@ class CountChunks(beam.PTransform):
         if not isinstance(weights := weights or {}, Mapping):
             raise UsageError("Give weights by the name of their source, as in {'code': 2}.")
         fractions = Selecting.parse({"weights": list(weights.values())}).weights
-        # Weights become integers over one denominator, so that totals are rounded only once.
-        self.scale = lcm(*(weight.denominator for weight in fractions))
-        whole = {name: int(w * self.scale) for name, w in zip(weights, fractions, strict=True)}
-        self.counter = _Counter(Splitting.parse(settings), checked_buckets(buckets), whole)
+        self.weights = Weights.of(dict(zip(weights, fractions, strict=True)))
+        self.shares = mixing.parse_weights(shares or {})
+        self.counter = _Counter(Splitting.parse(settings), checked_buckets(buckets))
         self.job = Job.of(work)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        summing = SumCounts(self.job, self.counter.splitting, self.scale)
         counted = batched(documents) | "Count" >> step(self.counter.count, self.job, flat=True)
-        buckets = counted | summing.per_bucket()
+        sizes = None
+        if self.shares:
+            sizes = beam.pvalue.AsDict(counted | beam.FlatMap(_size) | beam.CombinePerKey(sum))
+        if self.shares or self.weights.factors:
+            weighing = self.weights, self.shares, sizes, documents.windowing.is_default()
+            counted |= "Weigh" >> step(_weigh, self.job, *weighing)
+        buckets = counted | SumCounts(self.job, self.counter.splitting).per_bucket()
         if not self.job.folder:
             return buckets | "Unwrap" >> beam.FlatMap(_in_memory)
         buckets.element_type = CountBucket
         return buckets
+
+
+def _size(entry: Any) -> Any:
+    return [(entry[1].source, entry[1].size)] if entry[1].size else []
+
+
+def _weigh(entry: Any, job: Job, weights: Any, shares: Any, sizes: Any, is_whole: bool) -> Any:
+    """A window is mixed from the sources that it has. The whole of a corpus must have them all."""
+    bucket, terms = entry
+    for given in (weights.factors, shares):
+        mixing.check_weighted([terms.source], given)
+    if shares:
+        mixing.check_text(shares if is_whole else {}, sizes)
+        weights = weights.with_shares(shares, sizes)
+    weighted = [tables.weighted(table, weights.factors[terms.source]) for table in terms.tables]
+    return bucket, terms._replace(tables=weighted, scale=weights.scale)
 
 
 def checked_buckets(buckets: int) -> int:
@@ -84,42 +107,42 @@ class Terms(NamedTuple):
     tables: list[Table]
     ledger: Ledger | None = None
     max_bad_records: int = 0
+    source: str | None = None  # until they are weighed
+    size: int = 0  # the bytes of the chunks that were counted, repeats included
+    scale: int = 1  # once they are weighed: what to divide their sum by
 
 
 @dataclass(frozen=True)
 class _Counter:
     splitting: Splitting
     buckets: int
-    weights: Mapping[str, int]
 
     def count(self, element: Batch | FileRanges | SavedCounts, job: Job) -> Iterator[Any]:
         refuse_ids(element, "CountChunks")
-        if self.weights and element.source not in self.weights:
-            raise UsageError(f"Source {element.source} has no weight. Give one to each, or none.")
-        receipt, weight = Receipt(), self.weights.get(element.source or "", 1)
+        receipt, source = Receipt(), element.source
 
-        def make(stem: str) -> tuple[list[tuple[int, Any]], Ledger]:
+        def make(stem: str) -> tuple[list[tuple[int, Any]], Ledger, int]:
             made: list[tuple[int, Any]] = []
+            size = 0
             for counts in tables.bounded(self._blocks(element, receipt, job), job.memory):
-                if int(counts.counts.max(initial=0)) * weight >= 2**63:
-                    raise DataError("A weighted count exceeds 2**63. Use rounder weights.")
-                counts = replace(counts, counts=counts.counts * weight, splitting=self.splitting)
+                counts = replace(counts, splitting=self.splitting)
+                size += int(counts.counts @ counts.chunks.lengths)
                 made += enumerate(
                     tables.kept(tables.into_buckets(counts, self.buckets), job.folder)
                 )
                 del counts  # before the next table grows
-            return [(bucket, table) for bucket, table in made if len(table)], receipt.ledger
+            return [(bucket, table) for bucket, table in made if len(table)], receipt.ledger, size
 
         if isinstance(element, FileRanges) and job.folder:
-            facts = "counting", element.facts, self.splitting, self.buckets, weight
-            made, ledger = work.once(
+            facts = "counting", element.facts, self.splitting, self.buckets
+            made, ledger, size = work.once(
                 job.folder, facts, _Stored, make, lambda: job.advance(element.size)
             )
         else:
-            made, ledger = make("")
-        if not isinstance(element, SavedCounts):
-            yield 0, Terms([], ledger, element.reading.max_bad_records)
-        yield from ((bucket, Terms([table])) for bucket, table in made)
+            made, ledger, size = make("")
+        allowed = 0 if isinstance(element, SavedCounts) else element.reading.max_bad_records
+        yield 0, Terms([], ledger, allowed, source, size)
+        yield from ((bucket, Terms([table], source=source)) for bucket, table in made)
 
     def _blocks(self, element: Batch | FileRanges | SavedCounts, receipt: Receipt, job: Job) -> Any:
         if isinstance(element, SavedCounts):
@@ -134,8 +157,8 @@ class _Counter:
 class SumCounts(beam.CombineFn):
     """Sums tables in memory or in files. Those in files are read only once, at the end."""
 
-    def __init__(self, job: Job, splitting: Splitting, scale: int = 1) -> None:
-        self.job, self.splitting, self.scale = job, splitting, scale
+    def __init__(self, job: Job, splitting: Splitting) -> None:
+        self.job, self.splitting = job, splitting
 
     def per_bucket(self) -> beam.PTransform:
         """Terms by their bucket's number in; a CountBucket for each number out."""
@@ -148,13 +171,14 @@ class SumCounts(beam.CombineFn):
         return self.merge_accumulators([terms, more])
 
     def merge_accumulators(self, accumulators: Iterable[Terms]) -> Terms:
-        held, ledger, allowed = [], None, 0
+        held, ledger, allowed, scale = [], None, 0, 1
         for terms in accumulators:
             held += terms.tables
+            scale = max(scale, terms.scale)
             if terms.ledger:
                 ledger = terms.ledger + ledger if ledger else terms.ledger
                 allowed = max(allowed, terms.max_bad_records)
-        merged = Terms(held, ledger, allowed)
+        merged = Terms(held, ledger, allowed, scale=scale)
         return self.compact(merged, _TABLES_HELD // 8) if len(held) > _TABLES_HELD else merged
 
     def compact(self, terms: Terms, spared: int = 0) -> Terms:
@@ -173,7 +197,7 @@ class SumCounts(beam.CombineFn):
                 totals = tables.summed(terms.tables, self.splitting, job.memory, job.advance)
             summed, histograms = [], []
             for total in totals:
-                total = replace(total, counts=-(-total.counts // self.scale))  # never to zero
+                total = divided(total, terms.scale)
                 summed += tables.kept([total], job.folder and job.path())
                 histograms.append(CountHistogram.of(total))
             return CountBucket(0, summed, CountHistogram.sum(histograms), self.splitting, ledger)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from tokenflow.errors import UsageError
+from tokenflow.errors import DataError, UsageError
 from tokenflow.settings import Reading
 from tokenflow.shards import history, mixing
 from tokenflow.shards.accounts import SourceTotals
@@ -97,9 +97,10 @@ def add_up(
         total.judge()
     mixing.check_names(totals, weights)
     if weights:
-        sizes = {total.source: training[name] for name, total in totals.items()}
-        for source, passes in mixing.count_passes(sizes, budget).items():
-            totals[source.name].passes = passes
+        if empty := [name for name in totals if not training[name]]:
+            raise DataError(f"Source {empty[0]} has no training documents to mix.")
+        for name, passes in mixing.count_passes(weights, training, budget).items():
+            totals[name].passes = passes
     return totals
 
 

@@ -34,7 +34,7 @@ from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.count import BUCKETS, SumCounts, Terms, checked_buckets
 from tokenflow.transforms.deal import Gather
 from tokenflow.transforms.job import LIBRARY_MEMORY, Job, step
-from tokenflow.transforms.sample import Sample
+from tokenflow.transforms.sample import Sample, fractions_in_mix
 from tokenflow.transforms.shipped import Shipped, ship
 
 
@@ -152,18 +152,21 @@ def _from_samples(samples: list[Sample], job: Job, shipped: Shipped[TrainSetting
     sources.account(ledger, Reading(max_bad_records=allowed))
     if not ledger.documents:
         raise DataError(sources.NO_TEXT)
-    left_out = ledger.skipped["not_sampled"] or ledger.noted["thinned"]
+    taken = list(zip(samples, fractions := fractions_in_mix(samples), strict=True))
+    text_bytes = sum(round(fraction * sample.ledger.text_bytes) for sample, fraction in taken)
+    documents = sum(round(fraction * sample.ledger.documents) for sample, fraction in taken)
+    left_out = ledger.skipped["not_sampled"] or ledger.noted["thinned"] or min(fractions) < 1
     which = f"a sample of the {plural(ledger.records, 'record')}" if left_out else "all the text"
-    size = readable_size(ledger.text_bytes)
-    log.info(f"Training on {which}: {size} in {plural(ledger.documents, 'document')}.")
-    needed = checks.needs(settings).memory[1] * ledger.text_bytes
+    size = readable_size(text_bytes)
+    log.info(f"Training on {which}: {size} in {plural(documents, 'document')}.")
+    needed = checks.needs(settings).memory[1] * text_bytes
     if needed > _room(job, least=LIBRARY_MEMORY):
         raise TokenflowError(
             f"Training on {size} of text needs about {readable_size(needed + LIBRARY_MEMORY)}, "
             "more than --max-memory. Ask for a smaller --sample."
         )
     with _context(job) as context:
-        batches = (batch for sample in samples for batch in sample.batches())
+        batches = (batch for sample, fraction in taken for batch in sample.batches(fraction))
         return Trained(train_tokenizers(batches, settings, context), ledger)
 
 

@@ -78,8 +78,8 @@ def test_counts_and_text_mix(tmp_path, cli):
 
 
 def test_weights_scale_each_input_and_round_once():
-    counts = tokenflow.count([Text("a a a b"), {" a": 3, "c": 1}], weights="0.25,1.5")
-    assert counts.to_dict() == {"a": 1, " a": 5, " b": 1, "c": 2}
+    counts = tokenflow.count([Text(" a a b b b b"), {" a": 3, "c": 2}], weights="0.25,1.5")
+    assert counts.to_dict() == {" a": 5, " b": 1, "c": 3}
     with pytest.raises(UsageError, match="one weight for each"):
         tokenflow.count([Text("a")], weights=[1, 2])
 

@@ -65,11 +65,11 @@ def test_counts_in_a_work_folder_train_alike_even_if_two_corpora_share_chunks(co
 
 
 def test_weights_multiply_each_source_s_counts():
-    documents = [Document("a a a b", source="x"), Document("a a", source="y")]
+    documents = [Document(" a b" * 4, source="x"), Document("a a", source="y")]
     with beam.Pipeline(FnApiRunner()) as p:
         counts = p | beam.Create(documents) | CountChunks(buckets=1, weights={"x": 0.25, "y": 2})
         assert_that(
-            counts | beam.Map(lambda c: c.to_dict()), equal_to([{"a": 3, " a": 3, " b": 1}])
+            counts | beam.Map(lambda c: c.to_dict()), equal_to([{"a": 2, " a": 3, " b": 1}])
         )
 
 

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -13,6 +13,7 @@ from tokenflow import storage
 from tokenflow.chunks.numbering import BLOCK, hashes
 from tokenflow.counts.chunk_counts import ChunkCounts, CountsBuilder, check_alike
 from tokenflow.counts.histogram import CountHistogram
+from tokenflow.counts.weighing import multiplied
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Splitting
 from tokenflow.sources.part import Ledger
@@ -31,6 +32,7 @@ class CountTable:
     size: int
     rows: int
     checksum: str
+    factor: int = 1  # by which the counts are multiplied as they are loaded
 
     def __len__(self) -> int:
         return self.rows
@@ -40,10 +42,17 @@ class CountTable:
         checked.verified(data, self.checksum, self.path)
         numbers = np.frombuffer(data, np.int64, 2 * self.rows + 1)
         text = np.frombuffer(data, np.uint8, offset=numbers.nbytes)
-        return ChunkCounts(Ragged(text, numbers[self.rows :]), numbers[: self.rows], splitting)
+        counts = ChunkCounts(Ragged(text, numbers[self.rows :]), numbers[: self.rows], splitting)
+        return multiplied(counts, self.factor)
 
 
 Table = CountTable | ChunkCounts
+
+
+def weighted(table: Table, factor: int) -> Table:
+    if isinstance(table, CountTable):
+        return replace(table, factor=factor)
+    return multiplied(table, factor)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def parse_sources(inputs: Any, settings: EncodeSettings) -> list[Source]:
     return sources
 
 
-def parse_weights(weights: Any, token_budget: int | None) -> dict[str | None, float]:
+def parse_weights(weights: Any, token_budget: int | None = None) -> dict[str | None, float]:
     """Each source's share of a mix, by its name; empty if there is no mix."""
     if not isinstance(weights, Mapping):
         raise UsageError("Give weights by the name of their source, as in {'web': 3, 'code': 1}.")
@@ -58,10 +58,19 @@ def parse_weights(weights: Any, token_budget: int | None) -> dict[str | None, fl
 def check_names(names: Collection[str | None], weights: Mapping[str | None, float]) -> None:
     for name in filter(lambda name: name is not None, names):
         _check_name(name)
-    if weights and (unweighted := [name for name in names if name not in weights]):
-        raise UsageError(f"Source {unweighted[0]} has no weight. Give one to each source, or none.")
+    check_weighted(names, weights)
     if len({str(name).lower() for name in names}) < len(names):
         raise UsageError("Two sources' names differ only in case, and might share a folder.")
+
+
+def check_weighted(names: Collection[str | None], weights: Collection[str | None]) -> None:
+    if weights and (unweighted := [name for name in names if name not in weights]):
+        raise UsageError(f"Source {unweighted[0]} has no weight. Give one to each source, or none.")
+
+
+def check_text(weights: Collection[str | None], sizes: Mapping[str | None, int]) -> None:
+    if empty := [name for name in weights if not sizes.get(name)]:
+        raise DataError(f"Source {empty[0]} has no text for its share. Check it, or leave it out.")
 
 
 def _check_name(name: Any) -> None:
@@ -80,22 +89,22 @@ def _parse_source(name: Any, value: Any, shared: Reading) -> Source:
     return Source(name, described.inputs, described.only(Reading), described.weight)
 
 
-def count_passes(tokens: Mapping[Source, int], budget: int | None) -> dict[Source, float]:
-    """How often to take each source. Without a budget, take all that needs no repeats."""
-    if empty := [source.name for source, size in tokens.items() if not size]:
-        raise DataError(f"Source {empty[0]} has no training documents to mix.")
-    weights = {source: Fraction(source.weight or 0) for source in tokens}
-    need = {source: weights[source] / sum(weights.values()) / tokens[source] for source in tokens}
-    scale = budget or 1 / max(need.values())
-    passes = {source: float(part * scale) for source, part in need.items()}
-    for source, times in passes.items():
+def count_passes(
+    weights: Mapping[str | None, float], sizes: Mapping[str | None, int], budget: int | None = None
+) -> dict[str | None, float]:
+    """How often to take each source that holds anything. Without a budget, none is repeated."""
+    shares = {name: Fraction(weights[name]) for name, size in sizes.items() if size}
+    need = {name: own / sum(shares.values()) / sizes[name] for name, own in shares.items()}
+    scale = budget or 1 / max(need.values(), default=Fraction(1))
+    passes = {name: float(part * scale) for name, part in need.items()}
+    for name, times in passes.items():
         if times > MAX_PASSES:
             raise UsageError(
-                f"The mix would take source {source.name} {times:,.0f} times, and the limit is "
+                f"The mix would take source {name} {times:,.0f} times, and the limit is "
                 f"{MAX_PASSES:,}. Lower its weight or token_budget."
             )
         if times > 1:
-            log.warning(f"Source {source.name} is short of its share: taking it {times:.3g} times.")
+            log.warning(f"Source {name} is short of its share: taking it {times:.3g} times.")
     return passes
 
 

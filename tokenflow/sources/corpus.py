@@ -30,6 +30,8 @@ class Corpus:
     counts: list[Any] = field(default_factory=list)  # locations, mappings and ChunkCounts
     file_inputs: list[int] = field(default_factory=list)  # which input each file came from
     passed_over: list[str] = field(default_factory=list)  # what lies beside the data
+    name: str | None = None  # of its source
+    share: float | None = None  # its source's weight in a mix
 
     @property
     def size(self) -> int:

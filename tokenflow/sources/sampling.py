@@ -30,6 +30,15 @@ def sample(texts: Ragged, fraction: float, passages: bool) -> tuple[Array, Ragge
     return chosen, Ragged.from_bytes(filter(None, kept.values())), int(long[chosen].sum())
 
 
+def portion(texts: Ragged, size: int) -> Ragged:
+    """So many bytes: whole texts in the order of their hashes, and then the start of one more."""
+    order = np.argsort(hashes(texts, _SEED), kind="stable")
+    chosen = texts.take(order[: texts.lengths[order].cumsum().searchsorted(size) + 1])
+    while size < len(chosen.values) and 0x80 <= chosen.values[size] < 0xC0:  # within a character
+        size += 1
+    return Ragged(chosen.values, chosen.offsets.clip(max=size))
+
+
 def hashes(rows: Ragged, seed: int = 0) -> Array:
     """XXH3 of each row's bytes."""
     data, bounds = rows.values.data, pairwise(rows.offsets.tolist())
