@@ -10,7 +10,8 @@ from tokenflow.settings.training import ALGORITHM_NAMES
 
 # Lowest first. Each may import only from itself and those before it.
 LAYERS = [
-    *("errors", "console", "machine", "kernels", "ragged", "storage", "settings", "chunks"),
+    *("errors", "console", "machine", "spill", "kernels", "ragged", "storage", "settings"),
+    "chunks",
     *("vocabulary", "sources", "counts", "encoding", "interchange", "tokenizer", "algorithms"),
     *("training", "shards", "report", "transforms", "pipelines", "cli", "compat", "__main__"),
 ]

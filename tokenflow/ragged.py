@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
+from math import prod
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tokenflow import spill
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -56,7 +59,7 @@ class Ragged:
         """The rows of one or more pieces, in order."""
         if len(pieces) == 1:
             return pieces[0]
-        values = np.concatenate([piece.flat for piece in pieces])
+        values = spill.concatenate([piece.flat for piece in pieces])
         return cls.from_lengths(values, np.concatenate([piece.lengths for piece in pieces]))
 
     @property
@@ -78,11 +81,12 @@ class Ragged:
         offsets = np.empty(len(chosen) + 1, np.int64)
         offsets[0], room = 0, 16 * len(chosen)  # untouched memory is free, and a second pass is not
         while True:
-            values = np.empty(room, self.values.dtype)
+            values = spill.empty(room, self.values.dtype, self.values)
             gather(self.values, self.offsets, chosen, values, offsets)
             if offsets[-1] <= room:
-                values.resize(offsets[-1], refcheck=False)
-                return Ragged(values, offsets)
+                if values.flags.owndata:
+                    values.resize(offsets[-1], refcheck=False)
+                return Ragged(values[: offsets[-1]], offsets)
             room = offsets[-1]
 
     def grouped(self, pieces: Ragged, wholes: Ragged) -> Ragged:
@@ -154,6 +158,7 @@ def with_room(array: Array, size: int, used: int) -> Array:
     """`array` if it holds `size` items, else a larger one that starts with its first `used`."""
     if len(array) >= size:
         return array
-    larger = np.zeros((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
+    rows, shape = max(size, 2 * len(array)), array.shape[1:]
+    larger = spill.zeros(rows * prod(shape), array.dtype, array).reshape(rows, *shape)
     larger[:used] = array[:used]
     return larger

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.kernels import quick_check
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings.splitting import Splitting
@@ -38,7 +39,11 @@ def normalize(texts: Ragged, splitting: Splitting) -> Ragged:
             growth.append(len(new) - len(old))
     if not pieces:
         return texts
-    values = np.frombuffer(b"".join([*pieces, data[done : texts.offsets[-1]]]), np.uint8)
+    pieces.append(data[done : texts.offsets[-1]])
+    if spill.is_in_file(data):
+        values = spill.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces])
+    else:
+        values = np.frombuffer(b"".join(pieces), np.uint8)
     moves = offsets_of(growth)[np.searchsorted(stops, texts.offsets, "right")]
     return Ragged(values, texts.offsets - texts.offsets[0] + moves)
 

@@ -5,6 +5,7 @@ Capcode comes before splitting. UTF-16 comes after it, since patterns read UTF-8
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
 
@@ -15,7 +16,8 @@ def fold_case(texts: Ragged, splitting: Splitting) -> Ragged:
         return texts
     from tokenflow.kernels import capcode
 
-    coded = np.empty(capcode.GROWTH * len(texts.flat), np.uint8)  # untouched memory is free
+    room = capcode.GROWTH * len(texts.flat)  # untouched memory is free
+    coded = spill.empty(room, np.uint8, texts.values)
     ends = np.zeros(len(texts) + 1, np.int64)
     capcode.fold(texts.values, texts.offsets, capcode.CHARACTERS, coded, ends)
     return Ragged(coded[: ends[-1]], ends)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.kernels import literals
 from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.vocabulary import AddedToken
@@ -31,13 +32,13 @@ class AddedTokens:
         starts, stops, ids = self.matches(texts, allowed)
         if not len(ids):
             return encode_rest(texts)
-        between = np.empty(len(texts.flat), np.uint8)
+        between = spill.empty(len(texts.flat), np.uint8, texts.values)
         ends, ranks = np.empty((2, len(ids) + len(texts) + 1), np.int64)
         count = literals.cut_out(texts.values, texts.offsets, starts, stops, between, ends, ranks)
         rest = encode_rest(Ragged(between, ends[: count + 1]))
         places = rest.offsets[ranks] - rest.offsets[0]
         dtype = np.promote_types(rest.values.dtype, np.min_scalar_type(ids.max()))
-        both = np.empty(len(rest.flat) + len(ids), dtype)
+        both = spill.empty(len(rest.flat) + len(ids), dtype, texts.values)
         literals.put_in(read_only(rest.flat, dtype), places, ids, both)
         return Ragged(both, places[len(ids) :] + np.searchsorted(starts, texts.offsets))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.chunks.split import Scanner
 from tokenflow.chunks.transcode import in_charset
 from tokenflow.encoding.encoders import ChunkEncoder
@@ -35,7 +36,7 @@ class ChunkCache:
     def encode(self, texts: Ragged, style: int, guide: Array = CLASSES) -> Ragged:
         """Split each text in the scanner's `style`, and encode it into the narrowest ids."""
         row, at, size = 0, texts.offsets.item(0), 0
-        ids = np.empty(len(texts.flat) * 3 // 4 + 64, self._hits.dtype)
+        ids = spill.empty(len(texts.flat) * 3 // 4 + 64, self._hits.dtype, texts.values)
         ends, marks = np.zeros(len(texts) + 1, np.int64), np.empty((len(texts) + 1, 2), np.int64)
         while row < len(texts):
             first, start = row + 1, at

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.kernels.intrinsics import bytes_between, copy_items, lowest_bit
 from tokenflow.kernels.jit import Array, Word, inlined_kernel, kernel
 from tokenflow.kernels.unicode import code_point
@@ -41,8 +42,9 @@ def find_cuts(text: Array, offsets: Array, tables: Tables) -> Array:
     """A bit for each byte of `text`, set where a chunk of these rows starts or ends."""
     first, last = offsets.item(0), offsets.item(-1)
     room = 128 + (last - first if last - first <= _BLOCK else _BLOCK + np.diff(offsets).max())
-    cuts = np.zeros(last // 64 + 2, np.uint64)
-    _mark(text, offsets, *tables, np.empty(room, np.uint8), np.empty(room, np.uint16), cuts)
+    cuts = spill.zeros(last // 64 + 2, np.uint64, text)
+    block, places = spill.empty(room, np.uint8, text), spill.empty(room, np.uint16, text)
+    _mark(text, offsets, *tables, block, places, cuts)
     return cuts.view(np.uint8)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.kernels import markers
 from tokenflow.ragged import Array, Ragged, offsets_of, read_only
 from tokenflow.shards.manifest import IdLayout, Split
@@ -32,6 +33,6 @@ def split_and_frame(
 def frame(encoded: Ragged, rows: Array, ids: IdLayout) -> Ragged:
     before, after = (-1 if marker is None else marker for marker in (ids.before, ids.after))
     offsets = offsets_of(encoded.lengths[rows] + (before >= 0) + (after >= 0))
-    values = np.empty(offsets[-1], f"u{ids.width}")
+    values = spill.empty(offsets[-1], f"u{ids.width}", encoded.values)
     markers.frame(encoded.values, encoded.offsets, read_only(rows), before, after, values)
     return Ragged(values.view(ids.dtype), offsets)

@@ -7,6 +7,7 @@ from bisect import bisect_left, insort
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.ragged import Array
 from tokenflow.shards.index import with_column
 from tokenflow.shards.pieces import Piece, PieceStore, Stream
@@ -17,8 +18,10 @@ BLOCK_TOKENS = 1 << 24  # packed together
 def pack(store: PieceStore, row_length: int, block: Stream, stem: str) -> Piece:
     columns, index = store.load(block)
     order, starts, total = best_fit(columns["ids"].lengths, row_length)
-    packed = store.padding(total)
+    packed = {}
     for name, documents in columns.items():
+        packed[name] = spill.empty(total, documents.values.dtype, documents.values)
+        packed[name][:] = store.columns[name].pad
         for document, start in zip(order.tolist(), starts.tolist(), strict=True):
             values = documents[document]
             packed[name][start : start + len(values)] = values

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tokenflow import storage
+from tokenflow import spill, storage
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.shards.formats.base import Block
 from tokenflow.shards.formats.native import HEADER_SIZE, npy_header
@@ -20,6 +20,7 @@ from tokenflow.storage import checked
 from tokenflow.storage.arrow import to_arrow, to_numpy
 
 _BLOCK = 1 << 21  # tokens copied at a time
+_LONGEST = spill.MOST_IN_MEMORY // 4  # tokens of a document that is loaded into memory
 _WAITING = 1024  # documents that may wait to enter the index
 
 
@@ -148,7 +149,8 @@ class PieceStore:
         indexes = [self.index(span) for span in stream]
         index = pa.concat_tables(indexes).combine_chunks()
         offsets, at = offsets_of(to_numpy(index["length"])), 0
-        loaded = {name: np.empty(offsets[-1], dtype) for name, (dtype, _) in self.columns.items()}
+        new = spill.in_file if np.diff(offsets).max(initial=0) > _LONGEST else np.empty
+        loaded = {name: new(offsets[-1], dtype) for name, (dtype, _) in self.columns.items()}
         for span, own in zip(stream, indexes, strict=True):
             for block in self.blocks(covering(span, own)):
                 for name, values in block.items():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.chunks.split import Scan
 from tokenflow.encoding.added import AddedTokens
 from tokenflow.encoding.cache import ChunkCache
@@ -46,7 +47,7 @@ class PieceEncoder(ABC):
         return self._cache.encode(*self._marked(texts))
 
     def _marked(self, texts: Ragged) -> Scan:
-        marks = np.empty(texts.offsets.item(-1) // 8 + 16, np.uint8)
+        marks = spill.empty(texts.offsets.item(-1) // 8 + 16, np.uint8, texts.values)
         mark_cuts(texts.values, texts.offsets, self._cuts, marks)
         return Scan(texts, MARKED, marks)
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.encoding.added import AddedTokens
 from tokenflow.encoding.encoders.merges import replaying
 from tokenflow.encoding.pieces.base import Located, PieceEncoder, around
@@ -115,7 +116,7 @@ def _prefixed(texts: Ragged, wanted: Array) -> Ragged:
         return texts
     bounds = texts.offsets - texts.offsets[0]
     places = bounds[:-1][wanted]
-    both = np.empty(bounds[-1] + len(places), np.uint8)
+    both = spill.empty(bounds[-1] + len(places), np.uint8, texts.values)
     put_in(texts.flat, places, np.full(len(places), _SPACE, np.uint32), both)
     return Ragged(both, bounds + offsets_of(wanted))
 

@@ -6,6 +6,7 @@ from typing import IO
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.console import readable_size
 from tokenflow.errors import DataError
 from tokenflow.kernels import records
@@ -85,8 +86,11 @@ def _read_on(
     needed = size + step + records.PADDING
     if len(data) < needed:
         # Pages that are never touched cost nothing, whereas each move holds a long record twice.
-        spare = min(32 * size, limit) if size > BATCH_BYTES else 0
-        data, old = np.empty(needed + spare, np.uint8), data
+        old, spare = data, min(32 * size, limit) if size > BATCH_BYTES else 0
+        if needed > spill.MOST_IN_MEMORY:
+            data = spill.in_file(needed + min(3 * size, limit), np.uint8)
+        else:
+            data = np.empty(min(needed + spare, spill.MOST_IN_MEMORY), np.uint8)
         data[:size] = old[:size]
     count = stream.data.readinto(data[size : size + step])
     return data, size + count, count < step

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.kernels import json as kernel
 from tokenflow.kernels.records import PADDING
 from tokenflow.ragged import Array, Ragged
@@ -77,7 +78,7 @@ def extract_labels(block: Block, path: str, reading: Reading) -> Values:
 
 
 def _extract(block: Block, path: str) -> Values:
-    text = np.empty(int(block.ends[-1] - block.starts[0]) + PADDING, np.uint8)
+    text = spill.empty(int(block.ends[-1] - block.starts[0]) + PADDING, np.uint8, block.data)
     offsets = np.zeros(len(block.starts) + 1, np.int64)
     kinds = np.empty(len(block.starts), np.uint8)
     key = np.frombuffer(path.encode(errors="surrogateescape"), np.uint8)
