@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONDA ?= micromamba
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook test-lowest lint bench clean
+.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook test-lowest test-torch lint bench clean
 
 demo: $(VENV)/has-base out/corpus  ## the whole job, on the source of Python's standard library
 	$(BIN)/tokenflow run configs/quickstart.yaml --overwrite
@@ -24,6 +25,17 @@ test-cluster: $(VENV)/has-test  ## needs Java 17 and Maven
 test-cloud:
 	$(MAKE) VENV=$(VENV)-cloud $(VENV)-cloud/has-test,test-cloud,s3,dataflow
 	$(VENV)-cloud/bin/pytest -m cloud tests/pipelines/runners
+
+# PyTorch makes transformers slow to import. conda-forge's build needs no GPU libraries.
+test-torch: $(VENV)-torch/has-trl
+	$(VENV)-torch/bin/python -m pytest -m torch $$(grep -rl --include='*.py' mark.torch tests)
+
+$(VENV)-torch/has-trl: setup.py | $(BIN)/uv
+	rm -rf $(VENV)-torch
+	$(CONDA) create -q -y -p $(abspath $(VENV)-torch) --override-channels -c conda-forge python=3.12 pip pytorch-cpu
+	$(BIN)/uv pip install -q --python $(VENV)-torch/bin/python $(TORCH) || $(VENV)-torch/bin/pip install -q $(TORCH)
+	touch $@
+TORCH = -e . hypothesis pytest safetensors torchdata trl
 
 # What a new user has: a plain install and a kernel. -I keeps the checkout off the path.
 test-notebook: | $(BIN)/uv

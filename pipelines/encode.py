@@ -19,9 +19,8 @@ from tokenflow.settings import EncodeSettings, Sharding, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import history, journal, mixing, publish, summary
 from tokenflow.shards.layout import choose_ids, name_for_readers
-from tokenflow.shards.manifest import Manifest
+from tokenflow.shards.manifest import Manifest, check_size
 from tokenflow.shards.mixing import Source
-from tokenflow.shards.reader import check_size
 from tokenflow.sources import Corpora
 from tokenflow.storage import work
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured

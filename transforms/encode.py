@@ -15,7 +15,7 @@ from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Encoding, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards.framing import split_and_frame
-from tokenflow.shards.manifest import IdLayout, Split
+from tokenflow.shards.manifest import IdLayout, Kind, Split
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured, encode_narrow
 from tokenflow.transforms.batches import Readable, batched, refuse_ids
 from tokenflow.transforms.deal import Gather
@@ -85,6 +85,12 @@ class Framed(NamedTuple):
     tokens: Ragged
     rows: Array  # in their Part
     names: pa.Array | None
+    mask: Array | None = None  # of chats: a byte for each of `tokens.flat`, 1 where it is trained
+    pairs: bool = False  # whether each two of `tokens` are chosen and rejected, of the same row
+
+    @property
+    def kind(self) -> Kind:
+        return "text" if self.mask is None else "pairs" if self.pairs else "chats"
 
 
 def framed(

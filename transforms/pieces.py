@@ -9,7 +9,8 @@ from tokenflow.errors import DataError, UsageError
 from tokenflow.settings import Reading
 from tokenflow.shards import history, mixing
 from tokenflow.shards.accounts import SourceTotals
-from tokenflow.shards.manifest import Input, Split
+from tokenflow.shards.layout import check_together
+from tokenflow.shards.manifest import Input, Kind, Split
 from tokenflow.shards.mixing import Source
 from tokenflow.shards.pieces import Piece, PieceStore, Span, Writer
 from tokenflow.shards.publish import Group
@@ -46,14 +47,19 @@ def write_pieces(
     def write(stem: str) -> _Pieces:
         receipt = Receipt()
         writers: dict[Split, Writer] = {}
+        kinds: set[Kind] = set()
         with ExitStack() as files:
             for batch in framed(documents, tokenizer, store.ids, val_fraction, receipt, job):
+                kinds.add(batch.kind)
+                check_together(kinds)
                 if batch.split not in writers:
                     writers[batch.split] = files.enter_context(
-                        store.writing(f"{stem}-{batch.split}")
+                        store.holding(batch.kind).writing(f"{stem}-{batch.split}")
                     )
                 part = len(receipt.records) if ranges else -1
-                writers[batch.split].add_encoded(batch.tokens, part, batch.rows, batch.names)
+                writers[batch.split].add_encoded(
+                    batch.tokens, part, batch.rows, batch.names, batch.mask
+                )
         add_metrics(tokens=sum(writer.tokens for writer in writers.values()))
         return {split: writer.piece for split, writer in writers.items()}, receipt
 

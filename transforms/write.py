@@ -1,7 +1,7 @@
 """Writing shards: pieces, then the stages that the settings call for, then the manifest."""
 
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,8 +17,8 @@ from tokenflow.settings.signatures import takes
 from tokenflow.shards import assemble, journal, mixing, publish, summary
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.layout import SHARD_TOKENS, choose_ids, name_for_readers
-from tokenflow.shards.manifest import TOKENIZER, Manifest
+from tokenflow.shards.layout import SHARD_TOKENS, TEXT, choose_ids, kinds_in, name_for_readers
+from tokenflow.shards.manifest import TOKENIZER, Kind, Manifest
 from tokenflow.shards.pieces import PieceStore
 from tokenflow.shards.plans import Cutting, Draft, Stage
 from tokenflow.shards.publish import Publication
@@ -175,7 +175,12 @@ class _Writer:
         earlier = old.inputs if old else ()
         inputs = (*earlier, *pieces.inputs_of(written))
         name = self.tokenizer_name or storage.join(folder, TOKENIZER)
-        assembler = Assembler(self._store(job, tokenizer), sharding, name, [f.name for f in inputs])
+        kinds = {piece.kind for own in written for piece in own.pieces.values()}
+        kinds |= kinds_in(old.ids) if old and old.documents else set()
+        store = self._store(job, tokenizer, kinds or TEXT)
+        if old and old.documents and store.ids.masks != old.has_masks:
+            raise UsageError(f"{folder} holds no masks, so chats cannot be added to it.")
+        assembler = Assembler(store, sharding, name, [f.name for f in inputs])
         streams: Any = (
             [((None, "train"), [])] if is_empty else pieces.streams_of(written, len(earlier))
         )
@@ -243,8 +248,10 @@ class _Writer:
     def _folder(self, window: str) -> str:
         return storage.join(self.output, window) if window else self.output
 
-    def _store(self, job: Job, tokenizer: Shipped[Tokenizer]) -> PieceStore:
-        return PieceStore(str(job.folder), choose_ids(tokenizer.get(), self.sharding))
+    def _store(
+        self, job: Job, tokenizer: Shipped[Tokenizer], kinds: Collection[Kind] = TEXT
+    ) -> PieceStore:
+        return PieceStore(str(job.folder), choose_ids(tokenizer.get(), self.sharding, kinds))
 
 
 def _moment(timestamp: Any) -> str:

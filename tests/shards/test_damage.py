@@ -93,7 +93,7 @@ def test_no_path_leads_out_of_the_folder(encode, corpus, out, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda content: content.update(version=2), "newer tokenflow"),
+        (lambda content: content.update(version=3), "newer tokenflow"),
         (lambda content: content["shards"][0].update(documents=9), "do not add up"),
         (lambda content: content["sources"][0].update(records=11), "do not add up"),
         (lambda content: content["ids"].update(vocab_size=200), "beyond its 200"),

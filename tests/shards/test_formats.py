@@ -35,11 +35,13 @@ def test_the_setting_names_every_format():
 
 
 class DocumentPerRow(Format):
-    def write(self, file, shard, blocks):
+    def write(self, create, shard, blocks):
+        file = create(self.suffix)
         ids = np.concatenate([np.empty(0, shard.ids.dtype), *(block["ids"] for block in blocks)])
         pq.write_table(pa.table({"ids": pa.LargeListArray.from_arrays(shard.bounds, ids)}), file)
 
-    def read(self, location, shard, manifest):
+    def read(self, folder, shard, manifest):
+        location = f"{folder}/{shard.data.path}"
         return pq.read_table(location)["ids"].combine_chunks().flatten().to_numpy()
 
 

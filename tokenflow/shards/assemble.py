@@ -1,16 +1,21 @@
 """Cutting a stream of pieces into shards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
+from typing import IO
+
+import numpy as np
 
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.formats.base import Contents
+from tokenflow.shards.formats.base import Block, Contents
+from tokenflow.shards.formats.native import MASK_SUFFIX
 from tokenflow.shards.index import with_column
 from tokenflow.shards.layout import shard_sizes
 from tokenflow.shards.manifest import FileRecord
-from tokenflow.shards.pieces import Piece, PieceStore, Stream, covering, divide
+from tokenflow.shards.pieces import Draft, Piece, PieceStore, Stream, covering, divide
 from tokenflow.storage.arrow import to_numpy
 
 
@@ -46,9 +51,10 @@ class Assembler:
         if self.is_ready(spans):
             piece = self.store.relabel(first, stem) if first.origins else first
             shard = self._contents(piece.index, piece.tokens)
+            beside = {MASK_SUFFIX: piece.columns["mask"]} if shard.ids.masks else {}
         else:
-            piece, shard = self._copy(spans, stem)
-        beside = {
+            piece, shard, beside = self._copy(spans, stem)
+        beside |= {
             suffix: self.store.put(stem + suffix, data)
             for suffix, make in FORMATS[self.sharding.format].beside.items()
             if (data := make(shard)) is not None
@@ -58,9 +64,11 @@ class Assembler:
     def is_ready(self, spans: Stream) -> bool:
         """Whether a shard is one whole piece, whose tokens need no copying."""
         is_plain = not (FORMATS[self.sharding.format].shard_tokens or self.sharding.sequence_length)
-        return is_plain and list(spans) == [spans[0].piece.whole()]
+        piece = spans[0].piece
+        is_complete = piece.columns.keys() == self.store.columns.keys()
+        return is_plain and is_complete and list(spans) == [piece.whole()]
 
-    def _copy(self, spans: Stream, stem: str) -> tuple[Piece, Contents]:
+    def _copy(self, spans: Stream, stem: str) -> tuple[Piece, Contents, dict[str, FileRecord]]:
         """The index comes first, so that a format knows every document when it writes."""
         store, row_length = self.store, self.sharding.sequence_length
         format, taken = FORMATS[self.sharding.format], []
@@ -77,10 +85,30 @@ class Assembler:
             taken.append(iter([store.padding(short)]))
             tokens += short
         shard = self._contents(index.record, tokens)
-        with store.creating(f"{stem}.tokens") as data:
-            format.write(data.file, shard, chain.from_iterable(taken))
-        padding = tokens - index.filled
-        return Piece({"ids": data.record}, index.record, index.documents, tokens, padding), shard
+        files, trained = self._write(shard, chain.from_iterable(taken), stem)
+        data, padding = {"ids": files.pop(format.suffix)}, tokens - index.filled
+        piece = Piece(data, index.record, index.documents, tokens, padding, trained=trained)
+        return piece, shard, files
+
+    def _write(
+        self, shard: Contents, blocks: Iterator[Block], stem: str
+    ) -> tuple[dict[str, FileRecord], int | None]:
+        """The format's files by their suffixes, and how many of the tokens are trained."""
+        drafts: dict[str, Draft] = {}
+        trained = []
+
+        def create(suffix: str) -> IO[bytes]:
+            drafts[suffix] = files.enter_context(self.store.creating(stem + suffix))
+            return drafts[suffix].file
+
+        def counted(block: Block) -> Block:
+            trained.append(int(np.count_nonzero(block.get("mask", ()))))
+            return block
+
+        with ExitStack() as files:
+            FORMATS[self.sharding.format].write(create, shard, map(counted, blocks))
+        records = {suffix: draft.record for suffix, draft in drafts.items()}
+        return records, sum(trained) if shard.ids.masks else None
 
     def _contents(self, index: FileRecord, tokens: int) -> Contents:
         table, row_length = self.store.table(index), self.sharding.sequence_length

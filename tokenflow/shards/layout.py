@@ -1,6 +1,7 @@
 """Settling the width and the markers, and refusing what a format cannot hold, before any work."""
 
 import os
+from collections.abc import Collection
 from typing import Any
 
 from tokenflow import storage
@@ -8,19 +9,27 @@ from tokenflow.errors import UsageError
 from tokenflow.interchange import hub
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.manifest import IdLayout
+from tokenflow.shards.manifest import IdLayout, Kind
 from tokenflow.tokenizer import Tokenizer
 
 SHARD_TOKENS = 10**8  # in a native shard, where pieces cannot serve as they are
 
 
-def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> IdLayout:
+TEXT: tuple[Kind] = ("text",)
+_NOUNS = {"text": "plain text", "chats": "chats with their masks", "pairs": "preference pairs"}
+
+
+def choose_ids(
+    tokenizer: Tokenizer, sharding: Sharding, kinds: Collection[Kind] = TEXT
+) -> IdLayout:
+    """For an output with these kinds of documents. Only plain text gets markers."""
     _check_format(sharding)
+    _check_kinds(sharding, kinds)
     before = after = pad = None
-    if sharding.bos or sharding.bos_token:
+    if "text" in kinds and (sharding.bos or sharding.bos_token):
         remedy = "Name one with --bos-token."
         before = _marker(tokenizer, sharding.bos_token, tokenizer.bos_id, "start", remedy)
-    if sharding.eos:
+    if "text" in kinds and sharding.eos:
         remedy = "Name one with --eos-token, or pass --no-eos."
         after = _marker(tokenizer, sharding.eos_token, tokenizer.eos_id, "end", remedy)
     if sharding.sequence_length:
@@ -28,10 +37,24 @@ def choose_ids(tokenizer: Tokenizer, sharding: Sharding) -> IdLayout:
         pad = _marker(tokenizer, sharding.pad_token, own, "end", "Name a --pad-token.")
     if FORMATS[sharding.format].marks_starts:
         before, after = after if before is None else before, None
-    dtype = _dtype(tokenizer.vocab_size, sharding)
     return IdLayout(
-        dtype=dtype, vocab_size=tokenizer.vocab_size, before=before, after=after, pad=pad
+        dtype=_dtype(tokenizer.vocab_size, sharding),
+        vocab_size=tokenizer.vocab_size,
+        before=before,
+        after=after,
+        pad=pad,
+        masks="chats" in kinds or "pairs" in kinds,
+        pairs="pairs" in kinds,
     )
+
+
+def kinds_in(ids: IdLayout) -> set[Kind]:
+    """The kinds of documents for which `choose_ids` gives these."""
+    if not ids.masks:
+        return {"text"}
+    if ids.before is not None or ids.after is not None:
+        return {"text", "chats"}
+    return {"pairs" if ids.pairs else "chats"}
 
 
 def name_for_readers(tokenizer: Tokenizer | storage.Location) -> str | None:
@@ -68,6 +91,24 @@ def _dtype(vocab_size: int, sharding: Sharding) -> Any:
     if sharding.dtype == "uint32":
         raise UsageError(f"{sharding.format} reads only uint16. Leave out --dtype.")
     raise UsageError(f"{too_large}, and {sharding.format} reads no other. Use another --format.")
+
+
+def check_together(kinds: Collection[Kind]) -> None:
+    if "pairs" in kinds and len(kinds) > 1:
+        raise UsageError(
+            "Preference pairs cannot share an output with other rows. Keep them apart."
+        )
+
+
+def _check_kinds(sharding: Sharding, kinds: Collection[Kind]) -> None:
+    for kind in sorted(set(kinds) - set(FORMATS[sharding.format].holds)):
+        able = ", ".join(name for name, format in FORMATS.items() if kind in format.holds)
+        raise UsageError(f"{sharding.format} cannot hold {_NOUNS[kind]}. Use one of: {able}.")
+    check_together(kinds)
+    if "pairs" in kinds and sharding.sequence_length:
+        raise UsageError("Preference pairs are not packed. Leave out --sequence-length.")
+    if "chats" in kinds and sharding.sequence_length and sharding.packing != "best-fit":
+        raise UsageError("Laying chats end to end would cut them. Use --packing best-fit.")
 
 
 def _check_format(sharding: Sharding) -> None:

@@ -16,8 +16,16 @@ from tokenflow.sources import web
 
 NAME = "manifest.json"
 TOKENIZER = "tokenizer"  # the subfolder that holds a copy of the tokenizer
-VERSION = 1
+VERSION = 2
 PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+# What version 1 knew. It wrote these fields even at their defaults; later ones are left out then.
+_FIRST_FORMATS = ("native", "nanogpt", "llmc", "megatron", "datatrove", "olmo")
+_FIRST_FIELDS = (
+    *("format", "dtype", "eos", "bos", "eos_token", "bos_token", "shard_tokens"),
+    *("min_shard_tokens", "val_fraction", "shuffle", "sequence_length", "packing", "pad_token"),
+    *("token_budget", "weight", "passes", "repeats", "complete", "job"),
+)
 
 
 def _stays_inside(path: str) -> str:
@@ -34,10 +42,15 @@ def _without_secrets(path: str) -> str | None:
 Inside = Annotated[str, AfterValidator(_stays_inside)]
 Natural = Annotated[int, Field(ge=0, lt=2**63)]
 Split = Literal["train", "val"]
+Kind = Literal["text", "chats", "pairs"]  # of documents. A pair is two chats: chosen, then rejected
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the fields that were added since."""
+        super().__setstate__(state | {"__dict__": _defaults(self) | state["__dict__"]})
 
 
 class FileRecord(Record):
@@ -51,9 +64,16 @@ class IdLayout(Record):
 
     dtype: Literal["uint16", "uint32", "int32"]
     vocab_size: Natural
-    before: Natural | None  # the marker that opens each document
+    before: Natural | None  # the marker that opens each document of plain text
     after: Natural | None  # the marker that closes it
     pad: Natural | None
+    masks: bool = False  # whether each token is marked as trained or not
+    pairs: bool = False  # whether documents 2n and 2n + 1 of every index are a preference pair
+
+    @property
+    def together(self) -> int:
+        """How many consecutive documents may never be parted."""
+        return 2 if self.pairs else 1
 
     @property
     def width(self) -> int:
@@ -69,6 +89,7 @@ class Shard(Record):
     data: FileRecord
     index: FileRecord
     extras: tuple[FileRecord, ...]  # what else the format's reader wants
+    trained: Natural | None = None  # tokens, where there are masks
 
 
 class Input(Record):
@@ -130,6 +151,10 @@ class Manifest(Record):
         return self.ids.dtype
 
     @property
+    def has_masks(self) -> bool:
+        return self.ids.masks
+
+    @property
     def records(self) -> int:
         return sum(source.records for source in self.sources)
 
@@ -160,7 +185,7 @@ class Manifest(Record):
         tokens = sum(source.tokens for source in self.sources)
         if (
             any(s.records != s.documents + sum(s.skipped.values()) for s in self.sources)
-            or written != self.documents
+            or written * self.ids.together != self.documents
             or tokens != self.tokens - sum(shard.padding for shard in self.shards)
         ):
             raise ValueError("its counts do not add up")
@@ -168,9 +193,15 @@ class Manifest(Record):
 
     def to_json(self) -> bytes:
         totals = ("format", "dtype", "records", "skipped", "documents", "tokens", "text_bytes")
-        content = {"version": VERSION} | {name: getattr(self, name) for name in totals}
-        content |= self.model_dump()
+        content = {"version": self._version()} | {name: getattr(self, name) for name in totals}
+        content |= _written(self)
         return json.dumps(content | {"checksum": _checksum(content)}, indent=1).encode() + b"\n"
+
+    def _version(self) -> int:
+        """The oldest whose readers understand it."""
+        later = {*_written(self.settings), *_written(self.ids)} - {*_FIRST_FIELDS}
+        is_plain = later == {"vocab_size", "before", "after", "pad"}
+        return 1 if is_plain and self.format in _FIRST_FORMATS else VERSION
 
     @classmethod
     def load(cls, folder: storage.Location) -> "Manifest":
@@ -215,6 +246,32 @@ class Manifest(Record):
 
 def damaged(location: str, reason: str) -> DataError:
     return DataError(f"{location} {reason}. Restore it, or encode again with --overwrite.")
+
+
+def check_size(folder: str, stored: FileRecord) -> None:
+    location = storage.join(folder, stored.path)
+    try:
+        size = storage.size(location)
+    except FileNotFoundError:
+        raise damaged(location, "is missing") from None
+    if size != stored.size:
+        raise damaged(location, f"has {size:,} bytes where the manifest says {stored.size:,}")
+
+
+def _defaults(record: BaseModel) -> dict[str, Any]:
+    fields = type(record).model_fields.items()
+    return {n: f.get_default(call_default_factory=True) for n, f in fields if not f.is_required()}
+
+
+def _written(value: Any) -> Any:
+    """As JSON values, so that an output which uses nothing new keeps its bytes."""
+    if isinstance(value, tuple):
+        return list(map(_written, value))
+    if not isinstance(value, BaseModel):
+        return value
+    defaults = _defaults(value)
+    fields = ((n, getattr(value, n, defaults.get(n))) for n in type(value).model_fields)
+    return {n: _written(v) for n, v in fields if n in _FIRST_FIELDS or v != defaults.get(n, ...)}
 
 
 def _checksum(content: dict[str, Any]) -> str:

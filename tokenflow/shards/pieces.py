@@ -15,7 +15,7 @@ from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.shards.formats.base import Block
 from tokenflow.shards.formats.native import HEADER_SIZE, npy_header
 from tokenflow.shards.index import INDEX, IndexWriter, read_index, with_column
-from tokenflow.shards.manifest import FileRecord, IdLayout
+from tokenflow.shards.manifest import FileRecord, IdLayout, Kind
 from tokenflow.storage import checked
 from tokenflow.storage.arrow import to_arrow, to_numpy
 
@@ -36,6 +36,8 @@ class Piece:
     origins: tuple[tuple[int, int], ...] = ()
     # For each column that is longer than a block, the file of its blocks' checksums.
     sums: dict[str, FileRecord] = field(default_factory=dict)
+    kind: Kind = "text"
+    trained: int | None = None  # tokens, if it has masks
 
     @property
     def data(self) -> FileRecord:
@@ -103,7 +105,13 @@ class PieceStore:
 
     @property
     def columns(self) -> dict[str, Column]:
-        return {"ids": Column(self.ids.dtype, self.ids.pad)}
+        ids = {"ids": Column(self.ids.dtype, self.ids.pad)}
+        return ids | {"mask": Column("uint8", 0)} if self.ids.masks else ids
+
+    def holding(self, kind: Kind) -> PieceStore:
+        """For pieces of one kind of document. Any store can read those of plain text."""
+        flags = {"masks": kind != "text", "pairs": kind == "pairs"}
+        return replace(self, ids=self.ids.model_copy(update=flags))
 
     def padding(self, count: int) -> Block:
         return {name: np.full(count, pad, dtype) for name, (dtype, pad) in self.columns.items()}
@@ -115,12 +123,16 @@ class PieceStore:
         return read_index(self.locate(index.path), index.checksum)
 
     def index(self, span: Span, cut: bool = False) -> pa.Table:
-        """The documents that end in a span; or with `cut`, all that have a token in it."""
+        """The documents that end in a span; or with `cut`, all that have a token in it.
+
+        A pair ends where its second document does.
+        """
         index = self.table(span.piece.index)
         starts = to_numpy(index["start"])
         ends = starts + to_numpy(index["length"])
         first = np.searchsorted(ends, span.start, "right")
         last = np.searchsorted(starts, span.stop) if cut else ends.searchsorted(span.stop, "right")
+        first, last = (row - row % self.ids.together for row in (first, last))
         index = index.slice(first, last - first)
         if span.piece.origins:
             files, first_rows = np.array(span.piece.origins)[to_numpy(index["file"])].T
@@ -129,9 +141,12 @@ class PieceStore:
         return index
 
     def blocks(self, span: Span) -> Iterator[Block]:
-        columns = {name: self._values(span, name) for name in self.columns}
+        columns = {name: self._values(span, name) for name in span.piece.columns}
         for values in zip(*columns.values(), strict=True):
-            yield dict(zip(columns, values, strict=True))
+            block = dict(zip(columns, values, strict=True))
+            if self.ids.masks and "mask" not in block:  # all of plain text is trained
+                block["mask"] = np.ones(len(block["ids"]), np.uint8)
+            yield block
 
     def _values(self, span: Span, column: str) -> Iterator[Array]:
         stored, dtype = span.piece.columns[column], np.dtype(self.columns[column].dtype)
@@ -184,6 +199,9 @@ class PieceStore:
         writer.piece = Piece(
             columns, index.record, index.documents, index.tokens, padding, sums=sums
         )
+        if self.ids.masks:
+            kind: Kind = "pairs" if self.ids.pairs else "chats"
+            writer.piece = replace(writer.piece, kind=kind, trained=writer.trained)
 
     @contextmanager
     def indexing(self, stem: str) -> Iterator[IndexWriter]:
@@ -228,7 +246,7 @@ class Writer:
 
     def __init__(self, files: Mapping[str, IO[bytes]], index: IndexWriter) -> None:
         self._files, self._index = files, index
-        self.tokens = 0
+        self.tokens = self.trained = 0
         # Documents whose tokens are written, but which the index does not hold yet.
         self._waiting = 0
         self._numbers: list[tuple[Array, ...]] = []
@@ -239,13 +257,21 @@ class Writer:
         return self._index.documents
 
     def add_encoded(
-        self, documents: Ragged, file: int, rows: Array, names: pa.Array | None = None
+        self,
+        documents: Ragged,
+        file: int,
+        rows: Array,
+        names: pa.Array | None = None,
+        mask: Array | None = None,
     ) -> None:
-        """Append whole documents. A few wait for more, since each write to the index is slow."""
+        """Append whole documents. A few wait for more, since each write to the index is slow.
+
+        `mask` has a byte for each of `documents.flat`: 1 where that token is trained.
+        """
         starts = documents.offsets[:-1] + (self.tokens - self._index.tokens - documents.offsets[0])
         self._numbers.append((starts, documents.lengths, np.full(len(rows), file), rows))
         self._names.append(pa.nulls(len(rows), pa.large_string()) if names is None else names)
-        self._write({"ids": documents.flat})
+        self._write({"ids": documents.flat} | ({} if mask is None else {"mask": mask}))
         self._waiting += len(rows)
         if self._waiting >= _WAITING:
             self.enter_waiting()
@@ -275,3 +301,4 @@ class Writer:
         for name, file in self._files.items():
             file.write(block[name].data)
         self.tokens += len(block["ids"])
+        self.trained += int(np.count_nonzero(block.get("mask", ())))

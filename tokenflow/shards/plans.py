@@ -98,9 +98,9 @@ class Mixing:
         return covering(head, index), len(index)
 
     def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
-        totals = deepcopy(draft.totals)
+        totals, together = deepcopy(draft.totals), draft.assembler.store.ids.together
         mixed = [
-            (pile, self._take(pile, heads, totals[pile.group[0]]))
+            (pile, self._take(pile, heads, totals[pile.group[0]], together))
             for pile, heads in results
             if pile.group[1] == "train"
         ]
@@ -116,14 +116,17 @@ class Mixing:
         piles = [taken for _, taken in mixed] + [p for p in draft.piles if p.group[1] == "val"]
         return replace(draft, totals=totals).regrouped(((None, p.group[1]), p.spans) for p in piles)
 
-    def _take(self, pile: Pile, heads: list[tuple[Span, int]], totals: SourceTotals) -> Pile:
+    def _take(
+        self, pile: Pile, heads: list[tuple[Span, int]], totals: SourceTotals, together: int
+    ) -> Pile:
         taken = []
         for (copies, _), (head, documents) in zip(_shares(pile, totals.passes), heads, strict=True):
             whole = head.piece.whole()
             taken += [whole] * copies + [head] * bool(documents)
             more = copies - 1
             totals.adjust(
-                more * whole.piece.documents + documents, more * whole.tokens + head.tokens
+                (more * whole.piece.documents + documents) // together,
+                more * whole.tokens + head.tokens,
             )
         return replace(pile, spans=taken)
 

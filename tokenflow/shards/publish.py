@@ -45,6 +45,7 @@ class Publication:
                     documents=piece.documents,
                     tokens=piece.tokens,
                     padding=piece.padding,
+                    trained=piece.trained,
                     data=self._name(piece.data, f"{folder}{stem}{self.format.suffix}"),
                     index=self._name(piece.index, f"{folder}index/{split}-{number:05}.arrow"),
                     extras=tuple(

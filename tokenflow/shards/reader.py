@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Sliceable
 from tokenflow.shards.index import INDEX, read_index
-from tokenflow.shards.manifest import TOKENIZER, FileRecord, Manifest, damaged
+from tokenflow.shards.manifest import TOKENIZER, FileRecord, Manifest, check_size, damaged
 from tokenflow.storage.arrow import to_numpy
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, from_spec
 
@@ -56,16 +56,6 @@ def open_shards(
             for stored in (shard.data, shard.index):
                 check_size(folder, stored)
     return shards
-
-
-def check_size(folder: str, stored: FileRecord) -> None:
-    location = storage.join(folder, stored.path)
-    try:
-        size = storage.size(location)
-    except FileNotFoundError:
-        raise damaged(location, "is missing") from None
-    if size != stored.size:
-        raise damaged(location, f"has {size:,} bytes where the manifest says {stored.size:,}")
 
 
 def check_content(folder: str, stored: FileRecord) -> None:
@@ -108,6 +98,7 @@ class Shards(Sequence[Array]):
         indexes = 16 if storage.is_remote(folder) else 256
         self._index = functools.lru_cache(indexes)(self._open_index)
         self._data = functools.lru_cache(16_384)(self._open_data)
+        self._masks = functools.lru_cache(16_384)(self._open_mask)
 
     @property
     def tokens(self) -> int:
@@ -131,24 +122,26 @@ class Shards(Sequence[Array]):
     def __getitem__(self, document: Any) -> Any:
         if isinstance(document, slice):
             return [self[number] for number in range(len(self))[document]]
-        shard, row = self._find(document)
-        index = self._index(shard)
-        start = int(self.first_tokens[shard] + index.starts[row])
-        return self.read(start, start + int(index.lengths[row]))
+        return self.read(*self._span(document))
+
+    def mask(self, document: int) -> Array:
+        """A byte for each of a document's tokens: 1 where it is trained."""
+        return self.read_mask(*self._span(document))
 
     def __iter__(self) -> Iterator[Array]:
         for shard in range(len(self.shards)):
             yield from self.documents_in(shard)
 
-    def documents_in(self, shard: int) -> Iterator[Array]:
-        """The documents that begin in one shard, read a few megabytes at a time."""
+    def documents_in(self, shard: int, masks: bool = False) -> Iterator[Array]:
+        """The documents that begin in one shard, or their masks, a few megabytes at a time."""
+        read = self.read_mask if masks else self.read
         index, first = self._index(shard), int(self.first_tokens[shard])
         block, begins, ends = np.empty(0), 0, 0
         for start, length in zip(map(int, index.starts), map(int, index.lengths), strict=True):
             if start + length > ends:
                 begins = start
                 ends = max(start + length, min(start + (1 << 22), self.shards[shard].tokens))
-                block = self.read(first + begins, first + ends)
+                block = read(first + begins, first + ends)
             yield block[start - begins : start - begins + length]
 
     def index_of(self, shard: int) -> pa.Table:
@@ -157,17 +150,26 @@ class Shards(Sequence[Array]):
 
     def read(self, start: int, stop: int) -> Array:
         """A range of the tokens of all the shards, laid end to end."""
+        return self._read(self._data, self.manifest.dtype, start, stop)
+
+    def read_mask(self, start: int, stop: int) -> Array:
+        """The mask of such a range. Padding is not trained."""
+        if not self.manifest.has_masks:
+            raise UsageError(f"{self.folder} has no masks: it was not encoded with --chat.")
+        return self._read(self._masks, "uint8", start, stop)
+
+    def _read(self, opened: Callable[[int], Sliceable], dtype: str, start: int, stop: int) -> Array:
         if not 0 <= start <= stop <= self.tokens:
             raise IndexError(f"Tokens {start:,} to {stop:,} are not among these {self.tokens:,}.")
         shard = int(self.first_tokens.searchsorted(start, "right")) - 1
         blocks = []
         while start < stop:
             first, end = self.first_tokens[shard : shard + 2].tolist()
-            blocks.append(self._data(shard)[start - first : min(stop, end) - first])
+            blocks.append(opened(shard)[start - first : min(stop, end) - first])
             start, shard = end, shard + 1
         if len(blocks) == 1:
             return blocks[0]
-        return np.concatenate([np.empty(0, self.manifest.dtype), *blocks])
+        return np.concatenate([np.empty(0, dtype), *blocks])
 
     def origin(self, document: int) -> Origin:
         shard, row = self._find(document)
@@ -195,6 +197,7 @@ class Shards(Sequence[Array]):
         """Unmap the files that no array uses, so that their pages stop counting as memory."""
         self._index.cache_clear()
         self._data.cache_clear()
+        self._masks.cache_clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A DataLoader's workers map the files again, and do not receive copies.
@@ -208,11 +211,20 @@ class Shards(Sequence[Array]):
         shard = int(self.first_documents.searchsorted(number, "right")) - 1
         return shard, number - int(self.first_documents[shard])
 
+    def _span(self, document: int) -> tuple[int, int]:
+        shard, row = self._find(document)
+        index = self._index(shard)
+        start = int(self.first_tokens[shard] + index.starts[row])
+        return start, start + int(index.lengths[row])
+
     def _open_data(self, number: int) -> Sliceable:
         shard = self.shards[number]
         check_size(self.folder, shard.data)
-        location = storage.join(self.folder, shard.data.path)
-        return FORMATS[self.manifest.format].read(location, shard, self.manifest)
+        return FORMATS[self.manifest.format].read(self.folder, shard, self.manifest)
+
+    def _open_mask(self, number: int) -> Sliceable:
+        format = FORMATS[self.manifest.format]
+        return format.read_mask(self.folder, self.shards[number], self.manifest)
 
     def _open_index(self, number: int) -> _Index:
         shard = self.shards[number]

@@ -21,7 +21,7 @@ MAX_PILES = 64  # each is a range of every block, and the driver keeps a record 
 class Dealt:
     piece: Piece
     bounds: list[int]  # between its piles, in tokens
-    documents: list[int]  # in each pile
+    documents: list[int]  # in each pile, where a pair counts as one
 
 
 def piles_for(tokens: int) -> int:
@@ -32,13 +32,15 @@ def piles_for(tokens: int) -> int:
 def deal(store: PieceStore, block: Stream, piles: int, seed: str, stem: str) -> Dealt:
     """Write a block's documents in random order, and so that each pile is one range."""
     columns, index = store.load(block)
-    keys = _random_keys(seed, len(index))
+    together = store.ids.together
+    keys = _random_keys(seed, len(index) // together)
     order = np.argsort(keys)
     steps = np.array([2**64 * pile // piles for pile in range(piles)], np.uint64)
     firsts = np.append(keys[order].searchsorted(steps), len(order))
+    order = (order[:, None] * together + np.arange(together)).ravel()
     with store.writing(stem) as writer:
         writer.add_documents(columns, index, order)
-    bounds = np.append(0, columns["ids"].lengths[order].cumsum())[firsts]
+    bounds = np.append(0, columns["ids"].lengths[order].cumsum())[firsts * together]
     return Dealt(writer.piece, bounds.tolist(), np.diff(firsts).tolist())
 
 

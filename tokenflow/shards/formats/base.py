@@ -9,10 +9,21 @@ import pyarrow as pa
 
 from tokenflow import storage
 from tokenflow.ragged import Array
-from tokenflow.shards.manifest import IdLayout, Manifest, Shard, damaged
+from tokenflow.shards.manifest import (
+    FileRecord,
+    IdLayout,
+    Kind,
+    Manifest,
+    Shard,
+    check_size,
+    damaged,
+)
 from tokenflow.storage.arrow import mapped, to_numpy
 
+IGNORED = -100  # the label of a token that is not trained
+
 Block = Mapping[str, Array]  # consecutive tokens, as an array for each column
+Create = Callable[[str], IO[bytes]]  # opens the shard's file that has this suffix
 
 
 @dataclass(frozen=True)
@@ -52,8 +63,33 @@ class FlatFile:
 
 
 @dataclass(frozen=True)
+class MaskFile:
+    """A file beside the ids: a header, then a value for each token."""
+
+    suffix: str
+    header: Callable[..., bytes] = lambda dtype, count, row_length: b""
+    as_labels: bool = False  # the id where it is trained, else IGNORED; or else 1 and 0
+
+    @property
+    def dtype(self) -> str:
+        return "int32" if self.as_labels else "uint8"
+
+
+@dataclass(frozen=True)
+class _Trained:
+    labels: Sliceable
+
+    def __getitem__(self, tokens: slice) -> Array:
+        return (self.labels[tokens] != IGNORED).view(np.uint8)
+
+
+def labels_of(block: Block) -> Array:
+    return np.where(block["mask"], block["ids"].astype(np.int32, copy=False), np.int32(IGNORED))
+
+
+@dataclass(frozen=True)
 class Format:
-    """A header, then the ids end to end. A format that differs overrides `write` and `read`."""
+    """A header, then the ids end to end. A format that differs overrides the methods."""
 
     stem: str
     suffix: str
@@ -62,6 +98,8 @@ class Format:
     beside: Mapping[str, Callable[[Contents], bytes | None]] = field(default_factory=dict)
     # By name, once in each folder of shards.
     in_folder: Mapping[str, Callable[[IdLayout], bytes]] = field(default_factory=dict)
+    mask_file: MaskFile | None = None
+    holds: tuple[Kind, ...] = ("text",)
     wide_dtype: str | None = "uint32"
     narrow_limit: int = 2**16  # the largest vocabulary that goes in uint16
     shard_tokens: int | None = 10**9  # None: a piece is in this format, and can serve as a shard
@@ -77,18 +115,46 @@ class Format:
     def is_one_file(self) -> bool:
         return "{number" not in self.stem
 
-    def write(self, file: IO[bytes], shard: Contents, blocks: Iterable[Block]) -> None:
+    def write(self, create: Create, shard: Contents, blocks: Iterable[Block]) -> None:
+        file, masks = create(self.suffix), self.mask_file if shard.ids.masks else None
         file.write(self.header(shard.ids, shard.tokens, shard.row_length))
-        file.writelines(block["ids"].data for block in blocks)
+        if masks:
+            mask_file = create(masks.suffix)
+            mask_file.write(masks.header(masks.dtype, shard.tokens, shard.row_length))
+        for block in blocks:
+            file.write(block["ids"].data)
+            if masks:
+                mask_file.write((labels_of(block) if masks.as_labels else block["mask"]).data)
 
-    def read(self, location: str, shard: Shard, manifest: Manifest) -> Sliceable:
+    def read(self, folder: str, shard: Shard, manifest: Manifest) -> Sliceable:
         """Open a shard's ids, to be sliced like one array."""
-        ids = manifest.ids
-        header = self.header(ids, shard.tokens, manifest.settings.sequence_length)
-        if header and storage.read_range(location, 0, len(header)) != header:
-            raise damaged(location, "has the wrong header")
-        if len(header) + shard.tokens * ids.width != shard.data.size:
-            raise damaged(location, f"does not hold {shard.tokens:,} tokens")
-        if storage.is_remote(location):
-            return FlatFile(location, ids.dtype, len(header))
-        return np.frombuffer(mapped(location), ids.dtype, shard.tokens, len(header))
+        header = self.header(manifest.ids, shard.tokens, manifest.settings.sequence_length)
+        return _open_flat(folder, shard.data, header, manifest.dtype, shard.tokens)
+
+    def read_mask(self, folder: str, shard: Shard, manifest: Manifest) -> Sliceable:
+        """Open a shard's mask in the same way."""
+        masks = self.mask_file
+        assert masks
+        header = masks.header(masks.dtype, shard.tokens, manifest.settings.sequence_length)
+        stored = file_beside(folder, shard, masks.suffix)
+        values = _open_flat(folder, stored, header, masks.dtype, shard.tokens)
+        return _Trained(values) if masks.as_labels else values
+
+
+def file_beside(folder: str, shard: Shard, suffix: str) -> FileRecord:
+    for stored in shard.extras:
+        if stored.path.endswith(suffix):
+            check_size(folder, stored)
+            return stored
+    raise damaged(storage.join(folder, shard.data.path), f"has no {suffix} file in the manifest")
+
+
+def _open_flat(folder: str, stored: FileRecord, header: bytes, dtype: str, count: int) -> Sliceable:
+    location = storage.join(folder, stored.path)
+    if header and storage.read_range(location, 0, len(header)) != header:
+        raise damaged(location, "has the wrong header")
+    if len(header) + count * np.dtype(dtype).itemsize != stored.size:
+        raise damaged(location, f"does not hold {count:,} tokens")
+    if storage.is_remote(location):
+        return FlatFile(location, dtype, len(header))
+    return np.frombuffer(mapped(location), dtype, count, len(header))

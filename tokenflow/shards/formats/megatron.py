@@ -1,4 +1,7 @@
-"""Megatron-LM: bare ids, with an index of its own beside them."""
+"""Megatron-LM: bare ids, with an index of its own beside them.
+
+GPT-NeoX takes labels as a second such pair of files.
+"""
 
 import struct
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from tokenflow.errors import DataError
 from tokenflow.ragged import Array, offsets_of
-from tokenflow.shards.formats.base import Format
+from tokenflow.shards.formats.base import Contents, Format, MaskFile
 
 
 def megatron_index(lengths: Array, width: int) -> bytes:
@@ -25,10 +28,19 @@ def megatron_index(lengths: Array, width: int) -> bytes:
     )
 
 
+def _label_index(shard: Contents) -> bytes | None:
+    return megatron_index(np.diff(shard.bounds), 4) if shard.ids.masks else None
+
+
 FORMAT = Format(
     "{split}-{number:05}",
     ".bin",
-    beside={".idx": lambda shard: megatron_index(np.diff(shard.bounds), shard.ids.width)},
+    beside={
+        ".idx": lambda shard: megatron_index(np.diff(shard.bounds), shard.ids.width),
+        ".label.idx": _label_index,
+    },
+    mask_file=MaskFile(".label.bin", as_labels=True),
+    holds=("text", "chats"),
     wide_dtype="int32",
     narrow_limit=65_499,  # where Megatron's own writer switches
     shard_tokens=4 * 10**9,

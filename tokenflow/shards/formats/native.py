@@ -6,11 +6,11 @@ import struct
 import numpy as np
 
 from tokenflow.ragged import Array
-from tokenflow.shards.formats.base import Contents, Format
-from tokenflow.shards.manifest import IdLayout
+from tokenflow.shards.formats.base import Contents, Format, MaskFile
 from tokenflow.storage.arrow import to_numpy
 
 HEADER_SIZE = 128  # always, so that a header can be filled in once the count is known
+MASK_SUFFIX = ".mask.npy"
 
 
 def npy_header(dtype: str, *shape: int) -> bytes:
@@ -19,9 +19,9 @@ def npy_header(dtype: str, *shape: int) -> bytes:
     return (start + fields.encode()).ljust(HEADER_SIZE - 1) + b"\n"
 
 
-def _header(ids: IdLayout, count: int, row_length: int | None) -> bytes:
+def _header(dtype: str, count: int, row_length: int | None) -> bytes:
     shape = (count // row_length, row_length) if row_length else (count,)
-    return npy_header(ids.dtype, *shape)
+    return npy_header(dtype, *shape)
 
 
 def _as_npy(array: Array) -> bytes:
@@ -44,7 +44,9 @@ def _padding(shard: Contents) -> bytes | None:
 FORMAT = Format(
     "{split}-{number:05}",
     ".tokens.npy",
-    _header,
+    lambda ids, count, row_length: _header(ids.dtype, count, row_length),
     beside={".offsets.npy": lambda shard: _as_npy(shard.bounds), ".padding.npy": _padding},
+    mask_file=MaskFile(MASK_SUFFIX, _header),
+    holds=("text", "chats", "pairs"),
     shard_tokens=None,
 )

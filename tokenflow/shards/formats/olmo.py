@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 
-from tokenflow.shards.formats.base import Contents, Format
+from tokenflow.shards.formats.base import Contents, Format, MaskFile
 
 
 def _documents(shard: Contents) -> bytes:
@@ -25,4 +25,10 @@ def _documents(shard: Contents) -> bytes:
     return packed.getvalue()
 
 
-FORMAT = Format("{split}/part-{number:05}", ".npy", beside={".csv.gz": _documents})
+FORMAT = Format(
+    "{split}/part-{number:05}",
+    ".npy",
+    beside={".csv.gz": _documents},
+    mask_file=MaskFile(".mask"),  # not .npy, or a pattern for the ids would match it
+    holds=("text", "chats"),
+)
