@@ -11,8 +11,8 @@ from tokenflow.settings.training import ALGORITHM_NAMES
 # Lowest first. Each may import only from itself and those before it.
 LAYERS = [
     *("errors", "console", "machine", "spill", "kernels", "ragged", "storage", "settings"),
-    "chunks",
-    *("vocabulary", "sources", "counts", "encoding", "interchange", "tokenizer", "algorithms"),
+    *("chunks", "vocabulary", "chats"),
+    *("sources", "counts", "encoding", "interchange", "tokenizer", "algorithms"),
     *("training", "shards", "report", "transforms", "pipelines", "cli", "compat", "__main__"),
 ]
 MAY_IMPORT = {"apache_beam": {"pipelines", "transforms"}, "numba": {"kernels"}}

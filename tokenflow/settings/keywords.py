@@ -82,6 +82,7 @@ class Splitting(TypedDict, total=False):
 
 class Reading(TypedDict, total=False):
     text_column: str
+    chat: bool
     separator: str | None
     encoding: str | None
     id_column: str | None

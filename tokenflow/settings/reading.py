@@ -48,6 +48,7 @@ class Reading(Settings):
     text_column: Annotated[NonEmpty, Flag("NAME")] = Field(
         "text", description="the column or key that holds the text; meta.body for a nested one"
     )
+    chat: bool = Field(False, description="read each row as a conversation, and not as a text")
     separator: Annotated[Separator | None, Flag("TEXT")] = Field(
         None, description="what stands between documents in a text file; without it a file is one"
     )

@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
+from tokenflow.chats.rows import plain_texts
 from tokenflow.console import log, plural
 from tokenflow.errors import DataError
 from tokenflow.settings import Reading
@@ -35,18 +38,23 @@ def read(
     """A Part's documents, in batches. Every record is entered in `ledger`.
 
     With `passages`, a sample may take parts of long documents: fit to learn from, not to encode.
+    A chat then comes as what its messages say.
     """
     first_row, position = 0, part.start
     for records in formats.module(part.file.format).read(part, reading, columns):
         documents = sift(records, first_row, reading, ledger, passages)
         _check_bad_records(ledger, reading)
         if len(documents.texts):
-            yield documents
+            yield replace(documents, place=partial(_place, part, records, first_row))
         first_row += len(records.texts)
         step = max(0, min(records.reached, part.stop) - position)
         on_progress(step)
         position += step
     on_progress(part.stop - position)
+
+
+def _place(part: Part, records: Records, first_row: int, row: int) -> tuple[str, str]:
+    return part.file.name, records.place(row - first_row) if records.place else f"row {row + 1}"
 
 
 def account(ledger: Ledger, reading: Reading) -> None:
@@ -77,6 +85,8 @@ def sift(
     records: Records, first_row: int, reading: Reading, ledger: Ledger, passages: bool
 ) -> Documents:
     texts, columns = records.texts, records.columns
+    if reading.chat and passages:
+        texts = plain_texts(texts)
     rows = texts.lengths.nonzero()[0]
     skipped = Counter(null=records.nulls, bad=len(records.bad))
     skipped["empty"] = len(texts) - len(rows) - skipped.total()

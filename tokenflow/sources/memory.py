@@ -17,7 +17,7 @@ from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources.documents import account
-from tokenflow.sources.formats.helpers import names
+from tokenflow.sources.formats.helpers import chat_rows, names
 from tokenflow.sources.part import BATCH_BYTES, File, Ledger
 
 if TYPE_CHECKING:
@@ -60,7 +60,10 @@ def batches_of(source: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
     if isinstance(source, pa.ChunkedArray):
         if pa.types.is_struct(source.type):
             return map(pa.RecordBatch.from_struct_array, source.chunks)
-        return (pa.record_batch([chunk], [reading.text_column]) for chunk in source.chunks)
+        name = (
+            "messages" if reading.chat and not chat_rows.is_named(reading) else reading.text_column
+        )
+        return (pa.record_batch([chunk], [name]) for chunk in source.chunks)
     if isinstance(source, set | frozenset):
         raise UsageError("A set has no order. Give a list of locations, or Text(*sorted(texts)).")
     if isinstance(source, bytes | bytearray) or not isinstance(source, Iterable):
@@ -104,6 +107,8 @@ def _used_columns(frame: Any, reading: Reading) -> Any:
     wanted = filter(None, (reading.text_column, reading.id_column))
     present = [name for name in frame.columns if isinstance(name, str)]
     used = dict.fromkeys(name for path in wanted for name, _ in names.steps(path, present))
+    if reading.chat:
+        used |= dict.fromkeys(chat_rows.columns(present, reading))
     return frame[list(used)] if used else frame.head(1).astype(str)
 
 
@@ -111,7 +116,7 @@ def _flattened(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[
     """Plain bytes, since Arrow would write a whole dictionary or view buffer with each slice."""
     import pyarrow as pa
 
-    from tokenflow.sources.formats.helpers.columns import Columns
+    from tokenflow.sources.formats.helpers.columns import Columns, text_column
     from tokenflow.sources.formats.helpers.unicode import binaries
 
     wanted = [reading.id_column] if reading.id_column else []
@@ -119,7 +124,7 @@ def _flattened(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[
         columns = Columns(batch.schema, "The input in memory", reading, wanted)
         for rows, nulls, labels in columns.pieces(batch):
             texts = binaries(Ragged(rows.flat, rows.offsets - rows.offsets[0]), nulls)
-            arrays = labels | {reading.text_column: texts}
+            arrays = labels | {text_column(reading): texts}
             yield pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
 
 
@@ -141,7 +146,10 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
         if isinstance(text, Mapping):
             if reading.id_column:
                 label = next(names.values_at(text, reading.id_column), None)
-            text = next(names.values_at(text, reading.text_column), text)
+            if not reading.chat:
+                text = next(names.values_at(text, reading.text_column), text)
+        if reading.chat:
+            text = chat_rows.from_memory(text, reading)
         if isinstance(text, str):
             text = utf8(text, noted)
         elif isinstance(text, Mapping):
@@ -168,10 +176,11 @@ def _batch(
 ) -> pa.RecordBatch:
     import pyarrow as pa
 
+    from tokenflow.sources.formats.helpers.columns import text_column
     from tokenflow.sources.formats.helpers.unicode import binaries
 
     columns = {reading.id_column: labels} if reading.id_column else {}
-    columns[reading.text_column] = texts
+    columns[text_column(reading)] = texts
     arrays = []
     for values in columns.values():
         nulls = np.array([value is None for value in values], bool)

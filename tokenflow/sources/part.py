@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -57,6 +57,8 @@ class Documents:
     texts: Ragged
     rows: Array  # each document's number among its Part's records, from zero
     columns: Mapping[str, pa.Array] = field(default_factory=dict)  # others asked for, as strings
+    # The file and the place there of one of `rows`. Ask before the next batch is read.
+    place: Callable[[int], tuple[str, str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Records:
     nulls: int = 0
     bad: list[BadRecord] = field(default_factory=list)
     noted: Counter[str] = field(default_factory=Counter)
+    place: Callable[[int], str] | None = None  # of one of these rows, if not its number in the Part
 
 
 @dataclass

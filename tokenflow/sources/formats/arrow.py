@@ -1,6 +1,7 @@
 """Arrow IPC: the file format, which Feather is, and the stream format, which `datasets` saves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import IO
 
 import pyarrow as pa
@@ -24,24 +25,30 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
         data.seek(0)
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=wanted)
         reader = opener(data, options=options)
-        for batch, span in _indexed(reader, part) if is_file else _streamed(reader, data):
-            yield from columns.records(batch, part.file, span)
+        for batch, span, before in _indexed(reader, part) if is_file else _streamed(reader, data):
+            yield from columns.records(batch, part.file, span, before)
 
 
-Batches = Iterator[tuple[pa.RecordBatch, tuple[int, int]]]
+Batches = Iterator[tuple[pa.RecordBatch, tuple[int, int], Callable[[], int] | None]]
 
 
 def _indexed(reader: pa.ipc.RecordBatchFileReader, part: Part) -> Batches:
     size, count = part.file.size, reader.num_record_batches
+    length = cache(lambda index: reader.get_batch(index).num_rows)
+
+    def rows_before(index: int) -> int:
+        return sum(map(length, range(index)))
+
     for index in range(count):
         if part.start <= (start := size * index // count) < part.stop:
-            yield reader.get_batch(index), (start, size * (index + 1) // count)
+            span = start, size * (index + 1) // count
+            yield reader.get_batch(index), span, partial(rows_before, index)
 
 
 def _streamed(reader: pa.ipc.RecordBatchStreamReader, data: IO[bytes]) -> Batches:
     position = data.tell()
     for batch in reader:
-        yield batch, (position, position := data.tell())
+        yield batch, (position, position := data.tell()), None
     # Arrow takes the end of the file for the end of the stream, and ignores what follows one.
     if data.tell() == position:
         raise ValueError("it has no end-of-stream marker")

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tokenflow.kernels.records import PADDING
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
-from tokenflow.sources.formats.helpers import names
+from tokenflow.sources.formats.helpers import chat_rows, names
 from tokenflow.sources.formats.helpers.blocks import too_large
 from tokenflow.sources.formats.helpers.streams import Stream, open_text
 from tokenflow.sources.formats.helpers.unicode import NOT_UTF8, invalid_utf8, strings
@@ -97,10 +98,12 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
         start = stream.data.read(BATCH_BYTES)
         if not start.strip():
             return
-        header = find_header(
-            start, part.file, lambda cells: names.match(reading.text_column, cells)
-        )
-        text, *others = (_place(n, header, part, reading) for n in (reading.text_column, *columns))
+        header = find_header(start, part.file, partial(_text_columns, reading))
+        wanted = _text_columns(reading, header.cells) or [reading.text_column]
+        if reading.chat and not header.found:
+            raise DataError(f"{part.file.name}: {chat_rows.missing(header.cells, reading)}")
+        texts = {name: _place(name, header, part, reading) for name in wanted}
+        others = [_place(name, header, part, reading) for name in columns]
         noted = Counter(title=int(header.row > 0))
         for rows in rows_below(header, start, stream, reading.max_record_size):
             problems = rows.problems(header)
@@ -108,11 +111,12 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                 if "\n" in "".join(rows.cells(row)).rstrip():  # it may have swallowed other rows
                     raise DataError(f"{part.file.name}, line {rows.lines[row]}: {problems[row]}")
             invalid = invalid_utf8(rows.fields.values, rows.fields.offsets)
-            at = rows.firsts + np.minimum(text, rows.widths - 1)
-            problems = dict.fromkeys(np.flatnonzero(invalid[at]).tolist(), NOT_UTF8) | problems
+            for text in texts.values():
+                at = rows.firsts + np.minimum(text, rows.widths - 1)
+                problems = dict.fromkeys(np.flatnonzero(invalid[at]).tolist(), NOT_UTF8) | problems
             bad = np.isin(np.arange(len(rows)), list(problems))
             yield Records(
-                rows.column(text, bad),
+                _chats(rows, texts, bad, reading) if reading.chat else rows.column(text, bad),
                 stream.stored.tell(),
                 {name: strings(rows.column(i)) for name, i in zip(columns, others, strict=True)},
                 bad=[
@@ -120,8 +124,25 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                     for row, reason in sorted(problems.items())
                 ],
                 noted=noted,
+                place=partial(_line, rows),
             )
             noted = Counter()
+
+
+def _text_columns(reading: Reading, cells: list[str]) -> list[str]:
+    if reading.chat:
+        return chat_rows.columns(cells, reading)
+    return [name] if (name := names.match(reading.text_column, cells)) else []
+
+
+def _chats(rows: Rows, places: dict[str, int], bad: Array, reading: Reading) -> Ragged:
+    cells = zip(*(rows.column(place, bad).to_bytes() for place in places.values()), strict=True)
+    found = (dict(zip(places, map(bytes.decode, row), strict=True)) for row in cells)
+    return Ragged.from_bytes(chat_rows.as_json(row, reading) * any(row.values()) for row in found)
+
+
+def _line(rows: Rows, row: int) -> str:
+    return f"line {rows.lines[row]}"
 
 
 def holds_counts(file: File, reading: Reading) -> bool:

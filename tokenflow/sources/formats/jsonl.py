@@ -11,7 +11,12 @@ from tokenflow.kernels import json as kernel
 from tokenflow.ragged import Array
 from tokenflow.settings import Reading
 from tokenflow.sources.formats.helpers.blocks import Block, blocks
-from tokenflow.sources.formats.helpers.json_values import NOT_JSON, extract_labels, extract_texts
+from tokenflow.sources.formats.helpers.json_values import (
+    NOT_JSON,
+    extract_labels,
+    extract_rows,
+    extract_texts,
+)
 from tokenflow.sources.formats.helpers.streams import Stream, open_text
 from tokenflow.sources.formats.helpers.unicode import strings
 from tokenflow.sources.part import BadRecord, File, Part, Records, without_empty_rows
@@ -32,7 +37,11 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
         separator = b"\n" if by_line else bytes([kernel.RECORD_END])
         line = 1
         for block in blocks(stream, part, separator, reading.max_record_size):
-            texts = extract_texts(block, reading, bare=is_array)
+            texts = (
+                extract_rows(block, reading)
+                if reading.chat
+                else extract_texts(block, reading, bare=is_array)
+            )
             if texts.problems and part.start:
                 line = 1 + _lines_before(part.file, block.position + int(block.starts[0]))
             lines = line + (
@@ -57,7 +66,14 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                 nulls=int((texts.kinds == kernel.NULL).sum()),
                 bad=bad,
                 noted=texts.noted,
+                place=functools.partial(_place, part, block, kept, lines),
             )
+
+
+def _place(part: Part, block: Block, kept: Array, lines: Array, row: int) -> str:
+    first = block.position + int(block.starts[0])
+    line = 1 + _lines_before(part.file, first) + kept[row] if part.start else lines[kept[row]]
+    return f"line {line}"
 
 
 def _marked(stream: Stream, is_array: bool) -> Iterator[Array]:

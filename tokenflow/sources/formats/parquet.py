@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, pairwise
 
 import pyarrow as pa
@@ -28,14 +29,16 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
         # Shares follow from sizes, and not from offsets that might point anywhere.
         ends = [0, *accumulate(max(1, group.total_byte_size) for group in groups)]
         spans = pairwise(file.size * end // max(1, ends[-1]) for end in ends)
+        firsts = [0, *accumulate(group.num_rows for group in groups)]
         for index, (start, stop) in enumerate(spans):
             if not part.start <= start < part.stop:
                 continue
             total, done, position = groups[index].num_rows, 0, start
             for batch in _batches(table, index, columns):
+                before = partial(int, firsts[index] + done)
                 done += len(batch)
                 reached = start + (stop - start) * done // max(1, total)
-                yield from columns.records(batch, file, (position, reached))
+                yield from columns.records(batch, file, (position, reached), before)
                 position = reached
             if done != total:
                 raise ValueError(f"row group {index} has {done:,} rows, and claims {total:,}")
@@ -49,7 +52,7 @@ def holds_counts(file: File, reading: Reading) -> bool:
 def stated_text_bytes(file: File, reading: Reading) -> float:
     """About the size of the text column before compression, by what the footer states."""
     with _open(file) as table:
-        leaves = _leaves(table, [Columns(table.schema_arrow, file.name, reading, ()).text])
+        leaves = _leaves(table, Columns(table.schema_arrow, file.name, reading, ()).texts)
         groups = [table.metadata.row_group(i) for i in range(table.num_row_groups)]
         # Asked about a damaged column, pyarrow aborts the process. Reading it first raises instead.
         if next(table.reader.iter_batches(1, [0], leaves, use_threads=False), None) is None:

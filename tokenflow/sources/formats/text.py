@@ -29,6 +29,9 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                 return
         if is_text and _ARCHIVES.match(stream.head):
             raise DataError(f"{part.file.name} is an archive, and not text. Unpack it first.")
+        if reading.chat and not reading.separator:  # from a pipe, say, whose name tells nothing
+            yield from formats.module("jsonl").read(part, reading, columns)
+            return
         noted = _doubts(stream.head, reading) if is_text and not part.start else Counter()
         for texts in _texts(stream, part, reading, noted):
             if is_text:

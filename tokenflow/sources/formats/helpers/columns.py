@@ -1,7 +1,8 @@
 """Finding columns in Arrow data, and turning its batches into Records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import pyarrow as pa
 from tokenflow.errors import DataError, TokenflowError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources.formats.helpers import names
+from tokenflow.sources.formats.helpers import chat_rows, names
 from tokenflow.sources.formats.helpers.blocks import too_large
-from tokenflow.sources.formats.helpers.unicode import strings
+from tokenflow.sources.formats.helpers.unicode import binaries, strings
 from tokenflow.sources.part import BATCH_BYTES, File, Records
 
 Path = tuple[str, ...]
@@ -32,42 +33,64 @@ class Columns:
         self, schema: pa.Schema, name: str, reading: Reading, labels: Sequence[str]
     ) -> None:
         self._reading = reading
-        self.text, kind = self._find(schema, reading.text_column, name)
+        self.labels = {label: self._find(schema, label, name)[0] for label in labels}
+        is_staged = chat_rows.STAGED in schema.names
+        self._chat = chat_rows.columns(schema.names, reading) if reading.chat else []
+        if reading.chat and not is_staged:
+            if not self._chat:
+                raise DataError(f"{name}: {chat_rows.missing(schema.names, reading)}")
+            self.texts = [self._find(schema, column, name)[0] for column in self._chat]
+            return
+        self._chat = []
+        text, kind = self._find(schema, text_column(reading), name)
+        self.texts = [text]
         if not is_text(kind):
-            inner = f", such as {'.'.join(self.text)}.{kind[0].name}" if _fields(kind) else ""
+            inner = f", such as {'.'.join(text)}.{kind[0].name}" if _fields(kind) else ""
             raise DataError(
                 f"{name}: the column {reading.text_column!r} holds {str(kind)[:80]}, and not text. "
                 f"Name another with --text-column{inner}."
+                + f" {names.LIKE_CHATS}"
+                * ("role: " in str(kind) or "from: " in str(kind))
             )
-        self.labels = {label: self._find(schema, label, name)[0] for label in labels}
 
     @property
     def paths(self) -> list[Path]:
-        return list(dict.fromkeys([self.text, *self.labels.values()]))
+        return list(dict.fromkeys([*self.texts, *self.labels.values()]))
 
     @property
     def roots(self) -> list[str]:
         return list(dict.fromkeys(path[0] for path in self.paths))
 
     def records(
-        self, batch: pa.RecordBatch, file: File, span: tuple[int, int]
+        self,
+        batch: pa.RecordBatch,
+        file: File,
+        span: tuple[int, int],
+        rows_before: Callable[[], int] | None = None,
     ) -> Iterator[Records]:
         """The records of a batch that fills `span` of its file."""
         done = 0
         for rows, nulls, labels in self.pieces(batch):
             if rows.lengths.max() > self._reading.max_record_size:
                 raise too_large(file, self._reading.max_record_size)
+            place = partial(_place, rows_before, done) if rows_before else None
             done += len(rows)
             reached = span[0] + (span[1] - span[0]) * done // len(batch)
-            yield Records(rows, reached, labels, nulls=int(nulls.sum()))
+            yield Records(rows, reached, labels, nulls=int(nulls.sum()), place=place)
 
     def pieces(self, batch: pa.RecordBatch) -> Iterator[tuple[Ragged, Array, dict[str, pa.Array]]]:
         """A few megabytes at a time: the texts, which of them are null, and the labels."""
-        texts = _leaf(batch, self.text)
+        texts = self._chats(batch) if self._chat else _leaf(batch, self.texts[0])
         columns = {label: _leaf(batch, path) for label, path in self.labels.items()}
         for start, stop in _spans(texts):
             labels = {label: _labels(column[start:stop]) for label, column in columns.items()}
             yield _rows(texts[start:stop]), _nulls(texts[start:stop]), labels
+
+    def _chats(self, batch: pa.RecordBatch) -> pa.Array:
+        (table := batch.select(self._chat)).validate(full=True)
+        found = map(chat_rows.without_nulls, table.to_pylist(maps_as_pydicts="lossy"))
+        rows = Ragged.from_bytes(chat_rows.as_json(row, self._reading) for row in found)
+        return binaries(rows, rows.lengths == 0)
 
     def _find(self, schema: pa.Schema, wanted: str, name: str) -> tuple[Path, pa.DataType]:
         for path, kind in _matches(list(schema), wanted):
@@ -76,6 +99,15 @@ class Columns:
             return path, kind
         present = [*schema.names, *(f"{f.name}.{g.name}" for f in schema for g in _fields(f.type))]
         raise DataError(f"{name}: {names.missing(wanted, present, self._reading)}")
+
+
+def text_column(reading: Reading) -> str:
+    """The one column that holds each document whole."""
+    return chat_rows.STAGED if reading.chat else reading.text_column
+
+
+def _place(rows_before: Callable[[], int], done: int, row: int) -> str:
+    return f"row {rows_before() + done + row + 1}"
 
 
 def is_text(kind: pa.DataType) -> bool:

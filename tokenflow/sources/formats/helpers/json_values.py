@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from tokenflow import spill
+from tokenflow.chats.messages import DECODER, is_message
 from tokenflow.kernels import json as kernel
 from tokenflow.kernels.records import PADDING
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
-from tokenflow.sources.formats.helpers import names
+from tokenflow.sources.formats.helpers import chat_rows, names
 from tokenflow.sources.formats.helpers.blocks import Block
 from tokenflow.sources.formats.helpers.unicode import NOT_UTF8, invalid_utf8, utf8
 
@@ -61,6 +62,30 @@ def extract_texts(block: Block, reading: Reading, bare: bool) -> Values:
             values.kinds[row] = kernel.NULL if value is None else kernel.STRING
         except _BadRecordError as problem:
             mended[row], values.kinds[row], values.problems[row] = b"", kernel.ODD, str(problem)
+    return _mend(values, mended)
+
+
+def extract_rows(block: Block, reading: Reading) -> Values:
+    """Each record whole, for chats. The kernel only checks it, by looking for a key in vain."""
+    kinds = _extract(block, chat_rows.STAGED).kinds
+    edges = np.stack([block.starts, block.ends], axis=1).ravel()
+    odd = (kinds != kernel.MISSING) | chat_rows.is_named(reading)
+    invalid = invalid_utf8(block.data, edges)[::2]
+    edges[1::2] = np.where(kinds == kernel.BLANK, block.starts, block.ends)
+    values, mended = Values(Ragged(block.data, edges)[::2], kinds), {}
+    for row in np.flatnonzero((odd | invalid) & (kinds != kernel.BLANK)).tolist():
+        try:
+            record = _parse(block, row)
+            if invalid[row]:
+                raise _BadRecordError(NOT_UTF8)
+            if chat_rows.is_named(reading):
+                _look_up(record, reading.text_column, reading)
+                record = DECODER.decode(str(values.rows[row].data, "utf-8-sig"))  # with numbers
+                mended[row] = chat_rows.as_json(record, reading)
+            elif record is None:
+                mended[row], kinds[row] = b"", kernel.NULL
+        except _BadRecordError as problem:
+            mended[row], values.problems[row] = b"", str(problem)
     return _mend(values, mended)
 
 
@@ -137,7 +162,8 @@ def _text(value: Any, path: str, noted: Counter[str]) -> bytes:
     if value is None:
         return b""
     if type(value) is not str:
-        raise _BadRecordError(f"{path!r} is {_KIND_NAMES[type(value)]}, and not a string.")
+        hint = f" {names.LIKE_CHATS}" * (type(value) is list and any(map(is_message, value)))
+        raise _BadRecordError(f"{path!r} is {_KIND_NAMES[type(value)]}, and not a string.{hint}")
     if _BAD_BYTE in value:
         raise _BadRecordError(NOT_UTF8)
     return utf8(value, noted)

@@ -3,7 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from tokenflow.chats import shapes
 from tokenflow.settings import Reading
+
+LIKE_CHATS = "To read the rows as conversations, pass --chat."
 
 
 def loose(name: str) -> str:
@@ -37,7 +40,13 @@ def values_at(record: Any, path: str) -> Iterator[Any]:
 
 def missing(wanted: str, names: Collection[str], reading: Reading, noun: str = "column") -> str:
     """Says that there is no such column, and which there are."""
-    present = ", ".join(repr(name[:40]) for name in list(names)[:30]) or "none"
     flag = {reading.id_column: "--id-column", reading.text_column: "--text-column"}.get(wanted)
     remedy = f" Name one with {flag}." if flag else ""
-    return f"there is no {noun} {wanted!r}; it has {present}{', ...' * (len(names) > 30)}.{remedy}"
+    if flag == "--text-column" and not reading.chat and shapes.has_shape([*map(loose, names)]):
+        remedy = f" {LIKE_CHATS} Or name a text with {flag}."
+    return f"there is no {noun} {wanted!r}; it has {listed(names)}.{remedy}"
+
+
+def listed(names: Collection[str]) -> str:
+    present = ", ".join(repr(name[:40]) for name in list(names)[:30]) or "none"
+    return present + ", ..." * (len(names) > 30)
