@@ -82,9 +82,11 @@ class _Encoding:
             if any(corpus.files for corpus in corpora.values()):
                 return self.write(corpora, old)
         elif difference := next(history.other_inputs(old, corpora), None):
+            can_add = history.would_append(old, corpora, self.named)
+            other = "--append to add the new files" if can_add else "choose another output"
             raise TokenflowError(
                 f"{folder} holds shards made {difference}. "
-                "Pass --overwrite to replace them, or --append to add new files."
+                f"Pass --overwrite to replace them, or {other}."
             )
         storage.each(partial(check_size, folder), old.files())
         log.info("The output is up to date.")
@@ -104,9 +106,10 @@ class _Encoding:
         now = self.tokenizer.fingerprint, self.settings.only(Sharding), named
         if other := next(history.other_settings(old, *now), None):
             keep = f"To go on with theirs, pass -t {self.output.path}. " * (old.tokenizer != now[0])
+            instead = " in place of --append" * self.settings.append
             raise TokenflowError(
                 f"{self.output.path} holds shards made with {other}. {keep}"
-                "Pass --overwrite to replace them, or choose another output."
+                f"Pass --overwrite{instead} to replace them, or choose another output."
             )
 
     def write(self, corpora: Corpora, base: Manifest | None) -> Manifest:

@@ -19,7 +19,7 @@ from tokenflow.settings import EncodeSettings, TokenizerSettings, TrainSettings,
 from tokenflow.settings.config import Config, RunSettings
 from tokenflow.settings.signatures import takes
 from tokenflow.shards.manifest import Manifest
-from tokenflow.sources import web
+from tokenflow.sources import places
 from tokenflow.storage import work
 from tokenflow.tokenizer import as_tokenizer
 from tokenflow.training.checks import checked
@@ -61,7 +61,7 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
         return None  # new files must get the ids of the old
     corpora = find(plan.train_inputs, settings, work_folder, folder)
     for file in (file for corpus in corpora for file in corpus.files):
-        is_pipe = file.path.startswith(work_folder) and not web.is_url(file.name)
+        is_pipe = file.path.startswith(work_folder) and not places.is_url(file.name)
         if is_pipe and plan.train_inputs == plan.encode_inputs:
             raise UsageError(f"`run` reads its inputs twice, and {file.name} is a pipe. Save it.")
     is_named = isinstance(settings.algorithm, str)

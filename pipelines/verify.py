@@ -54,10 +54,9 @@ def _match(manifest: Manifest, inputs: Any, runner: Runner, folder: str) -> list
     reading = Reading.parse(manifest.sources[0].reading)
     inputs = [source.inputs for source in mixing.named_in(inputs, Reading())]
     given = sources.find(inputs, reading, runner.folder, folder).files
-    by_place = {history.as_input(file, None).identity[1]: file for file in given}
-    wanted = [entry.identity[1] for entry in manifest.inputs]
-    if set(wanted) == set(by_place):
-        return [by_place[place] for place in wanted]
+    if files := history.files_for(manifest, given):
+        return files
+    wanted = manifest.inputs
     if len(given) != len(wanted):
         raise UsageError(
             f"The shards were made from {plural(len(wanted), 'file')}, and the inputs hold "

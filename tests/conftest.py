@@ -27,6 +27,7 @@ os.environ |= {
     "NO_GCE_CHECK": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "TIKTOKEN_CACHE_DIR": "",
 }
 

@@ -8,8 +8,19 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from tokenflow.errors import without_passwords
+
 log = logging.getLogger("tokenflow")
 results = log.getChild("results")  # closing summaries, which the command line puts on stdout
+
+
+def _hide_passwords(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_passwords(record.getMessage()), ()
+    return True
+
+
+log.addFilter(_hide_passwords)
+results.addFilter(_hide_passwords)
 
 
 def printable(text: str | bytes, keep: str = "") -> str:

@@ -232,6 +232,23 @@ def test_what_cannot_be_appended_to(encode, settings):
         encode(append=True, **settings)
 
 
+@pytest.mark.parametrize("obstacle", [None, "shuffle", "format", "changed", "fewer"])
+def test_appending_is_advised_only_where_it_adds_files(encode, corpus, obstacle):
+    settings = {"shuffle": {"shuffle": 1}, "format": {"format": "nanogpt"}}.get(obstacle, {})
+    first = encode(**settings)
+    if obstacle == "fewer":
+        (corpus / "a.jsonl").unlink()
+    else:
+        write_jsonl(corpus / "0.jsonl", ["new"])
+    if obstacle == "changed":
+        write_jsonl(corpus / "a.jsonl", ["other"])
+    with pytest.raises(TokenflowError, match="--overwrite") as caught:
+        encode(**settings)
+    assert ("--append" in str(caught.value)) == (not obstacle)
+    if not obstacle:
+        assert encode(append=True).documents == first.documents + 1
+
+
 def test_a_second_run_is_turned_away_while_the_first_holds_the_folder(encode, out, monkeypatch):
     inside, go_on, run = threading.Event(), threading.Event(), Runner.run
 

@@ -1,8 +1,12 @@
+import hashlib
+import json
 import threading
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from http.server import ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import xxhash
 
 from tokenflow import sources
 from tokenflow.settings import Reading
@@ -76,17 +80,48 @@ def no_waiting(monkeypatch):
     monkeypatch.setattr("tokenflow.storage.faults.RETRY_SECONDS", (0, 0, 0))
 
 
+class Files(BaseHTTPRequestHandler):
+    ranges = True
+
+    def send(self, data, status=200, cut=False, **headers):
+        headers.setdefault("ETag", f'"{hashlib.sha1(data).hexdigest()}"')
+        if self.ranges and status == 200 and "Range" in self.headers:
+            first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+            first, last = int(first), min(int(last or len(data)), len(data) - 1)
+            headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
+            status, data = 206, data[first : last + 1]
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(data)}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(b"" if self.command == "HEAD" else data[: len(data) // (1 + cut)])
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serving(handler):
+    """Run a loopback server with the given handler, and yield its address."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def serve():
-    """Start a loopback server with the given handler, and return its address."""
-    servers = []
+    with ExitStack() as servers:
+        yield lambda handler: servers.enter_context(serving(handler))
 
-    def start(handler):
-        servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        return f"http://127.0.0.1:{server.server_port}"
 
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+def rewrite_input(folder, **fields):
+    """Make a manifest's first input look as an older release wrote it."""
+    content = json.loads((path := folder / "manifest.json").read_text())
+    content["inputs"][0] |= fields
+    del content["checksum"]
+    content["checksum"] = xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True).encode())
+    path.write_text(json.dumps(content))

@@ -1,48 +1,25 @@
-"""URLs, the Hugging Face Hub, and reads that fail for a moment."""
+"""URLs, and reads that fail for a moment."""
 
 import errno
-import hashlib
 import io
-import json
 import os
-import subprocess
-import sys
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
+import time
+from email.utils import formatdate
 from itertools import count
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
+import fsspec
 import pytest
-import xxhash
+from fsspec.implementations.memory import MemoryFileSystem
 
 import tokenflow
-from tests.sources.samples import CODECS, FORMATS, SEPARATOR, documents, jsonl
+from tests.sources.conftest import Files, rewrite_input
+from tests.sources.samples import CODECS, FORMATS, SEPARATOR, documents
 from tokenflow import DataError, TokenflowError, sources
 from tokenflow.settings import Reading
 from tokenflow.sources.part import Ledger, Part
 
 TEXTS = documents()
-
-
-class Files(BaseHTTPRequestHandler):
-    ranges = True
-
-    def send(self, data, status=200, cut=False, **headers):
-        headers["ETag"] = f'"{hashlib.sha1(data).hexdigest()}"'
-        if self.ranges and status == 200 and "Range" in self.headers:
-            first, last = self.headers["Range"].removeprefix("bytes=").split("-")
-            first, last = int(first), min(int(last or len(data)), len(data) - 1)
-            headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
-            status, data = 206, data[first : last + 1]
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(data)}.items():
-            self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        with suppress(ConnectionError):
-            self.wfile.write(b"" if self.command == "HEAD" else data[: len(data) // (1 + cut)])
-
-    def log_message(self, *arguments):
-        pass
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.jsonl.gz", "a.parquet"])
@@ -118,7 +95,7 @@ def test_urls_that_differ_only_in_their_queries(site, tmp_path, caplog, with_ran
     server, url = site
     server.ranges = with_ranges
     assert encode(signed(url, "1secret"), tmp_path) == ["one"]
-    with pytest.raises(TokenflowError, match=f"made without {url}\\."):
+    with pytest.raises(TokenflowError, match=f"made before {url} changed"):
         encode(signed(url, "2secret"), tmp_path)
     both = [signed(url, "1secret-renewed"), signed(url, "2secret")]
     assert encode(both, tmp_path, append=True) == encode(both, tmp_path) == ["one", "two"]
@@ -165,17 +142,144 @@ def test_another_query_is_appended_only_beside_the_old_one(site, tmp_path):
     assert encode([f"{url}?2", f"{url}?1renewed"], tmp_path, append=True) == ["one", "two"]
 
 
-def test_a_manifest_that_holds_secrets_is_matched_without_them(site, tmp_path):
+@pytest.mark.parametrize("path", ["1secret", None])
+def test_an_older_manifest_is_matched_without_secrets(site, tmp_path, path):
     _, url = site
     encode(f"{url}?1", tmp_path)
-    content = json.loads((path := tmp_path / "manifest.json").read_text())
-    content["inputs"][0]["path"] = signed(url, "1secret")
-    del content["checksum"]
-    content["checksum"] = xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True).encode())
-    path.write_text(json.dumps(content))
+    rewrite_input(tmp_path, path=path and signed(url, path))
     assert encode(f"{url}?1renewed", tmp_path) == ["one"]
     assert encode([f"{url}?1", f"{url}?2"], tmp_path, append=True) == ["one", "two"]
-    assert "secret" not in path.read_text()
+    assert "secret" not in (tmp_path / "manifest.json").read_text()
+    tokenflow.verify(tmp_path, [f"{url}?2", f"{url}?1renewed"], quiet=True)
+
+
+@pytest.fixture
+def export(serve):
+    """Files of one size and one date, which only `part` tells apart."""
+
+    class Export(Files):
+        def do_GET(self):
+            query = dict(parse_qsl(urlsplit(self.path).query))
+            self.send(f"part {query.get('part') or query['n']}".encode(), ETag='"same"')
+
+    return f"{serve(Export)}/a.txt"
+
+
+SIGNATURES = [
+    "X-Amz-Date=2026010{0}T000000Z&X-Amz-Credential=hush&X-Amz-Signature=hush{0}",
+    "sv=2024-11-04&se=2026-01-0{0}&sp=r&sig=hush{0}",
+    "ex=65d903d{0}&request_id={0}&hm=hush0123456789abcdef{0}",
+]
+
+
+@pytest.mark.parametrize("signature", SIGNATURES)
+def test_a_query_names_a_file_whatever_signs_it(export, tmp_path, caplog, signature):
+    first, again = (f"{export}?part=1&{signature.format(day)}" for day in (1, 2))
+    assert encode(first, tmp_path) == encode(again, tmp_path, append=True) == ["part 1"]
+    second = f"{export}?{signature.format(3)}&part=2"
+    assert encode(second, tmp_path, append=True) == ["part 1", "part 2"]
+    assert "hush" not in caplog.text + (tmp_path / "manifest.json").read_text()
+
+
+def test_any_plain_query_names_a_file(export, tmp_path, caplog):
+    encode(f"{export}?n=1&x=y", tmp_path)
+    assert encode(f"{export}?x=y&n=1", tmp_path, append=True) == ["part 1"]
+    assert encode(f"{export}?n=2&x=y", tmp_path, append=True) == ["part 1", "part 2"]
+    assert "If both queries name one file" in caplog.text
+
+
+class Guarded(MemoryFileSystem):
+    """Like FTP, it takes its password from the URL."""
+
+    protocol = "guarded"
+
+    def __init__(self, password=None, **options):
+        if password != "hush":
+            raise PermissionError("wrong password")
+        super().__init__(**options)
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return urlsplit(path).path.rstrip("/")
+
+    @staticmethod
+    def _get_kwargs_from_urls(path):
+        return {"password": urlsplit(path).password}
+
+
+@pytest.fixture
+def guarded(tmp_path):
+    fsspec.register_implementation("guarded", Guarded, clobber=True)
+    for name in ("a.txt", "README.md"):
+        Guarded("hush").pipe_file(f"/{tmp_path.name}/{name}", b"text")
+    yield f"guarded://me:hush@host/{tmp_path.name}"
+    Guarded("hush").rm(f"/{tmp_path.name}", recursive=True)
+
+
+def test_no_scheme_s_password_is_repeated(guarded, cli, tmp_path):
+    def printed(status, *inputs):
+        result = cli("encode", *inputs, "-t", "byte", "-o", tmp_path)
+        assert result.returncode == status, result.stderr
+        return result.stdout + result.stderr
+
+    seen = printed(0, guarded) + printed(1, f"{guarded}/none") + printed(1, f"{guarded}/*.none")
+    assert "hush" not in seen + (tmp_path / "manifest.json").read_text()
+    rewrite_input(tmp_path, name=f"{guarded}/a.txt", path=f"{guarded}/a.txt")
+    Guarded("hush").pipe_file(f"/{tmp_path.name}/b.txt", b"more")
+    assert "hush" not in printed(0, guarded, "--append") + (tmp_path / "manifest.json").read_text()
+    assert tokenflow.verify(tmp_path, guarded, quiet=True).documents == 2
+
+
+@pytest.mark.parametrize("command", [["encode", "-t", "byte"], ["count"]])
+def test_an_untested_scheme_is_refused_as_an_output(guarded, cli, save, command):
+    result = cli(*command, save("a.txt", "text"), "-o", f"{guarded}/out.parquet")
+    assert result.returncode == 2
+    assert "Cannot write safely to guarded://" in result.stderr
+    assert not [path for path in Guarded.store if "out.parquet" in path]
+
+
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [
+        (429, lambda: {"Retry_After": 1}),
+        (503, lambda: {"Retry_After": formatdate(time.time() + 2, usegmt=True)}),
+        (429, lambda: {"RateLimit": '"resolvers";r=0;t=0'}),
+    ],
+)
+def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(serve, status, headers):
+    times = []
+
+    class Busy(Files):
+        def do_GET(self):
+            times.append(time.monotonic())
+            self.send(b"", status, **headers()) if len(times) == 1 else self.send(b"ab")
+
+    assert tokenflow.count(f"{serve(Busy)}/a.txt", quiet=True).to_dict() == {"ab": 1}
+    assert times[1] - times[0] >= 1
+
+
+def test_a_wait_of_hours_is_left_to_the_user_and_is_no_fault_of_the_data(serve):
+    class Closed(Files):
+        def do_GET(self):
+            self.send(b"", 429, Retry_After=7200)
+
+    with pytest.raises(TokenflowError, match=r"429.*later to resume") as caught:
+        tokenflow.count(f"{serve(Closed)}/a.txt", quiet=True)
+    assert not isinstance(caught.value, DataError)
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_local_file_replaced_at_the_same_size_stops_the_job(save, tmp_path, in_place):
+    path = save("a.txt", "old")
+    os.utime(path, (0, 0))
+
+    def later_input():
+        """It is staged after the file is listed, and before that is read."""
+        path.write_text("new") if in_place else save("draft", "new").replace(path)
+        yield "text"
+
+    with pytest.raises(DataError, match=r"a\.txt has changed"):
+        encode([path, later_input()], tmp_path / "out")
 
 
 def test_counts_behind_a_url(site, tmp_path):
@@ -222,109 +326,3 @@ def test_a_file_that_changes_or_vanishes_is_an_error(save, tmp_path):
         change()
         with pytest.raises(DataError, match=message):
             list(sources.read(Part(file, 0, file.size), Reading(), Ledger()))
-
-
-COMMIT = "c0ffee" + "0" * 34
-CARD = """---
-configs:
-- config_name: en
-  data_files:
-  - {split: train, path: en/train-*}
-  - {split: test, path: en/test-*}
-- config_name: fr
-  data_files:
-  - {split: all, path: fr/*}
----
-"""
-REPOSITORY = {
-    "README.md": CARD.encode(),
-    "en/train-0.parquet": FORMATS["a.parquet"](TEXTS[:30]),
-    "en/train-1.parquet": FORMATS["a.parquet"](TEXTS[30:]),
-    "en/test-0.parquet": FORMATS["a.parquet"](["held out"]),
-    "fr/a.jsonl.gz": CODECS["gz"](jsonl(["bonjour"])),
-}
-
-
-class Hub(Files):
-    """As much of the Hub's protocol as its client needs to read one dataset."""
-
-    def do_GET(self):
-        path = unquote(urlsplit(self.path).path)
-        api, resolve = "/api/datasets/owner/name", "/datasets/owner/name/resolve/"
-        if path.startswith(resolve):
-            data = REPOSITORY.get(path.removeprefix(resolve).partition("/")[2])
-            error = {} if data else {"X_Error_Code": "EntryNotFound"}
-            self.send(data or b"", 200 if data else 404, X_Repo_Commit=COMMIT, **error)
-        elif path.startswith(f"{api}/tree/"):
-            folder = path.removeprefix(f"{api}/tree/").partition("/")[2]
-            deep = "recursive=true" in self.path.lower()
-            self.reply(
-                entry
-                for name, entry in self.entries().items()
-                if name.rpartition("/")[0] == folder or (deep and not folder)
-            )
-        elif path.startswith(f"{api}/paths-info/"):
-            asked = unquote(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.reply(e for name, e in self.entries().items() if f"={name}&" in f"{asked}&")
-        elif path.startswith(api):
-            files = [{"rfilename": name} for name in REPOSITORY]
-            self.send(json.dumps({"id": "owner/name", "sha": COMMIT, "siblings": files}).encode())
-        else:
-            self.send(b"", 404, X_Error_Code="RepoNotFound")
-
-    do_HEAD = do_POST = do_GET
-
-    def entries(self):
-        folders = {name: {"type": "directory", "path": name, "oid": name} for name in ("en", "fr")}
-        return folders | {
-            name: {
-                "type": "file",
-                "path": name,
-                "size": len(data),
-                "oid": hashlib.sha1(data).hexdigest(),
-            }
-            for name, data in REPOSITORY.items()
-        }
-
-    def reply(self, entries):
-        self.send(json.dumps(list(entries)).encode())
-
-
-READ_EACH = """
-import json, sys
-from tokenflow import TokenflowError, sources
-from tokenflow.settings import Reading
-from tokenflow.sources.part import Ledger
-
-for location in sys.argv[2:]:
-    try:
-        files = sources.find(location, Reading(), sys.argv[1]).files
-        parts = [part for task in sources.plan(files, 9000) for part in task]
-        batches = [batch for part in parts for batch in sources.read(part, Reading(), Ledger())]
-        print(json.dumps([text.decode() for batch in batches for text in batch.texts.to_bytes()]))
-    except TokenflowError as error:
-        print(json.dumps(str(error)))
-"""
-
-
-@pytest.mark.slow
-def test_the_hub(serve, tmp_path):
-    # The Hub's client reads its address once, when it is imported.
-    address = serve(Hub)
-    environment = os.environ | {
-        "HF_ENDPOINT": address,
-        "HF_HOME": str(tmp_path),
-        "HF_HUB_OFFLINE": "0",
-    }
-    endings = ["?config=en", "?config=en&split=test", "@main?config=fr", "/en/train-*.parquet"]
-    endings += ["", "?config=en&split=dev"]
-    locations = [f"hf://datasets/owner/name{ending}" for ending in endings]
-    locations.append("hf://datasets/nobody/nothing")
-    command = [sys.executable, "-c", READ_EACH, tmp_path, *locations]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    *texts, no_config, no_split, no_dataset = map(json.loads, run.stdout.splitlines())
-    assert texts == [TEXTS, ["held out"], ["bonjour"], TEXTS]
-    assert "'en', 'fr'" in no_config and "?config=" in no_config
-    assert "it has train, test" in no_split
-    assert "nobody/nothing" in no_dataset

@@ -1,8 +1,9 @@
 """How a run relates to the output that is already there."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,15 @@ from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import Input, Manifest
 from tokenflow.shards.mixing import Source
-from tokenflow.sources import Corpora, web
+from tokenflow.sources import Corpora, places
 from tokenflow.sources.part import File
-from tokenflow.storage import work
+from tokenflow.storage import buckets, work
 
 
 def as_input(file: File, source: str | None) -> Input:
     path: str | None = file.path
-    if f"/{work.NAME}/" in file.path or (web.is_url(file.name) and not web.is_url(file.path)):
-        path = None  # staged from memory, or downloaded
+    if file.origin or f"/{work.NAME}/" in file.path:
+        path = file.origin  # staged from memory, or downloaded
     elif not storage.is_remote(file.path):
         path = str(Path(file.path).resolve())
     return Input(name=file.name, path=path, size=file.size, stamp=file.stamp, source=source)
@@ -59,37 +60,82 @@ def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[st
 def other_inputs(old: Manifest, corpora: Corpora) -> Iterator[str]:
     """How the inputs differ from those of `old`, in words that follow "holds shards made"."""
     inputs = [as_input(file, name) for name, corpus in corpora.items() for file in corpus.files]
-    then, now = ({file.identity: file for file in files} for files in (old.inputs, inputs))
-    for identity, file in now.items():
-        if identity not in then:
-            yield f"without {file.name}"
-        elif not file.is_like(then[identity]):
-            yield f"before {file.name} changed"
-    yield from (f"with {file.name} too" for key, file in then.items() if key not in now)
-    if [file.identity for file in old.inputs] != [file.identity for file in inputs]:
+    found = match(old.inputs, inputs)
+    for entry, number in zip(inputs, found, strict=True):
+        if number is None:
+            yield f"without {entry.name}"
+        elif not _is_like(entry, old.inputs[number]):
+            yield f"before {entry.name} changed"
+    absent = sorted({*range(len(old.inputs))} - {*found})
+    yield from (f"with {old.inputs[number].name} too" for number in absent)
+    if found != list(range(len(old.inputs))):
         yield "from these inputs in another order"
 
 
-def news(corpora: Corpora, old: Manifest | None) -> tuple[Corpora, list[str]]:
-    """Only the files that `old` lacks; and the names of those of its own that have changed.
+def match(earlier: Sequence[Input], given: Sequence[Input]) -> list[int | None]:
+    """For each given file, the number of the earlier one at its place, if there is one.
 
-    Queries are not kept, so an unknown URL may be a new version of any absent one of its name.
+    A place may stand for several files: of two commits, or with queries that look like secrets.
+    So equal versions are paired first, and only what is left over counts as changed.
     """
+    at_place = defaultdict(list)
+    for number, entry in enumerate(earlier):
+        at_place[entry.source, entry.path or entry.name].append(number)
+    found: list[int | None] = [None] * len(given)
+    taken: set[int] = set()
+    for must_be_like, must_be_free in (True, True), (True, False), (False, True):
+        for position, entry in enumerate(given):
+            if found[position] is not None:
+                continue
+            numbers = at_place[entry.source, entry.path or entry.name]
+            # Some manifests give a URL no path, and so know it by its name alone.
+            unplaced = (n for n in at_place[entry.source, entry.name] if not earlier[n].path)
+            for number in chain(numbers, unplaced):
+                is_free, is_like = number not in taken, _is_like(entry, earlier[number])
+                if is_free >= must_be_free and is_like >= must_be_like:
+                    found[position] = number
+                    taken.add(number)
+                    break
+    return found
+
+
+def files_for(old: Manifest, files: Sequence[File]) -> list[File] | None:
+    """These files in the order of the inputs of `old`, unless they are not at the same places."""
+    earlier = [entry.model_copy(update={"source": None}) for entry in old.inputs]
+    found = match(earlier, [as_input(file, None) for file in files])
+    # Two sources may share a file, which then need be given only once.
+    known = {earlier[n]: file for n, file in zip(found, files, strict=True) if n is not None}
+    is_whole = None not in found and all(entry in known for entry in earlier)
+    return [known[entry] for entry in earlier] if is_whole else None
+
+
+def _is_like(one: Input, other: Input) -> bool:
+    return (one.size, one.stamp) == (other.size, other.stamp)
+
+
+def news(corpora: Corpora, old: Manifest | None) -> tuple[Corpora, list[str]]:
+    """Only the files that `old` lacks; and the names of those of its own that have changed."""
     earlier = old.inputs if old else ()
-    known = {file.identity: file for file in earlier}
-    given = [(f, as_input(f, name)) for name, corpus in corpora.items() for f in corpus.files]
-    absent = Counter(f.identity for f in earlier) - Counter(entry.identity for _, entry in given)
-    doubtful = {(known[key].source, known[key].name) for key in absent}
+    files = [file for corpus in corpora.values() for file in corpus.files]
+    given = [as_input(file, name) for name, corpus in corpora.items() for file in corpus.files]
     new, changed = {name: replace(corpus, files=[]) for name, corpus in corpora.items()}, []
-    for file, entry in given:
-        if entry.identity in known:
-            if not entry.is_like(known[entry.identity]):
-                changed.append(entry.name)
-        elif web.is_url(entry.name) and (entry.source, entry.name) in doubtful:
-            changed.append(entry.name)
-        else:
+    for file, entry, number in zip(files, given, match(earlier, given), strict=True):
+        if number is None:
             new[entry.source].files.append(file)
+        elif not _is_like(entry, earlier[number]):
+            changed.append(entry.name)
     return new, changed
+
+
+def would_append(old: Manifest, corpora: Corpora, sources: Sequence[Source]) -> bool:
+    """Whether the same command with --append would add files."""
+    new, changed = news(corpora, old)
+    has_news = any(corpus.files for corpus in new.values())
+    try:
+        check_appendable(old.settings, sources, "--append")
+    except UsageError:
+        return False
+    return has_news and not changed
 
 
 def to_append(corpora: Corpora, old: Manifest, output: str) -> Corpora:
@@ -99,7 +145,9 @@ def to_append(corpora: Corpora, old: Manifest, output: str) -> Corpora:
         hint = " If its query names another file, name the old URL beside it to add it as new."
         raise TokenflowError(
             f"{changed[0]} has changed since it was encoded into {output}. Leave it out, or "
-            f"encode everything again with --overwrite.{hint if web.is_url(changed[0]) else ''}"
+            "encode everything again with --overwrite in place of --append."
+            + hint
+            * places.is_url(changed[0])
         )
     return new
 
@@ -109,12 +157,26 @@ def warn_of_renamed(earlier: Sequence[Input], added: Sequence[Input]) -> None:
     alike = {(file.source, file.size, file.stamp): file for file in earlier}
     for file in added:
         twin = alike.get((file.source, file.size, file.stamp))
-        if twin and twin.path and not web.is_url(twin.path) and not storage.exists(twin.path):
+        if not twin or not twin.path:
+            continue
+        if places.is_url(file.name) and file.name == twin.name:
+            log.warning(
+                f"{file.name} was encoded before with another query, at this size and version. "
+                "If both queries name one file, its documents are now in the shards twice."
+            )
+            return
+        if _is_gone(twin.path):
             log.warning(
                 f"{file.name} has the size and time of {twin.name}, which was encoded and is gone. "
                 "If files were moved or renamed, their documents are now in the shards twice."
             )
             return
+
+
+def _is_gone(place: str) -> bool:
+    """Elsewhere than on disks and in buckets, a place lacks the secret or commit to ask with."""
+    can_ask = buckets.service(place) or not storage.is_remote(place)
+    return bool(can_ask) and not storage.exists(place)
 
 
 def check_appendable(sharding: Sharding, sources: Sequence[Source], flag: str) -> None:
@@ -127,5 +189,5 @@ def check_appendable(sharding: Sharding, sources: Sequence[Source], flag: str) -
     if sharding.shuffle is not None or sources[0].weight:
         raise UsageError(
             f"{flag} cannot add to a shuffle or a mix, which spans the whole corpus. "
-            "Encode all of it with --overwrite."
+            f"Encode all of it with --overwrite in place of {flag}."
         )

@@ -12,7 +12,7 @@ from tokenflow import storage
 from tokenflow.console import plural
 from tokenflow.errors import DataError
 from tokenflow.settings.sharding import Sharding
-from tokenflow.sources import web
+from tokenflow.sources import places
 
 NAME = "manifest.json"
 TOKENIZER = "tokenizer"  # the subfolder that holds a copy of the tokenizer
@@ -32,11 +32,6 @@ def _stays_inside(path: str) -> str:
     if not all(map(PLAIN_NAME.fullmatch, path.split("/"))):
         raise ValueError(f"{path!r} is not a plain path inside the folder")
     return path
-
-
-def _without_secrets(path: str) -> str | None:
-    """A URL's query may be a signature, and without it the rest may stand for many files."""
-    return None if web.is_url(path) and "?" in path else web.public_name(path)
 
 
 Inside = Annotated[str, AfterValidator(_stays_inside)]
@@ -95,21 +90,12 @@ class Shard(Record):
 class Input(Record):
     """A file that was read. A shard's index refers to it by its place in the list."""
 
-    name: str
-    path: Annotated[str, AfterValidator(_without_secrets)] | None  # to know the file again
+    # Older manifests hold secrets and commits, which are dropped on reading.
+    name: Annotated[str, AfterValidator(places.name_of)]
+    path: Annotated[str, AfterValidator(places.place_of)] | None  # to know the file again
     size: Natural
     stamp: str
     source: str | None
-
-    @property
-    def identity(self) -> tuple[str | None, str]:
-        """Equal for the same file. URLs may differ only in their queries, which are not kept."""
-        if self.path is None and web.is_url(self.name):
-            return self.source, f"{self.name} {self.size} {self.stamp}"
-        return self.source, self.path or self.name
-
-    def is_like(self, other: "Input") -> bool:
-        return (self.size, self.stamp) == (other.size, other.stamp)
 
 
 class Account(Record):

@@ -14,7 +14,7 @@ from tokenflow import storage
 from tokenflow.console import log, plural
 from tokenflow.errors import UsageError
 from tokenflow.settings import Reading
-from tokenflow.sources import estimating, formats, hub, listing, memory, web
+from tokenflow.sources import estimating, formats, hub, listing, memory, places, web
 from tokenflow.sources.choosing import choose
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
@@ -144,14 +144,14 @@ def _text_or_counts(files: list[File], reading: Reading, folder: str) -> Iterato
         if is_text:
             yield file
         else:  # counts are known by their path, where a URL's secrets must not show
-            yield (_copied(file, folder) if web.is_url(file.path) else file).path
+            yield (_copied(file, folder) if places.is_url(file.path) else file).path
 
 
 def _copied(file: File, folder: str) -> File:
     """A pipe can be read only once, and some servers send a file only whole."""
 
     def pieces() -> Iterator[bytes]:
-        if web.is_url(file.path):
+        if places.is_url(file.path):
             yield from web.download(file.path)
         else:
             with Path(file.path).open("rb") as pipe:
@@ -160,8 +160,9 @@ def _copied(file: File, folder: str) -> File:
     def copy() -> tuple[str, int, str]:
         return memory.keep(pieces(), folder, suffix="".join(Path(file.name).suffixes[-2:]))
 
-    path, size, stamp = retrying(copy, file.name) if web.is_url(file.path) else copy()
-    return replace(file, path=path, size=size, stamp=stamp)
+    path, size, stamp = retrying(copy, file.name) if places.is_url(file.path) else copy()
+    origin = places.place_of(file.path) if places.is_url(file.path) else None
+    return replace(file, path=path, size=size, stamp=stamp, origin=origin)
 
 
 def _report(corpus: Corpus) -> None:

@@ -1,7 +1,6 @@
 """Datasets on the Hugging Face Hub: `hf://datasets/OWNER/NAME[@REVISION]?config=NAME&split=NAME`."""
 
 import re
-from dataclasses import replace
 from urllib.parse import parse_qsl
 
 from tokenflow.errors import DataError, UsageError
@@ -16,7 +15,7 @@ def is_dataset(location: str) -> bool:
 
 
 def files_of(location: str) -> list[File]:
-    """The files of one split, pinned to a commit. They are then read like any in a bucket."""
+    """The files of one split, pinned to a commit."""
     address, _, query = location.removeprefix("hf://datasets/").partition("?")
     repository, _, revision = address.rstrip("/").partition("@")
     options = dict(parse_qsl(query, keep_blank_values=True))
@@ -28,8 +27,7 @@ def files_of(location: str) -> list[File]:
         raise DataError(
             f"{repository} has no split {split!r}; it has {', '.join(splits)}. Add ?split=NAME."
         )
-    files = retrying(lambda: listing.remote_files(splits[split]), location)
-    return [replace(file, name=_unpinned(file.path)) for file in files]
+    return retrying(lambda: listing.remote_files(splits[split]), location)
 
 
 def _splits(repository: str, config: str | None, revision: str) -> dict[str, list[str]]:
@@ -42,8 +40,3 @@ def _splits(repository: str, config: str | None, revision: str) -> dict[str, lis
         remedy = " Add ?config=NAME." if "config" in reason.lower() else ""
         raise DataError(f"Cannot open hf://datasets/{repository}: {reason}{remedy}") from None
     return {str(split): list(paths) for split, paths in builder.config.data_files.items()}
-
-
-def _unpinned(path: str) -> str:
-    repository, _, rest = path.partition("@")
-    return f"{repository}/{rest.partition('/')[2]}"

@@ -10,8 +10,8 @@ from itertools import accumulate, product
 from typing import Any
 
 from tokenflow import storage
-from tokenflow.errors import DataError, suggest, without_passwords
-from tokenflow.sources import formats, web
+from tokenflow.errors import DataError, suggest
+from tokenflow.sources import formats, places, web
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
 from tokenflow.storage import pinned
@@ -46,9 +46,9 @@ def one_file(location: str) -> File:
 
 def file_at(location: str) -> File | None:
     """The file at a location, unless there is a folder or nothing. A pipe's size is -1."""
-    path = location if web.is_url(location) else storage.absolute(location)
-    if web.is_url(path):
-        name = web.public_name(path)
+    path = location if places.is_url(location) else storage.absolute(location)
+    if places.is_url(path):
+        name = places.name_of(path)
         return _file(path, name, *retrying(lambda: web.describe(path), name) or (-1, ""))
     return retrying(
         lambda: (_remote if storage.is_remote(path) else _local)(path, location), location
@@ -75,13 +75,13 @@ def tree_at(location: str) -> Tree:
         pattern.insert(0, last)
     prefix = f"{folder}/" if folder or location[:1] == "/" else ""
     root = storage.absolute(prefix or ".")
+    prefix = places.name_of(prefix)
     walk = _walk_remote if storage.is_remote(root) else _walk_local
+    root = retrying(lambda: _at_commit(root), location)
     files = retrying(lambda: dict(walk(root, prefix, _Glob(pattern))), location)
     if pattern and not files:
         raise missing(location)
-    return Tree(
-        root, without_passwords(prefix), files, bool(pattern) and not pattern[-1].endswith("*")
-    )
+    return Tree(root, prefix, files, bool(pattern) and not pattern[-1].endswith("*"))
 
 
 def missing(location: str) -> DataError:
@@ -91,7 +91,7 @@ def missing(location: str) -> DataError:
     hint = " To use text, pass Text(...)." if " " in location and "/" not in location else ""
     if not storage.is_remote(location) and storage.is_folder(storage.absolute(folder or ".")):
         hint = suggest(name, storage.names_in(storage.absolute(folder or "."))[:5000]) or hint
-    return NothingThereError(f"There is no file or folder {location[:200]}.{hint}")
+    return NothingThereError(f"There is no file or folder {places.name_of(location)[:200]}.{hint}")
 
 
 def _file(path: str, name: str, size: int, stamp: str) -> File:
@@ -119,15 +119,27 @@ def _remote(path: str, name: str) -> File | None:
     filesystem = storage.filesystem(path)
     filesystem.invalidate_cache()
     try:
-        return _described(path, name, filesystem.info(path))
+        return _described(path := _at_commit(path), name, filesystem.info(path))
     except FileNotFoundError:
         return None
+
+
+def _at_commit(path: str) -> str:
+    """A branch on the Hub may move between listing and reading."""
+    address = places.on_hub(path)
+    if not address or re.fullmatch("[0-9a-f]{40}", address.revision):
+        return path
+    from huggingface_hub import HfApi
+
+    found = storage.filesystem(path).resolve_path(address._replace(path="").at(address.revision))
+    info = HfApi().repo_info(found.repo_id, revision=found.revision, repo_type=found.repo_type)
+    return address.at(str(info.sha))
 
 
 def _described(path: str, name: str, info: dict[str, Any]) -> File | None:
     if info["type"] != "file":
         return None
-    file = _file(path, without_passwords(name), info["size"], pinned.stamp_of(info))
+    file = _file(path, places.name_of(name), info["size"], pinned.stamp_of(info))
     return replace(file, compressed=True) if pinned.encoding_of(info) else file
 
 

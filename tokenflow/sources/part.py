@@ -28,6 +28,7 @@ class File:
     stamp: str  # changes when the content does: a modification time, ETag or hash
     compressed: bool = False
     shard: tuple[int, int] | None = None  # which of how many, in a Hugging Face dataset
+    origin: str | None = None  # the place that it was downloaded from
 
     def changed(self) -> DataError:
         return DataError(f"{self.name} has changed since the job began. Run it again.")

@@ -8,7 +8,7 @@ from typing import IO, Any, TypeVar
 
 from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError, UnreachableError
-from tokenflow.sources import web
+from tokenflow.sources import places, web
 from tokenflow.sources.part import File
 from tokenflow.storage import faults, pinned
 
@@ -103,7 +103,7 @@ class RetryingFile(io.RawIOBase):
 
 
 def _open(file: File) -> Any:
-    if web.is_url(file.path):
+    if places.is_url(file.path) or places.on_hub(file.path):
         return web.Body(file)
     if storage.is_remote(file.path):
         return pinned.Pinned(file.path, file.changed, (file.size, file.stamp)).buffered()
@@ -113,6 +113,6 @@ def _open(file: File) -> Any:
 def _check_local(file: File, opened: IO[bytes]) -> None:
     """After a read, since a write changes the file's time before its bytes."""
     status = os.fstat(opened.fileno())
-    is_staged = file.stamp in file.path  # named by its hash, and written again by each run
+    is_staged = len(file.stamp) == 32  # a hash, and no time: each run writes such a file again
     if status.st_size != file.size or not (is_staged or str(status.st_mtime_ns) == file.stamp):
         raise file.changed()

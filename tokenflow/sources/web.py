@@ -1,37 +1,25 @@
-"""Files behind http(s) URLs."""
+"""Files behind http(s) URLs, and those of the Hugging Face Hub."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from tokenflow.errors import DataError
+from tokenflow.sources import places
 from tokenflow.sources.part import File
 
 if TYPE_CHECKING:
     from requests import Response
 
 _TIMEOUT_SECONDS = 60
-
-
-def is_url(location: str) -> bool:
-    return location.startswith(("http://", "https://"))
-
-
-def public_name(location: str) -> str:
-    """What messages and manifests call a location: a URL loses its password and its query."""
-    if not is_url(location):
-        return location
-    try:
-        url = urlsplit(location)
-        _ = url.port  # this fails if a password was cut short, and so taken for a port
-    except ValueError:
-        raise DataError(
-            "An input is not a valid URL. In a password, write / as %2F, ? as %3F and # as %23."
-        ) from None
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+_HEAD_BYTES = 1 << 16
+_SKIPPED_BYTES = 1 << 20  # fetching this much for nothing is quicker than a new request
+_OPEN_REPLIES = 8  # the columns of a Parquet file are read in turns
+_STORED_AT: dict[places.OnHub, str] = {}
 
 
 def describe(url: str) -> tuple[int, str] | None:
@@ -48,43 +36,93 @@ def download(url: str) -> Iterator[bytes]:
         yield from response.iter_content(1 << 20)
 
 
+@dataclass(eq=False)
+class _Reply:
+    response: Response
+    position: int  # in the file, of the next byte that it will give
+
+    def readinto(self, buffer: Any) -> int:
+        if not (count := self.response.raw.readinto(buffer)):
+            raise ConnectionError("the server sent less than the whole file")
+        self.position += count
+        return count
+
+
 class Body(io.RawIOBase):
-    """One request serves for as long as reading is sequential."""
+    """Servers limit requests, so one serves for as long as reading goes forward."""
 
     def __init__(self, file: File) -> None:
         self._file, self._position = file, 0
-        self._response: Response | None = None
+        self._head = b""  # which is read twice: first to tell the format
+        self._replies: list[_Reply] = []  # the last used comes last
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if offset != self._position:
-            self.close()
         self._position = offset
         return offset
 
     def readinto(self, buffer: Any) -> int:
-        if self._response is None:
-            self._response = response = _get(self._file.path, self._position)
-            size = self._file.size
-            sent = response.headers.get("Content-Range", "")
-            as_asked = sent.startswith(f"bytes {self._position}-") and sent.endswith(f"/{size}")
-            if not as_asked or _stamp(response) != self._file.stamp:
-                raise self._file.changed()
-        count = self._response.raw.readinto(buffer)
-        if not count:
-            raise ConnectionError("the server sent less than the whole file")
+        if known := self._head[self._position : self._position + len(buffer)]:
+            count = len(known)
+            buffer[:count] = known
+        else:
+            count = self._reply().readinto(buffer)
+            if not self._position:
+                self._head = bytes(buffer[: min(count, _HEAD_BYTES)])
         self._position += count
         return count
 
     def close(self) -> None:
-        if self._response is not None:
-            self._response.close()
-        self._response = None
+        while self._replies:
+            self._replies.pop().response.close()
+
+    def _reply(self) -> _Reply:
+        near = [r for r in self._replies if 0 <= self._position - r.position <= _SKIPPED_BYTES]
+        if near:
+            self._replies.remove(reply := max(near, key=lambda reply: reply.position))
+        else:
+            reply = self._ask()
+        self._replies.append(reply)
+        if len(self._replies) > _OPEN_REPLIES:
+            self._replies.pop(0).response.close()
+        while gap := self._position - reply.position:
+            reply.readinto(bytearray(min(gap, _SKIPPED_BYTES)))
+        return reply
+
+    def _ask(self) -> _Reply:
+        file, address = self._file, places.on_hub(self._file.path)
+        start = self._position
+        response = _get_from_hub(address, start) if address else _get(file.path, start)
+        if response.status_code == 200:  # a server is free to send it all
+            start, as_asked = 0, response.headers.get("Content-Length") == str(file.size)
+        else:
+            sent = response.headers.get("Content-Range", "")
+            as_asked = sent.startswith(f"bytes {start}-") and sent.endswith(f"/{file.size}")
+        if not as_asked or not (address or _stamp(response) == file.stamp):  # a commit is a version
+            response.close()
+            raise file.changed()
+        return _Reply(response, start)
 
 
-def _get(url: str, start: int | None) -> Response:
+def _get_from_hub(address: places.OnHub, start: int) -> Response:
+    """The Hub counts each request that it sends on to its storage, so remember where that is."""
+    from huggingface_hub import constants
+    from huggingface_hub.utils import build_hf_headers
+
+    if stored := _STORED_AT.get(address):
+        with suppress(OSError):  # such an address expires
+            return _get(stored, start)
+    repository = address.repository.removeprefix("models/")
+    url = f"{constants.ENDPOINT}/{repository}/resolve/{address.revision}{quote(address.path)}"
+    response = _get(url, start, build_hf_headers())
+    if urlsplit(response.url).netloc != urlsplit(url).netloc:
+        _STORED_AT[address] = response.url
+    return response
+
+
+def _get(url: str, start: int | None, extra: Mapping[str, str] | None = None) -> Response:
     import requests
 
-    headers = {"Accept-Encoding": "identity"}
+    headers = {"Accept-Encoding": "identity", **(extra or {})}
     if start is not None:
         headers["Range"] = f"bytes={start}-"
     try:

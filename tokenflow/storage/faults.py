@@ -35,7 +35,7 @@ def patiently(action: Callable[[], T], name: str) -> T:
         except Exception as error:  # every storage library has exceptions of its own
             if is_lasting(error) or (seconds := _wait_after(error, next(tries))) is None:
                 raise
-            log.info(without_passwords(f"{name}: {reason(error)}. Trying again in {seconds:g} s."))
+            log.info(f"{name}: {reason(error)}. Trying again in {seconds:g} s.")
             if INTERRUPTED.wait(seconds):
                 raise
 

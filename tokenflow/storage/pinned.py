@@ -37,6 +37,7 @@ class Pinned(io.RawIOBase):
         if self._service == "s3":  # which asks for the ETag of its `details` in every request
             self._opened = self._system.open(location, "rb", cache_type="none")
         self._info = self._opened.details if self._service == "s3" else self._system.info(location)
+        self._size: int
         self._size, self._stamp = version or (self._info["size"], stamp_of(self._info))
         self._check(self._info)
 
