@@ -14,8 +14,8 @@ from tokenflow.ragged import Array
 from tokenflow.settings import Reading, Running, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import checks, history, mixing
-from tokenflow.shards.manifest import NAME, Manifest
-from tokenflow.shards.reader import Shards, check_content
+from tokenflow.shards.manifest import NAME, Manifest, check_content
+from tokenflow.shards.reader import Shards
 from tokenflow.sources.part import File
 from tokenflow.transforms.read import Listed, ReadDocuments
 from tokenflow.transforms.verify import CheckShards, SumFiles

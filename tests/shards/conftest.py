@@ -9,6 +9,7 @@ def small_blocks(monkeypatch):
     """Make a few kilobytes take the paths that terabytes take."""
     monkeypatch.setattr("tokenflow.transforms.read.TASK_BYTES", 8000)
     monkeypatch.setattr("tokenflow.shards.pieces._BLOCK", 1000)
+    monkeypatch.setattr("tokenflow.shards.formats.rows.GROUP_TOKENS", 700)
     monkeypatch.setattr("tokenflow.shards.packing.BLOCK_TOKENS", 8000)
     monkeypatch.setattr("tokenflow.shards.shuffle.BLOCK_TOKENS", 5000)
     monkeypatch.setattr("tokenflow.shards.shuffle.MAX_PILES", 3)

@@ -7,8 +7,6 @@ import struct
 from itertools import accumulate, chain
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import tokenizers
 
@@ -19,7 +17,6 @@ from tokenflow.interchange.exporting import write_beside
 from tokenflow.pipelines.verify import verify
 from tokenflow.settings.sharding import Layout
 from tokenflow.shards.formats import FORMATS
-from tokenflow.shards.formats.base import Format
 from tokenflow.shards.formats.megatron import megatron_index
 from tokenflow.shards.layout import name_for_readers
 
@@ -32,25 +29,6 @@ def with_largest_id(largest):
 
 def test_the_setting_names_every_format():
     assert Layout.model_fields["format"].annotation.__args__ == tuple(FORMATS)
-
-
-class DocumentPerRow(Format):
-    def write(self, create, shard, blocks):
-        file = create(self.suffix)
-        ids = np.concatenate([np.empty(0, shard.ids.dtype), *(block["ids"] for block in blocks)])
-        pq.write_table(pa.table({"ids": pa.LargeListArray.from_arrays(shard.bounds, ids)}), file)
-
-    def read(self, folder, shard, manifest):
-        location = f"{folder}/{shard.data.path}"
-        return pq.read_table(location)["ids"].combine_chunks().flatten().to_numpy()
-
-
-def test_a_format_need_not_be_a_flat_array(encode, corpus, out, texts, monkeypatch):
-    monkeypatch.setitem(FORMATS, "olmo", DocumentPerRow("{split}-{number}", ".parquet"))
-    encode(format="olmo")
-    expected = list(map(ids_of, texts))
-    assert pq.read_table(out / "train-0.parquet")["ids"].to_pylist() == expected == documents(out)
-    assert verify(out, corpus).documents == len(texts)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -170,7 +148,7 @@ def test_olmo(encode, corpus, out, texts):
         ]
 
 
-@pytest.mark.parametrize("format", ["native", "megatron", "datatrove", "olmo"])
+@pytest.mark.parametrize("format", ["native", "megatron", "datatrove", "olmo", "parquet"])
 def test_whole_documents_leave_no_empty_shard(encode, format):
     manifest = encode(Text("a" * 39, "b" * 39), format=format, shard_tokens=10)
     assert [shard.tokens for shard in manifest.shards] == [40, 40]

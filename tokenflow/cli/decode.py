@@ -24,9 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="print JSON Lines, with each document's file, row and id",
     )
+    parser.add_argument(
+        "--show-mask",
+        action="store_true",
+        help="put brackets around the parts of a chat that are trained",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
+    from tokenflow.report import masks, terminal
     from tokenflow.shards.reader import open_shards
 
     shards = open_shards(args.folder, args.split, source=args.source)
@@ -38,10 +44,17 @@ def run(args: argparse.Namespace) -> None:
             raise UsageError(str(error)) from None
     for number, ids in documents:
         text = shards.decode(ids)
+        stretches = masks.stretches(shards, number) if args.show_mask else []
         if args.json:
             origin = {k: v for k, v in shards.origin(number)._asdict().items() if v is not None}
             entry = {"document": number, **origin, "text": text.decode(errors="surrogateescape")}
+            if shards.manifest.ids.pairs:
+                entry["side"] = "rejected" if number % 2 else "chosen"
+            if stretches:
+                entry["mask"] = [stretch._asdict() for stretch in stretches]
             text = json.dumps(entry).encode()
+        elif stretches:
+            text = masks.bracketed(stretches, terminal.wants_colour("auto")).encode()
         elif sys.stdout.isatty():
             text = printable(text, keep="\n\t").encode()
         sys.stdout.buffer.write(text + b"\n")

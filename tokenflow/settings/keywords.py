@@ -30,7 +30,20 @@ class Writing(TypedDict, total=False):
 
 
 class Layout(TypedDict, total=False):
-    format: Literal["native", "nanogpt", "llmc", "megatron", "datatrove", "olmo"] | str
+    format: (
+        Literal[
+            "native",
+            "nanogpt",
+            "llmc",
+            "megatron",
+            "datatrove",
+            "olmo",
+            "parquet",
+            "hf",
+            "megatron-bridge",
+        ]
+        | str
+    )
     dtype: Literal["auto", "uint16", "uint32"] | str
     eos: bool
     bos: bool

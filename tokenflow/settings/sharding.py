@@ -8,9 +8,17 @@ from tokenflow.settings.base import Count, Flag, NonEmpty, Positive, Settings
 class Layout(Settings):
     """How documents lie in shards."""
 
-    format: Literal["native", "nanogpt", "llmc", "megatron", "datatrove", "olmo"] = Field(
-        "native", description="whose reader the shards are for"
-    )
+    format: Literal[
+        "native",
+        "nanogpt",
+        "llmc",
+        "megatron",
+        "datatrove",
+        "olmo",
+        "parquet",
+        "hf",
+        "megatron-bridge",
+    ] = Field("native", description="whose reader the shards are for; hf is a save_to_disk folder")
     dtype: Literal["auto", "uint16", "uint32"] = Field(
         "auto", description="the width of a token; auto picks the least that holds the largest id"
     )

@@ -98,7 +98,7 @@ class Assembler:
         trained = []
 
         def create(suffix: str) -> IO[bytes]:
-            drafts[suffix] = files.enter_context(self.store.creating(stem + suffix))
+            drafts[suffix] = files.enter_context(self.store.creating(f"{stem}-own{suffix}"))
             return drafts[suffix].file
 
         def counted(block: Block) -> Block:

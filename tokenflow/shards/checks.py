@@ -9,8 +9,8 @@ import xxhash
 
 from tokenflow import storage
 from tokenflow.ragged import Array
-from tokenflow.shards.manifest import damaged
-from tokenflow.shards.reader import Shards, check_content
+from tokenflow.shards.manifest import check_content, damaged
+from tokenflow.shards.reader import Shards
 from tokenflow.storage.arrow import to_numpy
 
 SLOTS = 256  # files share a sum beyond this many, so that a worker's result stays small

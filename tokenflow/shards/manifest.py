@@ -244,6 +244,13 @@ def check_size(folder: str, stored: FileRecord) -> None:
         raise damaged(location, f"has {size:,} bytes where the manifest says {stored.size:,}")
 
 
+def check_content(folder: str, stored: FileRecord) -> None:
+    check_size(folder, stored)
+    location = storage.join(folder, stored.path)
+    if storage.checksum(location) != stored.checksum:
+        raise damaged(location, "does not match its checksum")
+
+
 def _defaults(record: BaseModel) -> dict[str, Any]:
     fields = type(record).model_fields.items()
     return {n: f.get_default(call_default_factory=True) for n, f in fields if not f.is_required()}

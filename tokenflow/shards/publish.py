@@ -36,9 +36,10 @@ class Publication:
         numbers = Counter((shard.source, shard.split) for shard in self.shards)
         for (source, split), assembled in groups.items():
             folder = f"{source}/" if source else ""
+            name = self.format.val_name if split == "val" else split
             filled = [shard for shard in assembled if shard.piece.tokens]
             for number, shard in enumerate(filled, numbers[source, split]):
-                stem, piece = self.format.stem.format(split=split, number=number), shard.piece
+                stem, piece = self.format.stem.format(split=name, number=number), shard.piece
                 entry = Shard(
                     split=split,
                     source=source,
@@ -54,8 +55,10 @@ class Publication:
                     ),
                 )
                 self.shards.append(entry)
-            for name, make in self.format.in_folder.items():
-                self._add_extra(folder + name, make(self.store.ids))
+        for source in dict.fromkeys(source for source, _ in groups):
+            own = [shard for shard in self.shards if shard.source == source]
+            for name, data in self.format.in_folder(self.store.ids, own).items():
+                self._add_extra(f"{source}/{name}" if source else name, data)
 
     def add_tokenizer(self, tokenizer: Tokenizer) -> None:
         if self.base:
@@ -95,7 +98,7 @@ class Publication:
         return stored.model_copy(update={"path": path})
 
     def _add_extra(self, path: str, data: bytes) -> None:
-        if path not in self.extras:
+        if path not in self.extras or self.extras[path].checksum != checked.checksum(data):
             self.extras[path] = self._name(self.store.put(f"extras/{path}", data), path)
 
     def _step_around(self, path: str) -> None:

@@ -18,7 +18,13 @@ from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Sliceable
 from tokenflow.shards.index import INDEX, read_index
-from tokenflow.shards.manifest import TOKENIZER, FileRecord, Manifest, check_size, damaged
+from tokenflow.shards.manifest import (
+    TOKENIZER,
+    Manifest,
+    check_content,
+    check_size,
+    damaged,
+)
 from tokenflow.storage.arrow import to_numpy
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, from_spec
 
@@ -56,13 +62,6 @@ def open_shards(
             for stored in (shard.data, shard.index):
                 check_size(folder, stored)
     return shards
-
-
-def check_content(folder: str, stored: FileRecord) -> None:
-    check_size(folder, stored)
-    location = storage.join(folder, stored.path)
-    if storage.checksum(location) != stored.checksum:
-        raise damaged(location, "does not match its checksum")
 
 
 class Origin(NamedTuple):

@@ -1,6 +1,16 @@
 """The shard formats. A new one is a file here, a line in the table and its name in the settings."""
 
-from tokenflow.shards.formats import datatrove, llmc, megatron, nanogpt, native, olmo
+from tokenflow.shards.formats import (
+    bridge,
+    datatrove,
+    hf,
+    llmc,
+    megatron,
+    nanogpt,
+    native,
+    olmo,
+    parquet,
+)
 
 FORMATS = {
     "native": native.FORMAT,
@@ -9,4 +19,7 @@ FORMATS = {
     "megatron": megatron.FORMAT,
     "datatrove": datatrove.FORMAT,
     "olmo": olmo.FORMAT,
+    "parquet": parquet.FORMAT,
+    "hf": hf.FORMAT,
+    "megatron-bridge": bridge.FORMAT,
 }

@@ -96,8 +96,9 @@ class Format:
     header: Callable[[IdLayout, int, int | None], bytes] = lambda ids, count, row_length: b""
     # By suffix. Each gives a file's bytes, or None where the shard needs no such file.
     beside: Mapping[str, Callable[[Contents], bytes | None]] = field(default_factory=dict)
-    # By name, once in each folder of shards.
-    in_folder: Mapping[str, Callable[[IdLayout], bytes]] = field(default_factory=dict)
+    # The files that a folder has once, by name, given all of its shards.
+    in_folder: Callable[[IdLayout, Sequence[Shard]], Mapping[str, bytes]] = lambda ids, shards: {}
+    val_name: str = "val"  # in a stem
     mask_file: MaskFile | None = None
     holds: tuple[Kind, ...] = ("text",)
     wide_dtype: str | None = "uint32"

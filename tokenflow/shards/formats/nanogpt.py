@@ -7,7 +7,7 @@ from tokenflow.shards.formats.base import Format
 FORMAT = Format(
     "{split}",
     ".bin",
-    in_folder={"meta.pkl": lambda ids: pickle.dumps({"vocab_size": ids.vocab_size}, 2)},
+    in_folder=lambda ids, _: {"meta.pkl": pickle.dumps({"vocab_size": ids.vocab_size}, 2)},
     wide_dtype=None,
     shard_tokens=2**62,
     cuts_documents=True,
