@@ -15,6 +15,7 @@ from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.pipelines.watch import watch
+from tokenflow.report import sources as tables
 from tokenflow.settings import EncodeSettings, Sharding, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import history, journal, mixing, publish, summary
@@ -55,6 +56,8 @@ def encode(
         result = _Encoding(runner, parsed, named, loaded, held).run()
     if not parsed.quiet:
         results.info(summary.describe(result, str(output), time.monotonic() - started))
+        if summary.is_named(result):
+            results.info(f"\n{tables.as_text(tables.of_manifest(result))}")
     return result
 
 
@@ -90,6 +93,8 @@ class _Encoding:
             )
         storage.each(partial(check_size, folder), old.files())
         log.info("The output is up to date.")
+        if old.settings.val_fraction and any(s.weight and not s.splits for s in old.sources):
+            log.warning("An older release left validation unmixed. To mix it, pass --overwrite.")
         return publish.mark(folder, old, complete=True)
 
     def find(self) -> Corpora:

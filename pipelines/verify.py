@@ -45,7 +45,7 @@ def verify(
             size = sum(shard.data.size for shard in manifest.shards)
             sums = runner.run(lambda pipeline: pipeline | check, "Checking", size)
         if files is not None:
-            _compare(runner, splits[0], files, sums)
+            _compare(runner, splits[1], files, sums)
     return manifest
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from tokenflow.errors import DataError, UsageError
+from tokenflow.errors import UsageError
 from tokenflow.settings import Reading
 from tokenflow.shards import history, mixing
-from tokenflow.shards.accounts import SourceTotals
+from tokenflow.shards.accounts import SourceTotals, settle_passes
+from tokenflow.shards.index import stand_in
 from tokenflow.shards.layout import check_together
 from tokenflow.shards.manifest import Input, Kind, Split
 from tokenflow.shards.mixing import Source
@@ -87,26 +88,24 @@ def add_up(
 ) -> dict[str | None, SourceTotals]:
     """Each source's totals, judged; for a mix, with how often it is to be taken."""
     totals: dict[str | None, SourceTotals] = {}
-    training: Counter[str | None] = Counter()
     for own in written:
         if own.source not in totals:
             reading = own.ranges.reading if own.ranges else Reading()
             totals[own.source] = SourceTotals(
                 Source(own.source, None, reading, weights.get(own.source))
             )
-        tokens = {split: piece.tokens for split, piece in own.pieces.items()}
-        totals[own.source].add(own.receipt.ledger, sum(tokens.values()))
-        training[own.source] += tokens.get("train", 0)
+        total = totals[own.source]
+        total.ledger += own.receipt.ledger
+        for split, piece in own.pieces.items():
+            total.documents[split] += piece.documents // (2 if piece.kind == "pairs" else 1)
+            total.tokens[split] += piece.tokens
     for name in weights or totals or [None]:
         totals.setdefault(name, SourceTotals(Source(name, None, Reading(), weights.get(name))))
     for total in totals.values():
         total.judge()
     mixing.check_names(totals, weights)
     if weights:
-        if empty := [name for name in totals if not training[name]]:
-            raise DataError(f"Source {empty[0]} has no training documents to mix.")
-        for name, passes in mixing.count_passes(weights, training, budget).items():
-            totals[name].passes = passes
+        settle_passes(totals, budget)
     return totals
 
 
@@ -117,12 +116,16 @@ def inputs_of(written: Sequence[Written]) -> Iterator[Input]:
                 yield history.as_input(part.file, own.source)
 
 
-def streams_of(written: Sequence[Written], first_file: int) -> Iterator[tuple[Group, list[Span]]]:
-    """Each piece, knowing from which files and rows it is."""
+def streams_of(
+    written: Sequence[Written], first_file: int, totals: Mapping[str | None, SourceTotals]
+) -> Iterator[tuple[Group, list[Span]]]:
+    """Each piece, knowing from which files and rows it is; or else in a mix, from which source."""
+    mixed = [name for name, total in totals.items() if total.source.weight]
+    stand_ins = {name: ((stand_in(number), 0),) for number, name in enumerate(mixed)}
     files = [own for own in written if own.ranges]
     places = origins([(own.ranges, own.receipt) for own in files if own.ranges], first_file)
     for own in written:
-        found = next(places) if own.ranges else ()
+        found = next(places) if own.ranges else stand_ins.get(own.source, ())
         for split, piece in own.pieces.items():
             yield (own.source, split), [replace(piece, origins=found).whole()]
 

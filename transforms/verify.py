@@ -8,6 +8,7 @@ import apache_beam as beam
 import numpy as np
 
 from tokenflow.ragged import Array
+from tokenflow.settings import Sharding
 from tokenflow.shards import checks, mixing
 from tokenflow.shards.manifest import IdLayout
 from tokenflow.shards.reader import Shards
@@ -53,15 +54,16 @@ def _check(task: Any, job: Job, splits: Shipped[Sequence[Shards]], summing: bool
 class SumFiles(beam.PTransform):
     """FileRanges in. Yields one pair: the sum that each file should have, and all their records."""
 
-    shards: Shards
+    shards: Shards  # of validation: they alone tell which documents a mix drew
     job: Job
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         manifest, tokenizer = self.shards.manifest, ship(self.shards.tokenizer, self.job)
         passes = {account.name: account.passes for account in manifest.sources}
-        settings = manifest.ids, manifest.settings.val_fraction, passes
+        is_drawn = any(account.splits for account in manifest.sources)
+        settings = manifest.ids, manifest.settings, passes, is_drawn
         sums = documents | "Encode" >> step(_sum_parts, self.job, tokenizer, *settings)
-        return sums | Gather(self.job) | beam.Map(_by_file)
+        return sums | Gather(self.job) | beam.Map(_by_file, ship(self.shards, self.job))
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class _Summed:
     receipt: Receipt
     sums: list[int]  # of each Part, as if it began its file
     steps: list[int]  # what that gains for each row before the Part
+    candidates: list[tuple[int, Array, Array]]  # for a mix to draw from: Part, rows and hashes
 
 
 def _sum_parts(
@@ -77,31 +80,41 @@ def _sum_parts(
     job: Job,
     tokenizer: Shipped[Tokenizer],
     ids: IdLayout,
-    val_fraction: float,
+    sharding: Sharding,
     passes: dict[str | None, float],
+    is_drawn: bool,
 ) -> _Summed:
     receipt = Receipt()
     batches = [
         (len(receipt.records), batch.split, hashes(batch.tokens), batch.rows, batch.tokens.lengths)
-        for batch in framed(ranges, tokenizer, ids, val_fraction, receipt, job)
+        for batch in framed(ranges, tokenizer, ids, sharding.val_fraction, receipt, job)
     ]
     # A mix takes whole copies of a task's training documents, and then those in its first tokens.
     tokens = sum(int(lengths.sum()) for _, split, *_, lengths in batches if split == "train")
     copies, head = mixing.share(passes[ranges.source], tokens) if tokens else (0, 0)
     sums, steps = [0] * len(ranges.parts), [0] * len(ranges.parts)
+    candidates = []
     for number, split, terms, rows, lengths in batches:
+        if split == "val" and is_drawn:
+            candidates.append((number, rows, terms))
+            continue
         if split == "train":
             terms = terms * (copies + (lengths.cumsum() <= head)).astype(np.uint64)
             head -= int(lengths.sum())
         sums[number] += int((terms * checks.factors(rows, split)).sum())
         steps[number] += int(terms.sum()) * checks.ROW_STEP
-    return _Summed(ranges, receipt, sums, steps)
+    return _Summed(ranges, receipt, sums, steps, candidates)
 
 
-def _by_file(tasks: Any) -> Any:
+def _by_file(tasks: Any, validation: Shipped[Shards]) -> Any:
     tasks = sorted(tasks, key=lambda task: task.ranges.place)
     sums: dict[int, int] = {}
+    drawn = checks.rows_by_file(validation.get()) if any(t.candidates for t in tasks) else {}
     for task, parts in zip(tasks, origins([(t.ranges, t.receipt) for t in tasks]), strict=True):
         for (file, row), total, gain in zip(parts, task.sums, task.steps, strict=True):
             sums[file] = sums.get(file, 0) + total + row * gain
+        for number, own, terms in task.candidates:
+            file, rows = parts[number][0], own + parts[number][1]
+            is_taken = np.isin(rows, drawn.get(file, []))
+            sums[file] += int((terms * checks.factors(rows, "val"))[is_taken].sum())
     return list(sums.values()), sum(task.receipt.ledger.records for task in tasks)

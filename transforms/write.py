@@ -182,7 +182,9 @@ class _Writer:
             raise UsageError(f"{folder} holds no masks, so chats cannot be added to it.")
         assembler = Assembler(store, sharding, name, [f.name for f in inputs])
         streams: Any = (
-            [((None, "train"), [])] if is_empty else pieces.streams_of(written, len(earlier))
+            [((None, "train"), [])]
+            if is_empty
+            else pieces.streams_of(written, len(earlier), totals)
         )
         return Draft(assembler, inputs, totals, ()).regrouped(streams)
 
@@ -202,13 +204,14 @@ class _Writer:
             publication.add_tokenizer(tokenizer.get())
             if not self.stamp:
                 job.check_held()
+            totals = draft.totals.values()
             manifest = publication.publish(
                 publish.published(folder),
                 complete=self.complete,
                 job=self.stamp,
                 tokenizer=tokenizer.get().fingerprint,
                 settings=sharding,
-                sources=tuple(own.account(base.get()) for own in draft.totals.values()),
+                sources=tuple(own.account(totals, base.get()) for own in totals),
                 inputs=draft.inputs,
             )
             if self.complete and manifest.documents:

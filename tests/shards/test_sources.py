@@ -4,7 +4,7 @@ import pytest
 
 import tokenflow
 from tests.shards.corpus import documents, write_jsonl
-from tokenflow import DataError, UsageError
+from tokenflow import DataError
 
 
 def test_verify_takes_the_sources_as_encode_did(encode, corpus, out, tmp_path):
@@ -26,8 +26,7 @@ def test_a_source_that_misses_its_share_of_a_mix_is_named(encode, corpus, out, t
     encode({"web": {"inputs": corpus, "weight": 9}, "books": {"inputs": books, "weight": 1}})
     assert "Source books has 0 tokens in the mix" in caplog.text
     assert "Source web" not in caplog.text
-    with pytest.raises(UsageError, match="is a mix"):
-        tokenflow.open_shards(out, source="web")
+    assert documents(out, source="books") == []
 
 
 def test_appending_a_file_that_was_renamed_warns(encode, corpus, caplog):

@@ -26,6 +26,7 @@ def save_report(
     samples: Mapping[str, bytes],  # by caption
     histogram: CountHistogram | None,
     caveat: str = "",
+    sources: Sequence[Sequence[Sequence[str]]] = (),  # tables, each with a row of headings
 ) -> None:
     def cuts(text: bytes) -> list[dict[str, object]]:
         return [vars(cut(tokenizer, text)) for tokenizer in tokenizers.values()]
@@ -38,6 +39,7 @@ def save_report(
         owns=owns,
         corpus=tables.corpus(figures),
         caveat=caveat,
+        sources=sources,
         rare=RARE,
         overall=tables.overall(figures),
         groups=tables.by_group(figures),

@@ -8,6 +8,7 @@ import numpy as np
 from tokenflow import storage
 from tokenflow.counts.histogram import CountHistogram
 from tokenflow.ragged import Array
+from tokenflow.report import sources
 from tokenflow.report.excerpts import excerpt
 from tokenflow.report.figures import of_usage
 from tokenflow.report.page import save_report
@@ -43,7 +44,8 @@ def write_report(
     own = {"tokens": tokens, "bytes_per_token": ratio, **of_usage(tokenizer, usage, ratio)}
     figures = {"documents": manifest.documents, "bytes": size, "tokenizers": [own]}
     name, samples = title(tokenizer), dict(_samples(shards, tokenizer))
-    save_report(location, figures, {name: tokenizer}, [usage], samples, histogram, _caveat(shards))
+    notes = _caveat(shards), sources.of_manifest(manifest)
+    save_report(location, figures, {name: tokenizer}, [usage], samples, histogram, *notes)
 
 
 def _frequencies(shards: Shards, vocab_size: int) -> Array:

@@ -62,7 +62,7 @@ class Sharding(Layout):
     pad_token: Annotated[NonEmpty | None, Flag("TEXT")] = Field(
         None, description="what fills a short row (default: the end marker)"
     )
-    token_budget: Annotated[Positive | None, Flag(hidden=True)] = Field(
+    token_budget: Positive | None = Field(
         None, description="training tokens to draw from weighted sources"
     )
 

@@ -1,13 +1,15 @@
 """Adding up what became of a source's records."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 
 from tokenflow import sources
-from tokenflow.console import log
+from tokenflow.console import log, plural
+from tokenflow.errors import DataError
 from tokenflow.shards.history import essentials
-from tokenflow.shards.manifest import Account, Manifest
-from tokenflow.shards.mixing import Source
+from tokenflow.shards.manifest import Account, Manifest, Portion, Split
+from tokenflow.shards.mixing import Source, count_passes
 from tokenflow.sources.part import Ledger
 
 
@@ -15,13 +17,10 @@ from tokenflow.sources.part import Ledger
 class SourceTotals:
     source: Source
     ledger: Ledger = field(default_factory=Ledger)
-    tokens: int = 0
-    passes: float = 1.0
-    repeats: int = 0
-
-    def add(self, ledger: Ledger, tokens: int) -> None:
-        self.ledger += ledger
-        self.tokens += tokens
+    documents: Counter[Split] = field(default_factory=Counter)  # before any mix
+    tokens: Counter[Split] = field(default_factory=Counter)
+    passes: float = 1.0  # how often a mix takes the training documents
+    gained: Counter[Split] = field(default_factory=Counter)  # documents, by a mix; or lost
 
     def judge(self) -> None:
         """Refuse too many bad records, and warn of whatever else was odd or lost."""
@@ -30,18 +29,14 @@ class SourceTotals:
             if not note.isidentifier():  # a reader's notes are names; a tokenizer's are phrases
                 log.warning(f"The text held {note}: {count:,}.")
 
-    def adjust(self, documents: int, tokens: int) -> None:
-        """A mix takes so many more than there are, or fewer."""
-        self.tokens += tokens
-        if documents >= 0:
-            self.repeats += documents
-        else:
-            self.ledger.documents += documents
-            self.ledger.skipped["not_in_mix"] -= documents
+    def take(self, split: Split, documents: int, tokens: int) -> None:
+        """A mix holds so many, which may be more than there are."""
+        self.gained[split], self.tokens[split] = documents - self.documents[split], tokens
 
-    def account(self, base: Manifest | None) -> Account:
+    def account(self, everyone: Collection["SourceTotals"], base: Manifest | None) -> Account:
         """These totals, added to the same source's in `base`."""
-        ledger, tokens = self.ledger, self.tokens
+        left_out, tokens = (-self.gained).total(), self.tokens.total()
+        ledger = self.ledger + Ledger(documents=-left_out, skipped=Counter(not_in_mix=left_out))
         bad_records = tuple(map(asdict, ledger.bad_records))
         for old in base.sources if base else ():
             if old.name == self.source.name:
@@ -61,5 +56,52 @@ class SourceTotals:
             bad_records=bad_records,
             tokens=tokens,
             passes=self.passes,
-            repeats=self.repeats,
+            repeats=(+self.gained).total(),
+            splits=self.portions(everyone) if self.source.weight else None,
         )
+
+    def portions(self, everyone: Collection["SourceTotals"]) -> dict[Split, Portion]:
+        return {
+            split: Portion(
+                documents=self.documents[split] + self.gained[split],
+                tokens=self.tokens[split],
+                share=self.tokens[split] / max(1, sum(own.tokens[split] for own in everyone)),
+                repeats=max(0, self.gained[split]),
+                not_in_mix=max(0, -self.gained[split]),
+            )
+            for split in sorted(self.documents)
+        }
+
+
+Totals = Mapping[str | None, SourceTotals]
+
+
+def passes_in(totals: Totals, split: Split, budget: int | None = None) -> dict[str | None, float]:
+    """How often a mix takes each source that has documents in a split."""
+    weights = {name: own.source.weight or 0 for name, own in totals.items()}
+    return count_passes(weights, {name: own.tokens[split] for name, own in totals.items()}, budget)
+
+
+def settle_passes(totals: Totals, budget: int | None) -> None:
+    if empty := [name for name, own in totals.items() if not own.tokens["train"]]:
+        raise DataError(f"Source {empty[0]} has no training documents to mix.")
+    for name, passes in passes_in(totals, "train", budget).items():
+        totals[name].passes = passes
+
+
+def warn_of_shortfalls(found: Totals, mixed: Totals) -> None:
+    for name, own in found.items():
+        if (tokens := mixed[name].tokens["train"]) < 0.9 * (
+            due := own.passes * own.tokens["train"]
+        ):
+            log.warning(
+                f"Source {name} has {plural(tokens, 'token')} in the mix, not {due:,.0f}: "
+                "only whole documents are taken, and they are long for its share."
+            )
+    if passes := passes_in(found, "val"):
+        for name, own in found.items():
+            if mixed[name].tokens["val"] <= 0.9 * passes.get(name, 0) * own.tokens["val"]:
+                log.warning(
+                    f"Source {name} has too few validation documents to make up its share. "
+                    "Raise --val-fraction."
+                )

@@ -49,6 +49,17 @@ def sum_shard(shards: Shards, number: int) -> Array:
     return sums
 
 
+def rows_by_file(shards: Shards) -> dict[int, Array]:
+    indexes = [shards.index_of(number) for number in range(len(shards.shards))]
+    files, rows = (
+        np.concatenate([np.empty(0, np.int64), *(to_numpy(index[name]) for index in indexes)])
+        for name in ("file", "row")
+    )
+    order = np.argsort(files)
+    numbers, firsts = np.unique(files[order], return_index=True)
+    return dict(zip(numbers.tolist(), np.split(rows[order], firsts)[1:], strict=True))
+
+
 def factors(rows: Array, split: str) -> Array:
     """Odd, so that no bit of a hash is lost; and rising by ROW_STEP, so that a sum can be moved."""
     return rows.astype(np.uint64) * np.uint64(ROW_STEP) + np.uint64(1 if split == "train" else 3)

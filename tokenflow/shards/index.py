@@ -21,6 +21,11 @@ INDEX = pa.schema(
 )
 
 
+def stand_in(source: int) -> int:
+    """The `file` of a document that has none, in a mix, by its source's number; and the reverse."""
+    return -2 - source
+
+
 def read_index(location: str, checksum: str | None = None) -> pa.Table:
     data = storage.read(location) if storage.is_remote(location) else mapped(location)
     if checksum:

@@ -98,6 +98,16 @@ class Input(Record):
     source: str | None
 
 
+class Portion(Record):
+    """What one split holds of one source."""
+
+    documents: Natural  # repeats included
+    tokens: Natural
+    share: float  # of the split's tokens
+    repeats: Natural = 0
+    not_in_mix: Natural = 0
+
+
 class Account(Record):
     """What became of one source: `records == documents + sum(skipped.values())`."""
 
@@ -113,6 +123,7 @@ class Account(Record):
     tokens: Natural  # in the shards, without padding
     passes: float = 1.0  # how often a mix takes the source's training documents
     repeats: Natural = 0  # documents that a mix writes once more
+    splits: dict[Split, Portion] | None = None  # in a mix, whose shards do not tell
 
 
 class Manifest(Record):
@@ -260,6 +271,8 @@ def _written(value: Any) -> Any:
     """As JSON values, so that an output which uses nothing new keeps its bytes."""
     if isinstance(value, tuple):
         return list(map(_written, value))
+    if isinstance(value, dict):
+        return {key: _written(own) for key, own in value.items()}
     if not isinstance(value, BaseModel):
         return value
     defaults = _defaults(value)

@@ -11,10 +11,9 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
-from tokenflow.console import log, plural
 from tokenflow.errors import UsageError
 from tokenflow.shards import assemble, mixing, packing, shuffle
-from tokenflow.shards.accounts import SourceTotals
+from tokenflow.shards.accounts import Totals, passes_in, warn_of_shortfalls
 from tokenflow.shards.assemble import Assembled, Assembler
 from tokenflow.shards.manifest import Input
 from tokenflow.shards.pieces import Piece, Span, Stream, covering, divide
@@ -45,7 +44,7 @@ class Draft:
 
     assembler: Assembler
     inputs: tuple[Input, ...]
-    totals: Mapping[str | None, SourceTotals]
+    totals: Totals
     piles: Sequence[Pile]
     shards: Mapping[Group, Sequence[Assembled]] = field(default_factory=dict)  # once they are cut
 
@@ -63,6 +62,7 @@ class Step:
     pile: Pile  # with only the spans that this step reads
     number: int = 0  # among that pile's steps
     parts: int = 1  # to scatter it into
+    fraction: float = 1  # of its tokens to draw
 
 
 class Stage(Protocol):
@@ -83,52 +83,54 @@ def _steps(pile: Pile, blocks: Iterable[Stream], parts: int = 1) -> list[Step]:
 
 @dataclass(frozen=True)
 class Mixing:
-    """Take the same share of each of a source's pieces: whole copies, and then its start."""
+    """For training, take the same share of each of a source's pieces: whole copies, then its start.
 
-    RESULT: ClassVar = tuple[Span, int]  # the whole documents in such a start, and their number
+    Validation has too few documents for that to be fair, so they are drawn one by one.
+    """
+
+    RESULT: ClassVar = tuple[Span, int]  # the documents of such a start or draw, and their number
 
     def plan(self, pile: Pile, draft: Draft) -> list[Step]:
         source, split = pile.group
-        shares = _shares(pile, draft.totals[source].passes) if split == "train" else ()
-        return _steps(pile, ([head] for _, head in shares))
+        if split == "train":
+            return _steps(pile, ([head] for _, head in _shares(pile, draft.totals[source].passes)))
+        fraction = passes_in(draft.totals, split)[source]
+        steps = _steps(pile, divide(pile.spans, shuffle.BLOCK_TOKENS))
+        return [replace(step, fraction=fraction) for step in steps]
 
     def work(self, step: Step, assembler: Assembler, stem: str) -> tuple[Span, int]:
+        store = assembler.store
+        if step.pile.group[1] == "val":
+            piece = shuffle.draw(store, step.pile.spans, step.fraction, stem)
+            return piece.whole(), piece.documents
         [head] = step.pile.spans
-        index = assembler.store.index(head)
+        index = store.index(head)
         return covering(head, index), len(index)
 
     def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
         totals, together = deepcopy(draft.totals), draft.assembler.store.ids.together
-        mixed = [
-            (pile, self._take(pile, heads, totals[pile.group[0]], together))
-            for pile, heads in results
-            if pile.group[1] == "train"
-        ]
-        if not any(taken.spans for _, taken in mixed):
+        streams: list[tuple[Group, list[Span]]] = []
+        for pile, taken in results:
+            source, split = pile.group
+            if split == "train":
+                taken = list(_with_copies(pile, taken, totals[source].passes))
+            spans = [span for span, documents in taken if documents]
+            documents = sum(documents for _, documents in taken) // together
+            totals[source].take(split, documents, sum(span.tokens for span in spans))
+            streams.append(((None, split), spans))
+        if not any(own.tokens["train"] for own in totals.values()):
             budget = draft.assembler.sharding.token_budget
             raise UsageError(f"No whole document fits in a token_budget of {budget:,}. Raise it.")
-        for pile, taken in mixed:
-            if taken.tokens < 0.9 * (due := totals[pile.group[0]].passes * pile.tokens):
-                log.warning(
-                    f"Source {pile.group[0]} has {plural(taken.tokens, 'token')} in the mix, not "
-                    f"{due:,.0f}: only whole documents are taken, and they are long for its share."
-                )
-        piles = [taken for _, taken in mixed] + [p for p in draft.piles if p.group[1] == "val"]
-        return replace(draft, totals=totals).regrouped(((None, p.group[1]), p.spans) for p in piles)
+        warn_of_shortfalls(draft.totals, totals)
+        return replace(draft, totals=totals).regrouped(streams)
 
-    def _take(
-        self, pile: Pile, heads: list[tuple[Span, int]], totals: SourceTotals, together: int
-    ) -> Pile:
-        taken = []
-        for (copies, _), (head, documents) in zip(_shares(pile, totals.passes), heads, strict=True):
-            whole = head.piece.whole()
-            taken += [whole] * copies + [head] * bool(documents)
-            more = copies - 1
-            totals.adjust(
-                (more * whole.piece.documents + documents) // together,
-                more * whole.tokens + head.tokens,
-            )
-        return replace(pile, spans=taken)
+
+def _with_copies(
+    pile: Pile, heads: Sequence[tuple[Span, int]], passes: float
+) -> Iterator[tuple[Span, int]]:
+    for (copies, _), (head, documents) in zip(_shares(pile, passes), heads, strict=True):
+        yield from [(head.piece.whole(), head.piece.documents)] * copies
+        yield head, documents
 
 
 def _shares(pile: Pile, passes: float) -> Iterator[tuple[int, Span]]:
@@ -140,7 +142,7 @@ def _shares(pile: Pile, passes: float) -> Iterator[tuple[int, Span]]:
     blocks: list[list[Span]] = []
     room = 0
     for span in pile.spans:
-        if room <= 0 or span.piece.origins:
+        if room <= 0 or span.piece.origins[0][0] >= 0:
             blocks.append([])
             room = _MIXED_TOGETHER
         blocks[-1].append(span)

@@ -6,6 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +18,16 @@ from tokenflow.interchange import tokenflow_json
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Sliceable
-from tokenflow.shards.index import INDEX, read_index
+from tokenflow.shards.index import INDEX, read_index, stand_in, with_column
 from tokenflow.shards.manifest import (
     TOKENIZER,
     Manifest,
+    Shard,
     check_content,
     check_size,
     damaged,
 )
-from tokenflow.storage.arrow import to_numpy
+from tokenflow.storage.arrow import to_arrow, to_numpy
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, from_spec
 
 
@@ -36,17 +38,13 @@ def open_shards(
     source: str | None = None,
     tokenizer: Tokenizer | storage.Location | None = None,
 ) -> Shards:
-    """Open one split of a finished output; with `source`, only that named source's folder.
+    """Open one split of a finished output; with `source`, only that named source's documents.
 
     With `tokenizer`, refuse shards that another tokenizer wrote.
     """
     folder = storage.absolute(folder)
     manifest = Manifest.load(folder)
-    if source and any(account.weight for account in manifest.sources):
-        raise UsageError(
-            f"{folder} is a mix, so its sources have no shards of their own. "
-            "Each document's origin names its source."
-        )
+    is_in_mix = source and any(account.weight for account in manifest.sources)
     for kind, wanted, known in (
         ("split", split, {"train"} | {shard.split for shard in manifest.shards}),
         ("source", source, {None} | {account.name for account in manifest.sources}),
@@ -56,12 +54,12 @@ def open_shards(
             raise UsageError(f"{folder} has no {kind} {wanted!r}. It has {names}.")
     if tokenizer is not None and as_tokenizer(tokenizer).fingerprint != manifest.tokenizer:
         raise DataError(f"Another tokenizer wrote {folder}. It is in {folder}/{TOKENIZER}.")
-    shards = Shards(folder, manifest, split, source)
+    shards = Shards(folder, manifest, split, None if is_in_mix else source)
     if not storage.is_remote(folder):
         for shard in shards.shards:
             for stored in (shard.data, shard.index):
                 check_size(folder, stored)
-    return shards
+    return SourceInMix(shards, source) if source and is_in_mix else shards
 
 
 class Origin(NamedTuple):
@@ -87,9 +85,7 @@ class Shards(Sequence[Array]):
 
     def __init__(self, folder: str, manifest: Manifest, split: str, source: str | None) -> None:
         self.folder, self.manifest, self.split, self.source = folder, manifest, split, source
-        self.shards = [
-            s for s in manifest.shards if s.split == split and source in (None, s.source)
-        ]
+        self.shards = self._chosen()
         self.first_documents = offsets_of([shard.documents for shard in self.shards])
         self.first_tokens = offsets_of([shard.tokens for shard in self.shards])
         self._checked: set[int] = set()
@@ -174,7 +170,9 @@ class Shards(Sequence[Array]):
         shard, row = self._find(document)
         [entry] = self.index_of(shard).slice(row, 1).to_pylist()
         if entry["file"] < 0:
-            return Origin(None, None, entry["id"], None)
+            is_noted = (number := stand_in(entry["file"])) >= 0
+            source = self.manifest.sources[number].name if is_noted else self.shards[shard].source
+            return Origin(None, None, entry["id"], source)
         file = self.manifest.inputs[entry["file"]]
         return Origin(file.name, entry["row"], entry["id"], file.source)
 
@@ -204,6 +202,10 @@ class Shards(Sequence[Array]):
 
     def __repr__(self) -> str:
         return f"<Shards: {len(self):,} {self.split} documents, {self.tokens:,} tokens>"
+
+    def _chosen(self) -> list[Shard]:
+        in_split = (shard for shard in self.manifest.shards if shard.split == self.split)
+        return [shard for shard in in_split if self.source in (None, shard.source)]
 
     def _find(self, document: int) -> tuple[int, int]:
         number = _position(document, len(self), "document")
@@ -253,7 +255,71 @@ class Shards(Sequence[Array]):
             and ((starts >= 0) & (starts < self.shards[number].tokens)).all()
             and ((lengths > 0) & (lengths <= room)).all()
             and (to_numpy(index.table["file"]) < len(self.manifest.inputs)).all()
+            and (to_numpy(index.table["file"]) > stand_in(len(self.manifest.sources))).all()
         )
+
+
+class SourceInMix(Shards):
+    """One source's documents, as if the shards of a mix held no others, and no padding."""
+
+    def __init__(self, mix: Shards, source: str, shards: list[Shard] | None = None) -> None:
+        self._mix, manifest, self._counted = mix, mix.manifest, shards
+        if not manifest.inputs and not any(account.splits for account in manifest.sources):
+            raise UsageError(f"{mix.folder} does not note its documents' sources. Write it again.")
+        number = [account.name for account in manifest.sources].index(source)
+        files = (n for n, file in enumerate(manifest.inputs) if file.source == source)
+        self._files = np.array([stand_in(number), *files])
+        super().__init__(mix.folder, manifest, mix.split, source)
+
+    def release(self) -> None:
+        super().release()
+        self._mix.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SourceInMix, (self._mix, self.source, self.shards)
+
+    def _chosen(self) -> list[Shard]:
+        return self._counted or list(map(self._narrowed, range(len(self._mix.shards))))
+
+    def _narrowed(self, number: int) -> Shard:
+        rows, _, bounds = self._places(number)
+        counts = {"documents": len(rows), "tokens": int(bounds[-1]), "padding": 0, "trained": None}
+        return self._mix.shards[number].model_copy(update=counts)
+
+    def _places(self, number: int) -> tuple[Array, Array, Array]:
+        """Its documents' rows in an index, their starts in the mix, and their bounds here."""
+        index = self._mix._index(number)
+        rows = np.flatnonzero(np.isin(to_numpy(index.table["file"]), self._files))
+        starts = index.starts[rows] + self._mix.first_tokens[number]
+        return rows, starts, offsets_of(index.lengths[rows])
+
+    def _open_index(self, number: int) -> _Index:
+        rows, _, bounds = self._places(number)
+        table = with_column(self._mix.index_of(number).take(to_arrow(rows)), "start", bounds[:-1])
+        return _Index(table, bounds[:-1], np.diff(bounds))
+
+    def _open_data(self, number: int) -> Sliceable:
+        return _Joined(self._mix.read, *self._places(number)[1:])
+
+    def _open_mask(self, number: int) -> Sliceable:
+        return _Joined(self._mix.read_mask, *self._places(number)[1:])
+
+
+@dataclass(frozen=True)
+class _Joined:
+    """Documents that lie apart, as one array."""
+
+    read: Callable[[int, int], Array]
+    starts: Array  # where they lie
+    bounds: Array  # between them, once they are joined
+
+    def __getitem__(self, span: slice) -> Array:
+        first = int(self.bounds.searchsorted(span.start, "right")) - 1
+        last = int(self.bounds.searchsorted(span.stop))
+        shifts = (self.starts[first:last] - self.bounds[first:last]).tolist()
+        bounds = pairwise(self.bounds[first : last + 1].clip(span.start, span.stop).tolist())
+        parts = [self.read(a + by, b + by) for (a, b), by in zip(bounds, shifts, strict=True)]
+        return np.concatenate([self.read(0, 0), *parts])
 
 
 @dataclass(frozen=True)

@@ -37,11 +37,30 @@ def deal(store: PieceStore, block: Stream, piles: int, seed: str, stem: str) -> 
     order = np.argsort(keys)
     steps = np.array([2**64 * pile // piles for pile in range(piles)], np.uint64)
     firsts = np.append(keys[order].searchsorted(steps), len(order))
-    order = (order[:, None] * together + np.arange(together)).ravel()
+    order = _rows(order, together)
     with store.writing(stem) as writer:
         writer.add_documents(columns, index, order)
     bounds = np.append(0, columns["ids"].lengths[order].cumsum())[firsts * together]
     return Dealt(writer.piece, bounds.tolist(), np.diff(firsts).tolist())
+
+
+def draw(store: PieceStore, block: Stream, fraction: float, stem: str) -> Piece:
+    """Write documents, chosen at random, that fill a fraction of a block as nearly as they can."""
+    columns, index = store.load(block)
+    lengths = columns["ids"].lengths.reshape(-1, store.ids.together).sum(axis=1)
+    waiting, room = np.argsort(_random_keys("draw", len(lengths))), round(fraction * lengths.sum())
+    is_drawn = np.zeros(len(lengths), bool)
+    while len(waiting := waiting[lengths[waiting] <= room]):
+        drawn, waiting = np.split(waiting, [lengths[waiting].cumsum().searchsorted(room, "right")])
+        is_drawn[drawn] = True
+        room -= int(lengths[drawn].sum())
+    with store.writing(stem) as writer:
+        writer.add_documents(columns, index, _rows(np.flatnonzero(is_drawn), store.ids.together))
+    return writer.piece
+
+
+def _rows(chosen: Array, together: int) -> Array:
+    return (chosen[:, None] * together + np.arange(together)).ravel()
 
 
 def _random_keys(seed: str, count: int) -> Array:

@@ -1,6 +1,7 @@
 """What to tell the user about a finished output."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from tokenflow.console import log, plural, readable_size
 from tokenflow.shards.formats import FORMATS
@@ -15,23 +16,29 @@ def describe(manifest: Manifest, folder: str, seconds: float) -> str:
         f"{plural(manifest.documents, 'document')} and {plural(manifest.tokens, 'token')} are in "
         f"{folder}: {shards}, {readable_size(size)} of {manifest.dtype}. It took {seconds:.1f} s."
     ]
-    markers = (manifest.ids.before is not None) + (manifest.ids.after is not None)
-    for source in manifest.sources:
-        facts = [plural(source.records, "record"), f"{readable_size(source.text_bytes)} of text"]
-        if source.weight:
-            facts.append(f"taken {source.passes:.3g} times")
-        elif tokens := source.tokens - markers * source.documents:
-            facts.append(f"{source.text_bytes / tokens:.2f} bytes per token")
-        if source.name:
-            facts.append(plural(source.tokens, "token"))
-        facts += [f"{n:,} skipped as {why.replace('_', ' ')}" for why, n in source.skipped.items()]
-        lines.append(f"  {source.name or 'Read'}: {', '.join(facts)}")
-    if val := [shard for shard in manifest.shards if shard.split == "val"]:
-        documents, tokens = sum(s.documents for s in val), sum(s.tokens for s in val)
-        lines.append(f"  Validation: {plural(documents, 'document')}, {plural(tokens, 'token')}")
+    if not is_named(manifest):
+        lines += _of_one_source(manifest)
     if padding := sum(shard.padding for shard in manifest.shards):
         lines.append(f"  Padding: {plural(padding, 'token')}, {padding / manifest.tokens:.2%}")
     return "\n".join(lines)
+
+
+def is_named(manifest: Manifest) -> bool:
+    """Whether its sources have names, and so are better told of in tables."""
+    return any(source.name for source in manifest.sources)
+
+
+def _of_one_source(manifest: Manifest) -> Iterator[str]:
+    [source], ids = manifest.sources, manifest.ids
+    facts = [plural(source.records, "record"), f"{readable_size(source.text_bytes)} of text"]
+    markers = (ids.before is not None) + (ids.after is not None)
+    if tokens := source.tokens - markers * source.documents:
+        facts.append(f"{source.text_bytes / tokens:.2f} bytes per token")
+    facts += [f"{n:,} skipped as {why.replace('_', ' ')}" for why, n in source.skipped.items()]
+    yield f"  Read: {', '.join(facts)}"
+    if val := [shard for shard in manifest.shards if shard.split == "val"]:
+        documents, tokens = sum(s.documents for s in val), sum(s.tokens for s in val)
+        yield f"  Validation: {plural(documents, 'document')}, {plural(tokens, 'token')}"
 
 
 def warn(manifest: Manifest) -> None:
