@@ -55,6 +55,7 @@ setup(
         "test-cloud": ["flask", "flask-cors", "gcp-storage-emulator", "moto[s3]"],
         "test": [
             "build>=1.2.1",
+            "duckdb>=1.2",
             "hypothesis>=6.130",
             "ipython>=8.18",
             "jedi>=0.19",

@@ -66,12 +66,14 @@ def _find(
         raise UsageError("Tokenizers are compared on a list of inputs, not on a dict.")
     # Data in memory keeps only one column beside its text: the one that would name documents.
     kept = settings.language_column or settings.source_column
+    kept = settings.id_column if settings.exclude_ids else kept
     corpus = sources.find(
         inputs, settings.model_copy(update={"id_column": kept}), work_folder, page
     )
     if corpus.counts:
         raise UsageError("Tokenizers are compared on text, and some inputs are counts.")
-    return replace(corpus, reading=corpus.reading.model_copy(update={"id_column": None}))
+    ids = {"id_column": kept if settings.exclude_ids else None}
+    return replace(corpus, reading=corpus.reading.model_copy(update=ids))
 
 
 def _survey(

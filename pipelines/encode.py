@@ -119,7 +119,8 @@ class _Encoding:
 
     def write(self, corpora: Corpora, base: Manifest | None) -> Manifest:
         """Encode these files, and publish them after the shards of `base`."""
-        read = ReadDocuments(Listed(corpora), ranges=True, work=self.runner.job)
+        listed = Listed(corpora, earlier=history.hashes_in(self.output.path, base))
+        read = ReadDocuments(listed, ranges=True, work=self.runner.job)
         write = WriteShards(
             replace(self.output, base=base),
             self.tokenizer,
@@ -132,7 +133,8 @@ class _Encoding:
 
     def append_round(self, corpora: Corpora, base: Manifest | None) -> Manifest:
         try:
-            manifest = self.write(corpora, base)
+            ready = {name: sources.prepared(own, strict=not base) for name, own in corpora.items()}
+            manifest = self.write(ready, base)
         finally:
             journal.finish(self.runner.folder, self.output.path)
         for used in ("steps", "runs"):  # or they would grow for as long as it watches

@@ -1,5 +1,6 @@
 """Checking shards against their manifest, and against their inputs."""
 
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.ragged import Array
 from tokenflow.settings import Reading, Running, keywords
+from tokenflow.settings.reading import Choosing
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import checks, history, mixing
 from tokenflow.shards.manifest import NAME, Manifest, check_content
@@ -51,7 +53,8 @@ def verify(
 
 def _match(manifest: Manifest, inputs: Any, runner: Runner, folder: str) -> list[File]:
     """A file for each of the manifest's inputs: by path, or if they have moved, by position."""
-    reading = Reading.parse(manifest.sources[0].reading)
+    first = manifest.sources[0].reading
+    reading = Reading.parse({n: v for n, v in first.items() if n not in Choosing.model_fields})
     inputs = [source.inputs for source in mixing.named_in(inputs, Reading())]
     given = sources.find(inputs, reading, runner.folder, folder).files
     if files := history.files_for(manifest, given):
@@ -67,21 +70,28 @@ def _match(manifest: Manifest, inputs: Any, runner: Runner, folder: str) -> list
 
 def _compare(runner: Runner, shards: Shards, given: list[File], found: Array) -> None:
     manifest, corpora = shards.manifest, {}
-    numbers = []  # of the files in the manifest, in the order in which they are read here
+    files: dict[int, File] = {}  # by their number in the manifest
     for account in manifest.sources:
         allowed = {"max_bad_records": len(account.bad_records)}
         reading = Reading.parse(account.reading | allowed, NAME)
         own = [n for n, entry in enumerate(manifest.inputs) if entry.source == account.name]
-        corpora[account.name] = sources.Corpus(reading, [given[number] for number in own])
-        numbers += own
+        corpus = sources.with_sides(sources.Corpus(reading, [given[n] for n in own]), runner.folder)
+        files |= zip(own, corpus.files, strict=True)
+        corpora[account.name] = corpus
     runner.check_reach(corpora.values())
-    read = ReadDocuments(Listed(corpora), ranges=True, work=runner.job)
+    # Which copy of a text stays depends on the order, and each --append went through all sources.
+    later = [
+        {name: sources.Corpus(corpora[name].reading, [files[number] for number, _ in own])}
+        for name, own in groupby(enumerate(manifest.inputs), lambda entry: entry[1].source)
+    ]
+    unread = {name: sources.Corpus(corpus.reading) for name, corpus in corpora.items()}
+    read = ReadDocuments(Listed(unread, later=later), ranges=True, work=runner.job)
     graph = read | SumFiles(shards, runner.job)
     size = sum(file.size for file in given)
     sums, records = runner.run(lambda pipeline: pipeline | graph, "Encoding again", size)
 
     expected = [0] * checks.SLOTS
-    for number, total in zip(numbers, sums, strict=True):
+    for number, total in enumerate(sums):
         expected[number % checks.SLOTS] += total
     for slot, total in enumerate(expected):
         if total % 2**64 != int(found[slot]):
@@ -89,7 +99,7 @@ def _compare(runner: Runner, shards: Shards, given: list[File], found: Array) ->
             which = " or ".join(names[:3]) + (" or another" if names[3:] else "")
             raise DataError(
                 f"Encoding {which} again does not give the ids in the shards. "
-                "Either it has changed, or the shards were not made from it."
+                "Either it or a side file has changed, or the shards were not made from it."
             )
     if records != manifest.records:
         raise DataError(f"The inputs hold {records:,} records; {NAME} counts {manifest.records:,}.")

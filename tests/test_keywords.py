@@ -33,9 +33,11 @@ Do not edit: `python -m tests.test_keywords` writes this file from the settings.
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from os import PathLike
 from typing import Any, Literal, Protocol, TypedDict
 
 Number = int | float | str  # 50304, 1e9, "50k" or "2GB"
+Locations = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 
 class Trainer(Protocol):
@@ -45,6 +47,8 @@ class Trainer(Protocol):
 SPELLED = {
     "algorithm": "str | Callable[..., Any] | Trainer",
     "beam_options": "Mapping[str, Any] | Sequence[str]",
+    "exclude_ids": "Locations",
+    "join": "Locations",
     "sample": "Number | None",
     "vocab_size": "Number | Sequence[Number]",
     "weights": "Number | Fraction | Sequence[Number | Fraction]",

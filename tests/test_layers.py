@@ -10,7 +10,7 @@ from tokenflow.settings.training import ALGORITHM_NAMES
 
 # Lowest first. Each may import only from itself and those before it.
 LAYERS = [
-    *("errors", "console", "machine", "spill", "kernels", "ragged", "storage", "settings"),
+    *("errors", "console", "machine", "spill", "kernels", "ragged", "storage", "rules", "settings"),
     *("chunks", "vocabulary", "chats"),
     *("sources", "counts", "encoding", "interchange", "tokenizer", "algorithms"),
     *("training", "shards", "report", "transforms", "pipelines", "cli", "compat", "__main__"),

@@ -34,7 +34,9 @@ class Batch:
         import pyarrow as pa
 
         labels = {name: pa.array(self.names, pa.large_string()) for name in columns}
-        found = sift(Records(self.rows, 0, labels), 0, self.reading, receipt.ledger, passages)
+        found = sift(
+            Records(self.rows, 0, labels), 0, self.reading, receipt.ledger, passages, columns
+        )
         first = 0
         for texts in found.texts.batches(BATCH_BYTES):
             own = {name: column.slice(first, len(texts)) for name, column in found.columns.items()}

@@ -18,6 +18,7 @@ from apache_beam.metrics import Metrics
 from tokenflow import machine, storage
 from tokenflow.console import Progress, log
 from tokenflow.errors import TokenflowError, UnreachableError
+from tokenflow.sources.shelf import Shelf
 from tokenflow.storage.versions import __version__
 from tokenflow.storage.work import NAME, check_held, fingerprint
 
@@ -34,6 +35,7 @@ class Monitor:
     tasks: deque[Any] = field(default_factory=deque)  # those that no worker has taken yet
     shipped: dict[str, Any] = field(default_factory=dict)
     failure: BaseException | None = None  # the first
+    shelves: dict[int, Shelf] = field(default_factory=dict)
 
 
 MONITORS: dict[str, Monitor] = {}  # by job id, while a pipeline runs in this process
@@ -66,6 +68,14 @@ class Job:
         """The bytes that one worker may fill with tables and buffers."""
         allowed = (self.max_memory or _share_of_machine()) - LIBRARY_MEMORY
         return max(allowed // (self.threads or 1), 1 << 24)
+
+    @property
+    def shelf(self) -> Shelf:
+        """For tables that the workers of this process share."""
+        memory = self.memory * (self.threads or 1)
+        if monitor := MONITORS.get(self.id):
+            return monitor.shelves.setdefault(memory, Shelf(memory))
+        return _shelf(self.id, memory)
 
     def path(self, *names: str) -> str:
         """A place for files that only this run needs."""
@@ -164,6 +174,11 @@ log.addFilter(_is_for_this_log)
 @functools.lru_cache(maxsize=16)
 def _is_there(location: str, period: float) -> bool:
     return storage.exists(location)
+
+
+@functools.lru_cache(maxsize=2)
+def _shelf(job: str, memory: int) -> Shelf:
+    return Shelf(memory)
 
 
 @functools.cache

@@ -1,13 +1,16 @@
 """Reading files: as documents, or as ranges that a later step reads."""
 
+import atexit
 import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 import apache_beam as beam
+import xxhash
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 from typing_extensions import Unpack
 
@@ -20,10 +23,12 @@ from tokenflow.settings.base import as_list
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import history
 from tokenflow.shards.mixing import Source, named_in
-from tokenflow.sources import Corpora
+from tokenflow.sources import Corpora, Corpus
 from tokenflow.sources.part import Documents, Ledger, Task
+from tokenflow.storage.grouped import Grouped
 from tokenflow.storage.work import fingerprint
 from tokenflow.transforms.deal import Deal
+from tokenflow.transforms.dedup import MarkCopies
 from tokenflow.transforms.job import Job, add_metrics
 from tokenflow.transforms.shipped import Shipped, ship
 
@@ -58,6 +63,8 @@ class FileRanges:
     place: tuple[str, int]  # which plan it is from, and its number there
     planned: int  # the number of tasks in that plan
     copy: int  # above zero if the same files were given before
+    hashes: tuple[Grouped, ...] = ()  # of its documents, where copies are left out
+    copies: tuple[bytes, ...] = ()  # for each Part, which of its records are copies
 
     @property
     def size(self) -> int:
@@ -67,15 +74,18 @@ class FileRanges:
     def facts(self) -> Any:
         """All that its documents depend on, and what tells it from another task with the same."""
         limits = {"max_bad_records", "max_record_size"}
-        return self.parts, self.reading.model_dump(exclude=limits), self.place[0], self.copy
+        facts = self.parts, self.reading.model_dump(exclude=limits), self.place[0], self.copy
+        return *facts, *map(xxhash.xxh3_128_hexdigest, self.copies)
 
     def read(
         self, receipt: Receipt, job: Job, columns: Sequence[str] = (), passages: bool = False
     ) -> Iterator[Documents]:
         ledger = receipt.ledger
-        for part in self.parts:
+        for part, copies in zip_longest(self.parts, self.copies):
             before = ledger.records
-            yield from sources.read(part, self.reading, ledger, columns, job.advance, passages)
+            yield from sources.read(
+                part, self.reading, ledger, columns, job.advance, passages, job.shelf, copies or b""
+            )
             receipt.records.append(ledger.records - before)
         add_metrics(
             documents=ledger.documents,
@@ -102,10 +112,15 @@ class Listed:
 
     corpora: Corpora
     task_bytes: int = 0
+    earlier: Sequence[Grouped] = ()  # hashes of the documents that came before these
+    later: Sequence[Corpora] = ()  # what was appended to them, round by round
 
     def __post_init__(self) -> None:
-        size = sum(corpus.size for corpus in self.corpora.values())
+        size = sum(corpus.size for _, corpus in self.in_order())
         self.task_bytes = self.task_bytes or max(TASK_BYTES, size // MAX_TASKS)
+
+    def in_order(self) -> list[tuple[Any, Corpus]]:
+        return [entry for corpora in (self.corpora, *self.later) for entry in corpora.items()]
 
 
 class ReadDocuments(beam.PTransform):
@@ -153,10 +168,19 @@ class ReadDocuments(beam.PTransform):
         else:
             inputs = ship(self.given, self.job)
             tasks = start | beam.Impulse() | Deal(plan.of_inputs, self.job, inputs)
+        if any(reading.dedup for reading in self._readings()):
+            if not (self.job.folder or shared):
+                atexit.register(storage.remove, copies)
+            job = replace(self.job, folder=plan.copies)
+            tasks |= MarkCopies(job, self.given.earlier if isinstance(self.given, Listed) else ())
         if self.unpack:
             return tasks | "Read" >> beam.FlatMap(self.unpack, self.job)
         tasks.element_type = FileRanges
         return tasks
+
+    def _readings(self) -> list[Reading]:
+        named = self.given.corpora.values() if isinstance(self.given, Listed) else self.given
+        return [source.reading for source in named] if named else [self.reading]
 
 
 def _named(inputs: Any, reading: Reading) -> list[Source]:
@@ -203,7 +227,7 @@ def _tasks(listed: Listed, plan: str) -> Iterator[Any]:
     # A source without files gets an empty task, and so still has an account in the end.
     tasks = [
         (task, corpus.reading, name)
-        for name, corpus in corpora.items()
+        for name, corpus in listed.in_order()
         for task in sources.plan(corpus.files, listed.task_bytes) or [()]
     ]
     for name, corpus in corpora.items():

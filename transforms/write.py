@@ -14,7 +14,7 @@ from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.settings import Encoding, Sharding, ShardSettings, keywords
 from tokenflow.settings.signatures import takes
-from tokenflow.shards import assemble, journal, mixing, publish, summary
+from tokenflow.shards import assemble, history, journal, mixing, publish, summary
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.layout import SHARD_TOKENS, TEXT, choose_ids, kinds_in, name_for_readers
@@ -186,7 +186,9 @@ class _Writer:
             if is_empty
             else pieces.streams_of(written, len(earlier), totals)
         )
-        return Draft(assembler, inputs, totals, ()).regrouped(streams)
+        can_grow = not self.stamp and history.can_grow(sharding, bool(self.weights))
+        hashes = [run for own in written if own.ranges and can_grow for run in own.ranges.hashes]
+        return Draft(assembler, inputs, totals, (), hashes=hashes).regrouped(streams)
 
     def publish(
         self,
@@ -201,6 +203,7 @@ class _Writer:
             store, sharding = draft.assembler.store, draft.assembler.sharding
             publication = Publication(store, FORMATS[sharding.format], folder, base.get())
             publication.add_shards(draft.shards)
+            publication.add_hashes(draft.hashes)
             publication.add_tokenizer(tokenizer.get())
             if not self.stamp:
                 job.check_held()

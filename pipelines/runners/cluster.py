@@ -68,8 +68,10 @@ class Cluster(Runner):
                 storage.remove(temporary)
 
     def check_reach(self, corpora: Iterable[Corpus]) -> None:
-        for file in (file for corpus in corpora for file in corpus.files):
-            self._check_reach(file.path)
+        for corpus in corpora:
+            sides = *corpus.reading.join, *corpus.reading.exclude_ids
+            for location in (*(file.path for file in corpus.files), *sides):
+                self._check_reach(location)
 
     def _check_reach(self, location: str) -> None:
         """Refuse now what would otherwise fail minutes later, once machines have started."""

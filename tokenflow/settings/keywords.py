@@ -5,9 +5,11 @@ Do not edit: `python -m tests.test_keywords` writes this file from the settings.
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from os import PathLike
 from typing import Any, Literal, Protocol, TypedDict
 
 Number = int | float | str  # 50304, 1e9, "50k" or "2GB"
+Locations = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 
 class Trainer(Protocol):
@@ -93,7 +95,17 @@ class Splitting(TypedDict, total=False):
     charset: Literal["utf-8", "utf-16", "binary"] | str
 
 
-class Reading(TypedDict, total=False):
+class Choosing(TypedDict, total=False):
+    where: str | Sequence[str]
+    join: Locations
+    join_key: str | None
+    join_missing: Literal["error", "drop", "keep"] | str
+    join_repeated: Literal["error", "first", "last"] | str
+    exclude_ids: Locations
+    dedup: bool
+
+
+class Reading(Choosing, total=False):
     text_column: str
     chat: bool
     separator: str | None

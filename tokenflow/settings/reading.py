@@ -1,11 +1,14 @@
 import codecs
+import os
 import re
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from tokenflow.settings.base import Count, Flag, NonEmpty, Settings, Size, parse_size
+from tokenflow import storage
+from tokenflow.rules import syntax
+from tokenflow.settings.base import Count, Flag, NonEmpty, Settings, Size, as_list, parse_size
 
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\f": "\f", r"\0": "\0"}
 
@@ -39,12 +42,53 @@ def _fraction_or_size(value: Any) -> float | int:
     raise ValueError("write a fraction such as 0.1 or 10%, or a size such as 500MB")
 
 
+def _parsed(conditions: tuple[str, ...]) -> tuple[str, ...]:
+    syntax.parse(conditions)
+    return conditions
+
+
+def _absolute(location: Any) -> Any:
+    """Workers, and a later `verify`, may run in another directory."""
+    return storage.absolute(location) if isinstance(location, str | os.PathLike) else location
+
+
+Conditions = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_parsed)]
+Locations = Annotated[
+    tuple[Annotated[str, BeforeValidator(_absolute)], ...], BeforeValidator(as_list)
+]
 Separator = Annotated[NonEmpty, AfterValidator(_unescaped)]
 Codec = Annotated[str, AfterValidator(_codec)]
 Sample = Annotated[Any, PlainValidator(_fraction_or_size)]
 
 
-class Reading(Settings):
+class Choosing(Settings):
+    where: Annotated[Conditions, Flag("CONDITION", repeated_as="where")] = Field(
+        (), description="keep only the records for which this holds, as in 'score >= 3'"
+    )
+    join: Annotated[Locations, Flag("PATH", repeated_as="join")] = Field(
+        (), description="side files with more columns for --where"
+    )
+    join_key: Annotated[NonEmpty | None, Flag("NAME")] = Field(
+        None, description="the column that finds a record's row in them (default: row by row)"
+    )
+    join_missing: Literal["error", "drop", "keep"] = Field(
+        "error", description="what becomes of a record whose key the side files lack"
+    )
+    join_repeated: Literal["error", "first", "last"] = Field(
+        "error", description="which row counts, if the side files repeat a key"
+    )
+    exclude_ids: Annotated[Locations, Flag("FILE", repeated_as="exclude-ids")] = Field(
+        (), description="leave out these ids of --id-column, one to a line or in a column"
+    )
+    dedup: bool = Field(False, description="leave out exact copies of a text; the first stays")
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether records are chosen by their columns."""
+        return bool(self.where or self.join or self.exclude_ids)
+
+
+class Reading(Choosing):
     text_column: Annotated[NonEmpty, Flag("NAME")] = Field(
         "text", description="the column or key that holds the text; meta.body for a nested one"
     )

@@ -18,6 +18,9 @@ from tokenflow.shards.mixing import Source
 from tokenflow.sources import Corpora, places
 from tokenflow.sources.part import File
 from tokenflow.storage import buckets, work
+from tokenflow.storage.grouped import Grouped
+
+HASHES = ".hashes"
 
 
 def as_input(file: File, source: str | None) -> Input:
@@ -26,12 +29,32 @@ def as_input(file: File, source: str | None) -> Input:
         path = file.origin  # staged from memory, or downloaded
     elif not storage.is_remote(file.path):
         path = str(Path(file.path).resolve())
-    return Input(name=file.name, path=path, size=file.size, stamp=file.stamp, source=source)
+    sides = file.sides and file.sides.stamp
+    return Input(
+        name=file.name, path=path, size=file.size, stamp=file.stamp, source=source, sides=sides
+    )
 
 
 def essentials(reading: Reading) -> dict[str, Any]:
     """The settings that decide which documents are read. One limit may change between runs."""
-    return reading.model_dump(exclude={"max_bad_records"}, exclude_defaults=True)
+    return _recorded(reading.model_dump(exclude={"max_bad_records"}, exclude_defaults=True))
+
+
+def _recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As a manifest gives them back: with lists, and without the secrets of URLs."""
+    lists = {name: list(value) for name, value in settings.items() if isinstance(value, tuple)}
+    sides = {name: lists[name] for name in ("join", "exclude_ids") if name in lists}
+    return {**settings, **lists} | {n: [*map(places.name_of, own)] for n, own in sides.items()}
+
+
+def hashes_in(output: str, manifest: Manifest | None) -> list[Grouped]:
+    """Of the documents that --dedup has seen."""
+    kept = [f for f in (manifest.extras if manifest else ()) if f.path.endswith(HASHES)]
+    return [Grouped(storage.join(output, f.path), f.size, f.checksum) for f in kept]
+
+
+def can_grow(sharding: Sharding, weighted: bool) -> bool:
+    return not (weighted or sharding.shuffle is not None or FORMATS[sharding.format].is_one_file)
 
 
 def other_settings(
@@ -46,7 +69,7 @@ def other_settings(
     if [(s.name, s.weight) for s in old.sources] != [(s.name, s.weight) for s in sources]:
         yield "other sources or weights"
         return
-    defaults = Reading().model_dump()
+    defaults = _recorded(Reading().model_dump())
     for then, now in zip(old.sources, sources, strict=True):
         yield from _differences(defaults | then.reading, defaults | essentials(now.reading))
 
@@ -66,6 +89,8 @@ def other_inputs(old: Manifest, corpora: Corpora) -> Iterator[str]:
             yield f"without {entry.name}"
         elif not _is_like(entry, old.inputs[number]):
             yield f"before {entry.name} changed"
+        elif entry.sides != old.inputs[number].sides:
+            yield f"before the side files of {entry.name} changed"
     absent = sorted({*range(len(old.inputs))} - {*found})
     yield from (f"with {old.inputs[number].name} too" for number in absent)
     if found != list(range(len(old.inputs))):
@@ -105,7 +130,8 @@ def files_for(old: Manifest, files: Sequence[File]) -> list[File] | None:
     found = match(earlier, [as_input(file, None) for file in files])
     # Two sources may share a file, which then need be given only once.
     known = {earlier[n]: file for n, file in zip(found, files, strict=True) if n is not None}
-    is_whole = None not in found and all(entry in known for entry in earlier)
+    has_sides = any(entry.sides for entry in earlier)  # which may lie among the inputs
+    is_whole = (has_sides or None not in found) and all(entry in known for entry in earlier)
     return [known[entry] for entry in earlier] if is_whole else None
 
 
@@ -141,6 +167,8 @@ def would_append(old: Manifest, corpora: Corpora, sources: Sequence[Source]) -> 
 def to_append(corpora: Corpora, old: Manifest, output: str) -> Corpora:
     """The files that `old` lacks. If one of its own has changed, none may be added."""
     new, changed = news(corpora, old)
+    if stale := [d for d in other_inputs(old, corpora) if d.startswith("before the side files")]:
+        log.warning(f"The shards were made {stale[0]}. Only new files get the changes.")
     if changed:
         hint = " If its query names another file, name the old URL beside it to add it as new."
         raise TokenflowError(

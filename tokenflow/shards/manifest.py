@@ -96,6 +96,7 @@ class Input(Record):
     size: Natural
     stamp: str
     source: str | None
+    sides: str | None = None  # the stamp of its side files
 
 
 class Portion(Record):

@@ -19,6 +19,7 @@ from tokenflow.shards.manifest import Input
 from tokenflow.shards.pieces import Piece, Span, Stream, covering, divide
 from tokenflow.shards.publish import Group
 from tokenflow.shards.shuffle import Dealt
+from tokenflow.storage.grouped import Grouped
 from tokenflow.storage.work import fingerprint
 
 _MIXED_TOGETHER = 1 << 22  # tokens
@@ -47,6 +48,7 @@ class Draft:
     totals: Totals
     piles: Sequence[Pile]
     shards: Mapping[Group, Sequence[Assembled]] = field(default_factory=dict)  # once they are cut
+    hashes: Sequence[Grouped] = ()  # to keep, so that --append knows the documents
 
     def regrouped(self, streams: Iterable[tuple[Group, Iterable[Span]]]) -> Draft:
         """With a pile for each group, those for training first."""

@@ -16,6 +16,7 @@ from tokenflow.shards.formats.base import Format
 from tokenflow.shards.manifest import NAME, TOKENIZER, FileRecord, Manifest, Shard, Split
 from tokenflow.shards.pieces import PieceStore
 from tokenflow.storage import checked, work
+from tokenflow.storage.grouped import Grouped
 from tokenflow.tokenizer import Tokenizer
 
 Group = tuple[str | None, Split]  # the shards of one source's folder and one split
@@ -59,6 +60,13 @@ class Publication:
             own = [shard for shard in self.shards if shard.source == source]
             for name, data in self.format.in_folder(self.store.ids, own).items():
                 self._add_extra(f"{source}/{name}" if source else name, data)
+
+    def add_hashes(self, runs: Sequence[Grouped]) -> None:
+        for number, run in enumerate(runs, len(history.hashes_in(self.output, self.base))):
+            inside = run.path.removeprefix(f"{self.store.folder}/")
+            stored = FileRecord(path=inside, size=run.size, checksum=run.checksum)
+            path = f"dedup/{number:05}{history.HASHES}"
+            self.extras[path] = self._name(stored, path)
 
     def add_tokenizer(self, tokenizer: Tokenizer) -> None:
         if self.base:

@@ -14,7 +14,7 @@ from tokenflow import storage
 from tokenflow.console import log, plural
 from tokenflow.errors import UsageError
 from tokenflow.settings import Reading
-from tokenflow.sources import estimating, formats, hub, listing, memory, places, web
+from tokenflow.sources import estimating, formats, hub, listing, memory, places, sides, web
 from tokenflow.sources.choosing import choose
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
@@ -62,11 +62,40 @@ def find(
                 corpus.counts.append(found)
     if not arriving:
         _report(corpus)
+    corpus = with_sides(corpus, folder, arriving)
     if not isinstance(corpus.reading.sample, int):
         return corpus
     size = estimating.text_bytes(corpus.files, corpus.reading)
     fraction = min(1.0, corpus.reading.sample / max(1.0, size))
     return replace(corpus, reading=corpus.reading.model_copy(update={"sample": fraction}))
+
+
+def with_sides(corpus: Corpus, folder: str, arriving: bool = False) -> Corpus:
+    """Files that are still `arriving` may be half written. Once they rest, call `prepared`."""
+
+    def list_at(location: str) -> list[File]:
+        with suppress(*[listing.NothingThereError] * (arriving and location in reading.join)):
+            return _files_at(location, [], folder, None)
+        return []
+
+    sides.check_settings(reading := corpus.reading)
+    if corpus.counts and (reading.has_rules or reading.dedup):
+        log.warning("Counts hold no documents to choose among, and are taken whole.")
+    if not reading.has_rules:
+        return corpus
+    found = sides.attach(corpus.files, reading, list_at, arriving)
+    inputs = [n for n, file in zip(corpus.file_inputs, found, strict=False) if file]
+    corpus = replace(corpus, files=list(filter(None, found)), file_inputs=inputs)
+    return corpus if arriving else prepared(corpus)
+
+
+def prepared(corpus: Corpus, strict: bool = True) -> Corpus:
+    """With its rules checked against the columns of its files."""
+    if not corpus.reading.has_rules:
+        return corpus
+    from tokenflow.sources import schemas  # Arrow's compute functions are slow to import
+
+    return replace(corpus, files=schemas.prepared(corpus.files, corpus.reading, strict))
 
 
 def _as_list(inputs: Any) -> Sequence[Any]:

@@ -4,16 +4,24 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from tokenflow.chats.rows import plain_texts
+import numpy as np
+
+from tokenflow.chats.rows import canonical, plain_texts
 from tokenflow.console import log, plural
 from tokenflow.errors import DataError
+from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
 from tokenflow.sources.part import Documents, Ledger, Part, Records, without_empty_rows
 from tokenflow.sources.sampling import sample
+from tokenflow.sources.shelf import Shelf
 
-NO_TEXT = "The inputs hold no text. Check them, and --text-column and --sample."
+if TYPE_CHECKING:
+    from tokenflow.sources.filtering import Filter
+
+NO_TEXT = "The inputs hold no text. Check them, and --text-column, --where and --sample."
 _NOTES_ON_FILES = {"like_utf16", "like_json", "like_separated", "unseparated", "title"}
 _WARNINGS = {
     "invalid_utf8": "Not UTF-8, and kept as bytes: {}. To convert them, name their --encoding.",
@@ -34,15 +42,20 @@ def read(
     columns: Sequence[str] = (),
     on_progress: Callable[[int], object] = lambda size: None,
     passages: bool = False,
+    shelf: Shelf | None = None,
+    copies: bytes = b"",
 ) -> Iterator[Documents]:
     """A Part's documents, in batches. Every record is entered in `ledger`.
 
     With `passages`, a sample may take parts of long documents: fit to learn from, not to encode.
-    A chat then comes as what its messages say.
+    A chat then comes as what its messages say. `copies` has a bit for each record, which is set
+    where its text came before.
     """
     first_row, position = 0, part.start
-    for records in formats.module(part.file.format).read(part, reading, columns):
-        documents = sift(records, first_row, reading, ledger, passages)
+    rules = _filter(part, reading, shelf or Shelf())
+    asked = list(dict.fromkeys([*columns, *(rules.columns if rules else ())]))
+    for records in formats.module(part.file.format).read(part, reading, asked):
+        documents = sift(records, first_row, reading, ledger, passages, columns, rules, copies)
         _check_bad_records(ledger, reading)
         if len(documents.texts):
             yield replace(documents, place=partial(_place, part, records, first_row))
@@ -50,7 +63,22 @@ def read(
         step = max(0, min(records.reached, part.stop) - position)
         on_progress(step)
         position += step
+    if rules:
+        rules.finish()
     on_progress(part.stop - position)
+
+
+def identities(texts: Ragged, reading: Reading) -> Ragged:
+    """Bytes that are equal for documents that are copies."""
+    return canonical(texts) if reading.chat else texts
+
+
+def _filter(part: Part, reading: Reading, shelf: Shelf) -> "Filter | None":
+    if not reading.has_rules:
+        return None
+    from tokenflow.sources.filtering import Filter  # Arrow's compute functions are slow to import
+
+    return Filter(part.file, reading, shelf)
 
 
 def _place(part: Part, records: Records, first_row: int, row: int) -> tuple[str, str]:
@@ -82,23 +110,42 @@ def _check_bad_records(ledger: Ledger, reading: Reading) -> None:
 
 
 def sift(
-    records: Records, first_row: int, reading: Reading, ledger: Ledger, passages: bool
+    records: Records,
+    first_row: int,
+    reading: Reading,
+    ledger: Ledger,
+    passages: bool,
+    labels: Sequence[str] = (),
+    rules: "Filter | None" = None,
+    copies: bytes = b"",
 ) -> Documents:
-    texts, columns = records.texts, records.columns
+    """Each record that is left out counts for the first reason that applies to it."""
+    texts, columns = records.texts, {name: records.columns[name] for name in labels}
     if reading.chat and passages:
         texts = plain_texts(texts)
-    rows = texts.lengths.nonzero()[0]
+    filled = texts.lengths.nonzero()[0]
+    rows = np.arange(len(texts)) if records.unread else filled
     skipped = Counter(null=records.nulls, bad=len(records.bad))
     skipped["empty"] = len(texts) - len(rows) - skipped.total()
-    if len(rows) < len(texts):
+    if rules:
+        rows = rules.keep(records, rows, skipped)
+    if copies:
+        is_copy = _bits(copies, rows + first_row)
+        rows, skipped["duplicate"] = rows[~is_copy], int(is_copy.sum())
+    if len(rows) < len(filled):
+        texts = texts.take(rows)
+    elif len(rows) < len(texts):
         texts = without_empty_rows(texts, rows)
     if reading.sample and reading.sample < 1:
         chosen, texts, records.noted["thinned"] = sample(texts, reading.sample, passages)
         rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)
-    if columns and len(rows) < len(records.texts):
+    if columns:
+        from tokenflow.sources.formats.helpers.columns import as_labels
         from tokenflow.storage.arrow import to_arrow
 
-        columns = {name: column.take(to_arrow(rows)) for name, column in columns.items()}
+        columns = {name: as_labels(column) for name, column in columns.items()}
+        if len(rows) < len(records.texts):
+            columns = {name: column.take(to_arrow(rows)) for name, column in columns.items()}
     ledger.records += len(records.texts)
     ledger.documents += len(texts)
     ledger.text_bytes += len(texts.flat)
@@ -106,3 +153,7 @@ def sift(
     ledger.noted += records.noted
     ledger.bad_records += records.bad
     return Documents(texts, rows + first_row, columns)
+
+
+def _bits(packed: bytes, places: Array) -> Array:
+    return np.frombuffer(packed, np.uint8)[places >> 3] >> (7 - places % 8) & 1 == 1

@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
 
 from tokenflow import storage
+from tokenflow.chats.rows import dumps
 from tokenflow.console import log, plural
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Ragged
+from tokenflow.rules import syntax
 from tokenflow.settings import Reading
 from tokenflow.sources.documents import account
 from tokenflow.sources.formats.helpers import chat_rows, names
@@ -102,9 +105,16 @@ def keep(pieces: Iterable[Any], work_folder: str, suffix: str = "") -> tuple[str
     return path, size, digest.hexdigest()
 
 
+def labels(reading: Reading, present: Collection[str]) -> list[str]:
+    """The columns that a job uses beside the text. With side files, some may lie in those."""
+    tested = [name for name in syntax.columns_in(reading.where) if name != reading.text_column]
+    own = [name for name in tested if not reading.join or names.match(name, present)]
+    return list(dict.fromkeys(filter(None, [reading.id_column, reading.join_key, *own])))
+
+
 def _used_columns(frame: Any, reading: Reading) -> Any:
     """A data frame's other columns might not convert to Arrow."""
-    wanted = filter(None, (reading.text_column, reading.id_column))
+    wanted = [reading.text_column, *labels(reading, syntax.columns_in(reading.where))]
     present = [name for name in frame.columns if isinstance(name, str)]
     used = dict.fromkeys(name for path in wanted for name, _ in names.steps(path, present))
     if reading.chat:
@@ -116,15 +126,17 @@ def _flattened(batches: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[
     """Plain bytes, since Arrow would write a whole dictionary or view buffer with each slice."""
     import pyarrow as pa
 
-    from tokenflow.sources.formats.helpers.columns import Columns, text_column
+    from tokenflow.sources.formats.helpers.columns import Columns, as_labels, text_column, types_in
     from tokenflow.sources.formats.helpers.unicode import binaries
 
-    wanted = [reading.id_column] if reading.id_column else []
     for batch in batches:
+        wanted = labels(reading, types_in(batch.schema))
         columns = Columns(batch.schema, "The input in memory", reading, wanted)
-        for rows, nulls, labels in columns.pieces(batch):
+        for rows, nulls, values in columns.pieces(batch):
+            if reading.id_column:
+                values[reading.id_column] = as_labels(values[reading.id_column])
             texts = binaries(Ragged(rows.flat, rows.offsets - rows.offsets[0]), nulls)
-            arrays = labels | {text_column(reading): texts}
+            arrays = values | {text_column(reading): texts}
             yield pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
 
 
@@ -133,21 +145,20 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
     from tokenflow.sources.formats.helpers.unicode import utf8
 
     texts: list[bytes | None] = []
-    labels: list[bytes | None] = []
+    values: list[dict[str, bytes | None]] = []
+    wanted = labels(reading, syntax.columns_in(reading.where))
+    kept = None  # those that the first batch has
     noted: Counter[str] = Counter()
     size = 0
     for number, text in enumerate(documents, 1):
-        label = None
+        values.append(_values(text, wanted, reading) if isinstance(text, Mapping) else {})
         if number == 1 and (isinstance(text, os.PathLike) or _names_a_file(text)):
             log.warning(
                 f"The first document in memory is the name of a file, {text}. "
                 "An iterable holds documents: to read files, make it a list."
             )
-        if isinstance(text, Mapping):
-            if reading.id_column:
-                label = next(names.values_at(text, reading.id_column), None)
-            if not reading.chat:
-                text = next(names.values_at(text, reading.text_column), text)
+        if isinstance(text, Mapping) and not reading.chat:
+            text = next(names.values_at(text, reading.text_column), text)
         if reading.chat:
             text = chat_rows.from_memory(text, reading)
         if isinstance(text, str):
@@ -158,13 +169,36 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
         elif not isinstance(text, bytes | bytearray | None):
             raise DataError(f"Document {number:,} in memory is {type(text).__name__}, not text.")
         texts.append(text)
-        labels.append(None if label is None else utf8(str(label), Counter()))
         size += len(text or b"")
         if size > BATCH_BYTES or len(texts) == _BATCH_ROWS:
-            yield _batch(texts, labels, reading)
-            texts, labels, size = [], [], 0
-    yield _batch(texts, labels, reading)
+            kept = _present(wanted, values, reading) if kept is None else kept
+            yield _batch(texts, values, kept, reading)
+            texts, values, size = [], [], 0
+    yield _batch(
+        texts, values, _present(wanted, values, reading) if kept is None else kept, reading
+    )
     account(Ledger(noted=noted), reading)
+
+
+def _values(row: Mapping[str, Any], wanted: list[str], reading: Reading) -> dict[str, bytes | None]:
+    """As text, in the way that JSON gives its values."""
+    from tokenflow.sources.formats.helpers.unicode import utf8
+
+    def spelled(name: str, value: Any) -> bytes:
+        is_list = isinstance(value, list | tuple | np.ndarray) and name != reading.id_column
+        return dumps(value) if is_list else utf8(str(value), Counter())
+
+    found = ((name, value) for name in wanted for value in islice(names.values_at(row, name), 1))
+    return {name: None if value is None else spelled(name, value) for name, value in found}
+
+
+def _present(
+    wanted: list[str], values: list[dict[str, bytes | None]], reading: Reading
+) -> list[str]:
+    """Documents may lack ids."""
+    return [
+        n for n in wanted if n == reading.id_column or not values or any(n in v for v in values)
+    ]
 
 
 def _names_a_file(text: Any) -> bool:
@@ -172,14 +206,17 @@ def _names_a_file(text: Any) -> bool:
 
 
 def _batch(
-    texts: list[bytes | None], labels: list[bytes | None], reading: Reading
+    texts: list[bytes | None],
+    rows: list[dict[str, bytes | None]],
+    kept: list[str],
+    reading: Reading,
 ) -> pa.RecordBatch:
     import pyarrow as pa
 
     from tokenflow.sources.formats.helpers.columns import text_column
     from tokenflow.sources.formats.helpers.unicode import binaries
 
-    columns = {reading.id_column: labels} if reading.id_column else {}
+    columns = {name: [row.get(name) for row in rows] for name in kept}
     columns[text_column(reading)] = texts
     arrays = []
     for values in columns.values():

@@ -29,9 +29,37 @@ class File:
     compressed: bool = False
     shard: tuple[int, int] | None = None  # which of how many, in a Hugging Face dataset
     origin: str | None = None  # the place that it was downloaded from
+    sides: Sides | None = None
 
     def changed(self) -> DataError:
         return DataError(f"{self.name} has changed since the job began. Run it again.")
+
+
+@dataclass(frozen=True)
+class Side:
+    """Files with more columns for a File's records, or with ids to exclude."""
+
+    files: tuple[File, ...]
+    key: str = ""  # the column that finds a row; if rows match by their order, it checks them
+    columns: tuple[str, ...] = ()  # those that the conditions test
+
+    @property
+    def names(self) -> list[str]:
+        return [*filter(None, [self.key]), *self.columns]
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Thousands of Files may share thousands of side files, so only their stamp is compared."""
+
+    stamp: str  # changes when one of them does
+    joined: tuple[Side, ...] = field(compare=False)
+    excluded: tuple[Side, ...] = field(compare=False)
+    by_row: bool = False  # whether each of `joined` is one file, which mirrors the File
+
+    @property
+    def files(self) -> list[File]:
+        return [file for side in self.joined + self.excluded for file in side.files]
 
 
 @dataclass(frozen=True)
@@ -82,6 +110,7 @@ class Records:
     nulls: int = 0
     bad: list[BadRecord] = field(default_factory=list)
     noted: Counter[str] = field(default_factory=Counter)
+    unread: bool = False  # whether the texts were left empty, as no record meets the conditions
     place: Callable[[int], str] | None = None  # of one of these rows, if not its number in the Part
 
 

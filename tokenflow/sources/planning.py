@@ -31,7 +31,8 @@ def weight(part: Part) -> float:
 
 def _cut(file: File, task_bytes: int) -> list[Part]:
     whole = Part(file, 0, file.size)
-    if file.compressed or not FORMATS[file.format].divisible:
+    is_mirrored = file.sides and file.sides.by_row
+    if file.compressed or is_mirrored or not FORMATS[file.format].divisible:
         return [whole]
     count = max(1, min(file.size, ceil((weight(whole) - _OPENING) / task_bytes)))
     return [Part(file, file.size * i // count, file.size * (i + 1) // count) for i in range(count)]

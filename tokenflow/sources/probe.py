@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from math import exp, lgamma, log
 
 import numpy as np
@@ -13,6 +14,7 @@ from tokenflow.sources import documents
 from tokenflow.sources.corpus import Corpus
 from tokenflow.sources.part import Ledger
 from tokenflow.sources.planning import plan
+from tokenflow.sources.shelf import Shelf
 
 SAMPLE_BYTES, _PLACES = 32_000_000, 16
 
@@ -68,9 +70,10 @@ def _read(corpus: Corpus, wanted: int | None) -> Iterator[Ragged]:
     reading = corpus.reading.model_copy(update={"sample": None}) if wanted else corpus.reading
     tasks = plan(corpus.files, max(1 << 20, corpus.size // _PLACES)) if corpus.files else []
     tasks = tasks[:: max(1, len(tasks) // _PLACES)] if wanted else tasks
-    size = 0
+    size, shelf = 0, Shelf()
     for number, task in enumerate(tasks, 1):
-        for batch in (b for part in task for b in documents.read(part, reading, Ledger())):
+        parts = (documents.read(part, reading, Ledger(), shelf=shelf) for part in task)
+        for batch in chain.from_iterable(parts):
             yield batch.texts
             size += len(batch.texts.flat)
             if wanted is not None and size >= wanted * number / len(tasks):

@@ -8,7 +8,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,7 +37,8 @@ def fingerprint(*facts: object) -> str:
 def _fields(record: Any) -> dict[str, Any]:
     if not (is_dataclass(record) or isinstance(record, BaseModel)):
         raise TypeError(f"A {type(record).__name__} cannot be a fact.")
-    return dict(sorted(vars(record).items()))
+    ignored = {f.name for f in fields(record) if not f.compare} if is_dataclass(record) else ()
+    return {name: value for name, value in sorted(vars(record).items()) if name not in ignored}
 
 
 def once(

@@ -1,7 +1,9 @@
 """The input formats. Each is a module of this package, and a line in `FORMATS`.
 
 A module has `read(part, reading, columns)`, which yields Records. It may also have
-`stated_text_bytes(file, reading)`, if its files say how much text they hold.
+`stated_text_bytes(file, reading)`, if its files say how much text they hold; and
+`columns_of(file, reading, wanted)`, if they have columns. Side files are read with an empty
+`text_column`, for their other columns alone.
 """
 
 from dataclasses import dataclass

@@ -7,9 +7,9 @@ from typing import IO
 import pyarrow as pa
 
 from tokenflow.settings import Reading
-from tokenflow.sources.formats.helpers.columns import Columns, parsing
+from tokenflow.sources.formats.helpers.columns import Columns, parsing, types_in
 from tokenflow.sources.formats.helpers.streams import open_seekable
-from tokenflow.sources.part import Part, Records
+from tokenflow.sources.part import File, Part, Records
 
 
 def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Records]:
@@ -27,6 +27,13 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
         reader = opener(data, options=options)
         for batch, span, before in _indexed(reader, part) if is_file else _streamed(reader, data):
             yield from columns.records(batch, part.file, span, before)
+
+
+def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, pa.DataType]:
+    with open_seekable(file) as data, parsing(file, "Arrow IPC"):
+        opener = pa.ipc.open_file if data.read(6) == b"ARROW1" else pa.ipc.open_stream
+        data.seek(0)
+        return types_in(opener(data).schema)
 
 
 Batches = Iterator[tuple[pa.RecordBatch, tuple[int, int], Callable[[], int] | None]]

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -98,6 +99,8 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
         start = stream.data.read(BATCH_BYTES)
         if not start.strip():
             return
+        if not reading.text_column:  # a side file
+            reading = reading.model_copy(update={"text_column": columns[0]})
         header = find_header(start, part.file, partial(_text_columns, reading))
         wanted = _text_columns(reading, header.cells) or [reading.text_column]
         if reading.chat and not header.found:
@@ -127,6 +130,19 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                 place=partial(_line, rows),
             )
             noted = Counter()
+
+
+def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, Any]:
+    import pyarrow as pa
+
+    def is_header(cells: list[str]) -> bool:
+        return any(names.match(name, cells) for name in wanted)
+
+    with open_text(file, reading.encoding) as stream:
+        start = stream.data.read(BATCH_BYTES)
+    finder = partial(_text_columns, reading) if reading.text_column else is_header
+    cells = find_header(start, file, finder).cells if start.strip() else []
+    return dict.fromkeys(cells, pa.large_string())
 
 
 def _text_columns(reading: Reading, cells: list[str]) -> list[str]:

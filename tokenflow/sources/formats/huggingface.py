@@ -13,7 +13,7 @@ from tokenflow import storage
 from tokenflow.errors import DataError
 from tokenflow.settings import Reading
 from tokenflow.sources import listing, memory
-from tokenflow.sources.formats.helpers.columns import Columns
+from tokenflow.sources.formats.helpers.columns import Columns, types_in
 from tokenflow.sources.part import File, Part, Records
 
 _BATCH_ROWS = 500
@@ -33,8 +33,8 @@ def files_of(dataset: Any, reading: Reading, work_folder: str) -> list[File]:
     if isinstance(dataset, Mapping):
         return [f for split in dataset.values() for f in files_of(split, reading, work_folder)]
     if _is_arrow(dataset):
-        labels = [reading.id_column] if reading.id_column else []
-        columns = Columns(dataset.features.arrow_schema, "The dataset", reading, labels)
+        schema = dataset.features.arrow_schema
+        columns = Columns(schema, "The dataset", reading, memory.labels(reading, types_in(schema)))
         if isinstance(dataset, datasets.Dataset):
             dataset = dataset.select_columns(columns.roots)
     # Workers on other machines cannot open this one's files.
@@ -59,6 +59,11 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
     shard = _load(file.path).shard(count, index, contiguous=True)
     for batch in _batches(shard, reading):
         yield from Columns(batch.schema, file.name, reading, labels).records(batch, file, (0, 0))
+
+
+def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, pa.DataType]:
+    first = next(_batches(_load(file.path), reading), None)
+    return {} if first is None else types_in(first.schema)
 
 
 @functools.lru_cache(4)

@@ -1,8 +1,11 @@
 """JSON Lines, a JSON array, or JSON objects spread over many lines each."""
 
+from __future__ import annotations
+
 import functools
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,38 +13,37 @@ from tokenflow.errors import DataError
 from tokenflow.kernels import json as kernel
 from tokenflow.ragged import Array
 from tokenflow.settings import Reading
+from tokenflow.sources.formats.helpers import names
 from tokenflow.sources.formats.helpers.blocks import Block, blocks
 from tokenflow.sources.formats.helpers.json_values import (
     NOT_JSON,
     extract_labels,
     extract_rows,
     extract_texts,
+    types_of_keys,
 )
 from tokenflow.sources.formats.helpers.streams import Stream, open_text
 from tokenflow.sources.formats.helpers.unicode import strings
 from tokenflow.sources.part import BadRecord, File, Part, Records, without_empty_rows
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _ARRAY = re.compile(rb"\s*\[(?![^\n]*\]\s*\n\s*[\[{])")  # and not a first line that is one
 _SPREAD_OBJECT = re.compile(rb'\s*\{\s*\n\s*"')
 _STRIDE = 32 << 20
+_SEARCHED_BYTES = 64_000_000  # for a key that few records have
 
 
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
     with open_text(part.file, reading.encoding) as stream:
-        if b"\0" in stream.head[:4]:
-            raise DataError(f"{part.file.name} is not JSON in UTF-8. For UTF-16, set --encoding.")
-        is_array = bool(_ARRAY.match(stream.head))
-        by_line = not is_array and not _SPREAD_OBJECT.match(stream.head)
-        if not by_line:
-            stream = stream.replaced_by(_marked(stream, is_array))
-        separator = b"\n" if by_line else bytes([kernel.RECORD_END])
+        found, is_array, by_line = _blocks(stream, part, reading)
         line = 1
-        for block in blocks(stream, part, separator, reading.max_record_size):
-            texts = (
-                extract_rows(block, reading)
-                if reading.chat
-                else extract_texts(block, reading, bare=is_array)
-            )
+        for block in found:
+            if reading.chat or not reading.text_column:
+                texts = extract_rows(block, reading)
+            else:
+                texts = extract_texts(block, reading, bare=is_array)
             if texts.problems and part.start:
                 line = 1 + _lines_before(part.file, block.position + int(block.starts[0]))
             lines = line + (
@@ -68,6 +70,29 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
                 noted=texts.noted,
                 place=functools.partial(_place, part, block, kept, lines),
             )
+
+
+def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, pa.DataType]:
+    """Those of the first records, and of the first that have each of the `wanted` keys."""
+    types: dict[str, pa.DataType] = {}
+    with open_text(file, reading.encoding) as stream:
+        for block in _blocks(stream, Part(file, 0, file.size), reading)[0]:
+            types = types_of_keys(block, [n for n in wanted if not names.match(n, types)]) | types
+            if all(names.match(n, types) for n in wanted) or block.position > _SEARCHED_BYTES:
+                break
+    return types
+
+
+def _blocks(stream: Stream, part: Part, reading: Reading) -> tuple[Iterator[Block], bool, bool]:
+    """Also whether the file is an array, and whether each record is a line."""
+    if b"\0" in stream.head[:4]:
+        raise DataError(f"{part.file.name} is not JSON in UTF-8. For UTF-16, set --encoding.")
+    is_array = bool(_ARRAY.match(stream.head))
+    by_line = not is_array and not _SPREAD_OBJECT.match(stream.head)
+    if not by_line:
+        stream = stream.replaced_by(_marked(stream, is_array))
+    separator = b"\n" if by_line else bytes([kernel.RECORD_END])
+    return blocks(stream, part, separator, reading.max_record_size), is_array, by_line
 
 
 def _place(part: Part, block: Block, kept: Array, lines: Array, row: int) -> str:

@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenflow.errors import DataError
+from tokenflow.ragged import Ragged
+from tokenflow.rules import syntax
 from tokenflow.settings import Reading
-from tokenflow.sources.formats.helpers.columns import Columns, parsing
+from tokenflow.sources.formats.helpers.columns import Columns, parsing, types_in
 from tokenflow.sources.formats.helpers.streams import open_seekable
 from tokenflow.sources.part import BATCH_BYTES, File, Part, Records
 
@@ -23,6 +26,8 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
         if _holds_counts(table):
             raise DataError(f"{file.name} holds counts, among files of text. Name it by itself.")
         columns = Columns(table.schema_arrow, file.name, reading, labels)
+        textless = reading.model_copy(update={"text_column": ""})
+        beside = Columns(table.schema_arrow, file.name, textless, labels)
         groups = [table.metadata.row_group(i) for i in range(table.num_row_groups)]
         if sum(group.num_rows for group in groups) != table.metadata.num_rows:
             raise ValueError("its row groups do not add up")
@@ -34,14 +39,46 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
             if not part.start <= start < part.stop:
                 continue
             total, done, position = groups[index].num_rows, 0, start
-            for batch in _batches(table, index, columns):
+            is_unread = _none_can_match(table, index, beside, reading)
+            for batch in _batches(table, index, beside if is_unread else columns):
                 before = partial(int, firsts[index] + done)
                 done += len(batch)
                 reached = start + (stop - start) * done // max(1, total)
-                yield from columns.records(batch, file, (position, reached), before)
+                if is_unread:
+                    blank = Ragged(np.empty(0, np.uint8), np.zeros(len(batch) + 1))
+                    yield Records(blank, reached, beside.values(batch), unread=True)
+                else:
+                    yield from columns.records(batch, file, (position, reached), before)
                 position = reached
             if done != total:
                 raise ValueError(f"row group {index} has {done:,} rows, and claims {total:,}")
+
+
+def _none_can_match(table: pq.ParquetFile, index: int, beside: Columns, reading: Reading) -> bool:
+    """Whether a row group fails --where by its small columns, so that its text can stay unread.
+
+    Statistics would rule out fewer groups, and could not tell which rows a null removes.
+    """
+    condition = syntax.part_on(reading.where, set(beside.labels))
+    if not condition.terms:
+        return False
+    from tokenflow.rules import conditions
+
+    # A test of the text might turn a null's open answer into a plain no, which is counted apart.
+    tests_text = reading.text_column in syntax.columns_in(reading.where)
+    try:
+        answers = (
+            conditions.judge(condition, beside.values(batch))
+            for batch in _batches(table, index, beside)
+        )
+        return not any((true | open & tests_text).any() for true, open in answers)
+    except conditions.WrongTypeError:
+        return False  # filtering reports it, unless those rows are left out for another reason
+
+
+def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, pa.DataType]:
+    with _open(file) as table:
+        return types_in(table.schema_arrow)
 
 
 def holds_counts(file: File, reading: Reading) -> bool:
@@ -83,6 +120,7 @@ def _batches(table: pq.ParquetFile, index: int, columns: Columns) -> Iterator[pa
     group = table.metadata.row_group(index)
     # The footer understates texts that repeat, so batches begin small and grow by what is seen.
     rows = min(64, max(1, BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)))
+    rows = rows if columns.texts else 1024
     leaves = _leaves(table, columns.paths)
     for batch in table.reader.iter_batches(rows, [index], leaves, use_threads=False):
         yield batch

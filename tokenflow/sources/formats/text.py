@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tokenflow.errors import DataError
 from tokenflow.kernels import records
@@ -12,7 +13,7 @@ from tokenflow.sources import formats
 from tokenflow.sources.formats.helpers.blocks import blocks, whole
 from tokenflow.sources.formats.helpers.streams import Stream, open_text
 from tokenflow.sources.formats.helpers.unicode import invalid_utf8, null_strings
-from tokenflow.sources.part import Part, Records
+from tokenflow.sources.part import File, Part, Records
 
 _ARCHIVES = re.compile(
     rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|.{257}ustar(\x0000|  \0)", re.S
@@ -23,14 +24,8 @@ _LIKE_UTF16 = re.compile(rb"(?:[\t-~]\0){4}|(?:\0[\t-~]){4}")
 def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Records]:
     with open_text(part.file, reading.encoding) as stream:
         is_text = reading.encoding != "binary"
-        for name, format in formats.FORMATS.items():
-            if is_text and format.magic and re.match(format.magic, stream.head, re.S):
-                yield from formats.module(name).read(part, reading, columns)
-                return
-        if is_text and _ARCHIVES.match(stream.head):
-            raise DataError(f"{part.file.name} is an archive, and not text. Unpack it first.")
-        if reading.chat and not reading.separator:  # from a pipe, say, whose name tells nothing
-            yield from formats.module("jsonl").read(part, reading, columns)
+        if other := _other_format(stream, reading):
+            yield from formats.module(other).read(part, reading, columns)
             return
         noted = _doubts(stream.head, reading) if is_text and not part.start else Counter()
         for texts in _texts(stream, part, reading, noted):
@@ -39,6 +34,23 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
             labels = {name: null_strings(len(texts)) for name in columns}
             yield Records(texts, stream.stored.tell(), labels, noted=noted.copy())
             noted.clear()
+
+
+def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, Any]:
+    """None, unless the content is of another format."""
+    with open_text(file, reading.encoding) as stream:
+        name = _other_format(stream, reading)
+    return formats.module(name).columns_of(file, reading, wanted) if name else {}
+
+
+def _other_format(stream: Stream, reading: Reading) -> str | None:
+    for name, format in formats.FORMATS.items() if reading.encoding != "binary" else ():
+        if format.magic and re.match(format.magic, stream.head, re.S):
+            return name
+    if reading.encoding != "binary" and _ARCHIVES.match(stream.head):
+        raise DataError(f"{stream.stored.file.name} is an archive, and not text. Unpack it first.")
+    # Chats may come from a pipe, say, whose name tells nothing.
+    return "jsonl" if reading.chat and not reading.separator else None
 
 
 def _texts(stream: Stream, part: Part, reading: Reading, noted: Counter[str]) -> Iterator[Ragged]:

@@ -12,7 +12,7 @@ STAGED = "tokenflow.row"  # the column in which rows from memory are kept, as JS
 
 def is_named(reading: Reading) -> bool:
     """Whether --text-column says where the messages are."""
-    return reading.text_column != "text"
+    return reading.text_column not in ("text", "")
 
 
 def columns(present: Collection[str], reading: Reading) -> list[str]:

@@ -1,6 +1,6 @@
 """Finding columns in Arrow data, and turning its batches into Records."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -34,14 +34,17 @@ class Columns:
     ) -> None:
         self._reading = reading
         self.labels = {label: self._find(schema, label, name)[0] for label in labels}
+        self._chat: list[str] = []
+        self.texts: list[Path] = []
+        if not reading.text_column:  # a side file
+            return
         is_staged = chat_rows.STAGED in schema.names
-        self._chat = chat_rows.columns(schema.names, reading) if reading.chat else []
         if reading.chat and not is_staged:
+            self._chat = chat_rows.columns(schema.names, reading)
             if not self._chat:
                 raise DataError(f"{name}: {chat_rows.missing(schema.names, reading)}")
             self.texts = [self._find(schema, column, name)[0] for column in self._chat]
             return
-        self._chat = []
         text, kind = self._find(schema, text_column(reading), name)
         self.texts = [text]
         if not is_text(kind):
@@ -80,11 +83,18 @@ class Columns:
 
     def pieces(self, batch: pa.RecordBatch) -> Iterator[tuple[Ragged, Array, dict[str, pa.Array]]]:
         """A few megabytes at a time: the texts, which of them are null, and the labels."""
-        texts = self._chats(batch) if self._chat else _leaf(batch, self.texts[0])
+        if self._chat:
+            texts = self._chats(batch)
+        else:
+            texts = _leaf(batch, self.texts[0]) if self.texts else pa.nulls(len(batch))
         columns = {label: _leaf(batch, path) for label, path in self.labels.items()}
         for start, stop in _spans(texts):
-            labels = {label: _labels(column[start:stop]) for label, column in columns.items()}
+            labels = {label: _values(column[start:stop]) for label, column in columns.items()}
             yield _rows(texts[start:stop]), _nulls(texts[start:stop]), labels
+
+    def values(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        """The labels alone."""
+        return {label: _values(_leaf(batch, path)) for label, path in self.labels.items()}
 
     def _chats(self, batch: pa.RecordBatch) -> pa.Array:
         (table := batch.select(self._chat)).validate(full=True)
@@ -104,6 +114,16 @@ class Columns:
 def text_column(reading: Reading) -> str:
     """The one column that holds each document whole."""
     return chat_rows.STAGED if reading.chat else reading.text_column
+
+
+def types_in(fields: Iterable[pa.Field]) -> dict[str, pa.DataType]:
+    """The type of each column and nested field, by its dotted path."""
+    types = {}
+    for field in fields:
+        holds_text = is_text(field.type) and field.type != pa.null()
+        types[field.name] = pa.large_string() if holds_text else field.type
+        types |= {f"{field.name}.{name}": t for name, t in types_in(_fields(field.type)).items()}
+    return types
 
 
 def _place(rows_before: Callable[[], int], done: int, row: int) -> str:
@@ -201,9 +221,17 @@ def _rows(array: pa.Array) -> Ragged:
     return rows
 
 
-def _labels(column: pa.Array) -> pa.Array:
+def _values(column: pa.Array) -> pa.Array:
+    """Text of any type as large strings; all else as it is."""
     if is_text(column.type):
         return strings(_rows(column), _nulls(column))
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def as_labels(column: pa.Array) -> pa.Array:
+    """A column of Records as text."""
+    if column.type == pa.large_string():
+        return column
     if pa.types.is_integer(column.type):
         return column.cast(pa.large_string())
     values: list[Any] = column.to_pylist()

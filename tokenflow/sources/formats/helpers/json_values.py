@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +24,7 @@ NOT_JSON = "this is not valid JSON"
 # Stands for a byte that is not UTF-8, which matters only inside the text. Escapes cannot spell
 # this, since `json` joins an escaped pair of surrogates into one character.
 _BAD_BYTE = "\ud800\udc00"
+_RECORDS_DESCRIBED = 50
 
 
 class _BadRecordError(Exception):
@@ -100,6 +102,32 @@ def extract_labels(block: Block, path: str, reading: Reading) -> Values:
                 mended[row] = label.encode(errors="backslashreplace")
                 values.kinds[row] = kernel.STRING
     return _mend(values, mended)
+
+
+def types_of_keys(block: Block, wanted: Sequence[str]) -> dict[str, Any]:
+    """Arrow's type for each dotted path in a few records. A value of any other kind is text."""
+    import pyarrow as pa
+
+    rows = list(range(min(len(block.starts), _RECORDS_DESCRIBED)))
+    for path in wanted:
+        kinds = _extract(block, path).kinds
+        rows += np.flatnonzero(~np.isin(kinds, (kernel.MISSING, kernel.BLANK)))[:8].tolist()
+    seen: dict[str, set[type]] = {}
+    for row in rows:
+        with suppress(_BadRecordError):
+            for path, value in _paths(_parse(block, row)):
+                seen.setdefault(path, set()).update([type(value)] * (value is not None))
+    known = {_Number: pa.int64(), bool: pa.bool_(), dict: pa.struct([])}
+    return {
+        path: known.get(kinds.pop() if len(kinds) == 1 else str, pa.large_string())
+        for path, kinds in seen.items()
+    }
+
+
+def _paths(record: Any, start: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items() if isinstance(record, dict) else ():
+        yield start + key, value
+        yield from _paths(value, f"{start}{key}.")
 
 
 def _extract(block: Block, path: str) -> Values:

@@ -1,0 +1,157 @@
+"""--where selects what DuckDB selects, from every format."""
+
+import datetime
+import random
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.rules.tables import query, some_rows, write
+from tokenflow import DataError, UsageError, sources
+from tokenflow.settings import Reading
+
+ROWS = some_rows()
+TESTS = [
+    *("score >= 3", "score = 0.1", "score < -1e-4", "2.5 < score", "score between 0.1 and 3"),
+    *("stars != 3", "stars > 2.5", "stars = 9007199254740993", "stars = 9007199254740992"),
+    *("stars not in (0, 3)", "score in (3, 2.5)", "language in ('en', 'de')", "language < 'e'"),
+    *("language = 'it''s'", "language <> '日本'", "lower(language) == 'en'", "language is null"),
+    *("language like '_n'", "language NOT ILIKE 'e%'", '"score" is not null', "safe", "not safe"),
+    *("safe = false", "meta.rank > 3", "meta.rank is null", "length(text) > 12", "SCORE > 1"),
+    *("spans[1][3] > 0.5", "spans[2][1] is null", "text like '%1 %'", "id = 'none'"),
+]
+
+
+def combined(pick, depth):
+    if not depth:
+        return pick(TESTS)
+    shape = pick(["{} and {}", "{} or {}", "not ({}) and {}", "({} or {})", "not ({} and {})"])
+    return shape.format(combined(pick, depth - 1), combined(pick, pick(range(depth))))
+
+
+@pytest.fixture(scope="module")
+def answers():
+    pick = random.Random(1).choice
+    conditions = TESTS + [combined(pick, 2) for _ in range(15)]
+    columns = ", ".join(f"({condition})" for condition in conditions)
+    rows = query(f"select [{columns}] from docs order by n", docs=ROWS)
+    return dict(zip(conditions, zip(*rows, strict=True), strict=True))
+
+
+@pytest.mark.parametrize("form", ["parquet", "arrow", "jsonl", "csv", "table", "dicts"])
+def test_every_format_gives_duckdbs_rows(form, answers, read, tmp_path):
+    given = {"table": pa.Table.from_pylist(ROWS), "dicts": ROWS}.get(form)
+    given = given or write(tmp_path / f"docs.{form}", ROWS)
+    for condition, truths in answers.items():
+        found = read(given, where=condition, id_column="id")
+        kept = [number for number, truth in enumerate(truths) if truth]
+        assert (found.rows, found.labels) == (kept, [ROWS[n]["id"] for n in kept]), condition
+        assert found.strings == [ROWS[n]["text"] for n in kept]
+        removed = Counter(filtered=truths.count(False), filtered_on_null=truths.count(None))
+        assert found.ledger.skipped == removed, condition
+
+
+def test_repeated_conditions_all_hold_in_every_part(read, tmp_path, small_batches):
+    found = read(write(tmp_path / "a.jsonl", ROWS), 3000, where=["score > 1 or safe", "stars > 0"])
+    sql = "select text from docs where (score > 1 or safe) and stars > 0 order by n"
+    assert found.strings == query(sql, docs=ROWS)
+
+
+def test_datasets_and_data_frames_keep_the_columns_that_are_tested(read, tmp_path):
+    import datasets
+
+    table = pa.Table.from_pylist(ROWS).drop_columns("stars")
+    datasets.Dataset(table).save_to_disk(tmp_path / "saved")
+    expected = query(
+        "select text from docs where score > 1 and meta.rank = 1 order by n", docs=ROWS
+    )
+    for given in table.to_pandas(), datasets.load_from_disk(tmp_path / "saved"):
+        assert read(given, where="score > 1 and meta.rank = 1").strings == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "condition", "kept"),
+    [
+        (pa.array([0.1, 0.2], pa.float32()), "x = 0.1", [0]),
+        (pa.array([float("nan"), 1.0]), "not x < 0", [1]),
+        (pa.array([2**64 - 1, 1], pa.uint64()), "x > 1", [0]),
+        (pa.array(["a", "b"]).dictionary_encode(), "x = 'b'", [1]),
+        (pa.array([datetime.date(2020, 1, 1), datetime.date(2024, 1, 1)]), "x > '2021-06-01'", [1]),
+        (pa.array([0, 10**9], pa.timestamp("s", "UTC")), "x < '2001-01-01 12:00:00'", [0]),
+        (pa.nulls(2), "x > 1", []),
+    ],
+)
+def test_other_types(column, condition, kept, read, tmp_path):
+    pq.write_table(pa.table({"text": ["a", "b"], "x": column}), tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet", where=condition).rows == kept
+
+
+def test_the_text_of_a_row_group_without_a_match_is_not_read(read, tmp_path):
+    rows = [{"text": f"text {n}", "year": None if n == 3 else 2000 + n} for n in range(14)]
+    path = write(tmp_path / "a.parquet", rows)
+    chunk, data = pq.read_metadata(path).row_group(0).column(0), bytearray(path.read_bytes())
+    data[4 : 4 + chunk.total_compressed_size] = bytes(chunk.total_compressed_size)
+    path.write_bytes(data)
+    found = read(path, where="year >= 2012")
+    assert found.rows == [12, 13]
+    assert found.ledger.skipped == {"filtered": 11, "filtered_on_null": 1}
+    with pytest.raises(DataError, match="damaged"):
+        read(path, where="year >= 2006")
+
+
+def test_a_record_counts_for_one_reason(read, save):
+    lines = '{"text": "", "x": 0}\n{"text": null}\n{"te\n\n{"text": "a"}\n{"text": "b", "x": 1}\n'
+    found = read(save("a.jsonl", lines), where="x = 1", max_bad_records=1)
+    assert found.ledger.skipped == {"empty": 1, "null": 1, "bad": 1, "filtered_on_null": 1}
+
+
+def test_a_key_that_few_records_have_is_found(read, tmp_path, small_batches):
+    path = write(tmp_path / "a.jsonl", [{"text": "a"}] * 300 + [{"text": "b", "flag": True}])
+    assert read(path, where="flag").strings == ["b"]
+
+
+def test_plain_text_has_only_its_text(read, save):
+    path = save("a.txt", "one\nthree\n")
+    assert read(path, separator="\n", where="length(text) > 3").strings == ["three"]
+    with pytest.raises(DataError, match=r"no column 'score' .* are 'text'"):
+        read(path, where="score > 3")
+
+
+@pytest.mark.parametrize("form", ["parquet", "jsonl"])
+@pytest.mark.parametrize("condition", ["scor > 3", "meta.x = 1", "score = 'high'", "meta > 1"])
+def test_mistakes_show_on_listing_with_the_columns(form, condition, tmp_path):
+    path = write(tmp_path / f"a.{form}", ROWS)
+    with pytest.raises(DataError, match=rf"a\.{form}: .*'language'.*'meta\.rank'"):
+        sources.find(path, Reading.parse({"where": condition}), str(tmp_path))
+
+
+@pytest.mark.parametrize("form", ["parquet", "jsonl", "csv"])
+def test_words_are_not_compared_with_numbers(form, read, tmp_path):
+    path = write(tmp_path / f"a.{form}", ROWS)
+    with pytest.raises(DataError, match=r"'language' holds '.*', but --where compares it with 3"):
+        read(path, where="language > 3")
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("", "needs a column at its end"),
+        ("language = en", "Text goes in straight quotes"),
+        ("score >= 3 && safe", "`and`, `or`"),
+        ("score = null", "is null"),
+        ("spans[0] > 1", r"the first is \[1\]"),
+        ("open('x') = 1", "no function 'open'"),
+        ("(" * 999 + "a", "nested more than"),
+    ],
+)
+def test_bad_conditions_are_explained(condition, message):
+    with pytest.raises(UsageError, match=message):
+        Reading.parse({"where": condition})
+
+
+def test_a_sample_of_a_size_is_of_what_is_kept(read, tmp_path):
+    rows = [{"text": f"document {n:05}", "x": n % 4} for n in range(4000)]
+    found = read(write(tmp_path / "a.jsonl", rows), where="x = 0", sample="7kB")
+    assert found.ledger.text_bytes == pytest.approx(7000, rel=0.1)

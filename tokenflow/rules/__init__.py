@@ -1,0 +1,1 @@
+"""What chooses among records: conditions on their columns, and tables of their hashes."""
