@@ -12,6 +12,8 @@ from typing_extensions import Unpack
 from tokenflow import sources, storage
 from tokenflow.console import log, results
 from tokenflow.errors import TokenflowError, UsageError
+from tokenflow.interchange.common import find_in
+from tokenflow.interchange.side_files import chat_templates, read_config
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.pipelines.watch import watch
@@ -19,8 +21,8 @@ from tokenflow.report import sources as tables
 from tokenflow.settings import EncodeSettings, Sharding, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import history, journal, mixing, publish, summary
-from tokenflow.shards.layout import choose_ids, name_for_readers
-from tokenflow.shards.manifest import Manifest, check_size
+from tokenflow.shards.layout import choose_ids, name_for_readers, settled
+from tokenflow.shards.manifest import TOKENIZER, Kind, Manifest, check_size
 from tokenflow.shards.mixing import Source
 from tokenflow.sources import Corpora
 from tokenflow.storage import work
@@ -43,13 +45,15 @@ def encode(
     started = time.monotonic()
     parsed = EncodeSettings.parse(settings)
     named = mixing.parse_sources(inputs, parsed)
+    kinds: set[Kind] = {"chats" if source.reading.chat else "text" for source in named}
+    parsed = settled(parsed, kinds)
     if parsed.append or parsed.watch:
         history.check_appendable(parsed, named, "--watch" if parsed.watch else "--append")
     folder = storage.absolute(output)
     if not storage.is_remote(folder) and Path(folder).is_file():
         raise UsageError(f"{output} is a file. The output is a folder.")
     loaded = configured(as_tokenizer(tokenizer), parsed)
-    choose_ids(loaded, parsed)  # to refuse before any file is listed
+    choose_ids(loaded, parsed, kinds)  # to refuse before any file is listed
     with running_job(parsed, storage.join(folder, work.NAME)) as runner:
         journal.finish(runner.folder, folder)
         held = HeldFolder(folder, None, not parsed.watch, name_for_readers(tokenizer))
@@ -109,7 +113,12 @@ class _Encoding:
     def check_settings(self, old: Manifest, corpora: Corpora) -> None:
         named = [replace(source, reading=corpora[source.name].reading) for source in self.named]
         now = self.tokenizer.fingerprint, self.settings.only(Sharding), named
-        if other := next(history.other_settings(old, *now), None):
+        other = next(history.other_settings(old, *now), None)
+        if not other and old.has_masks:
+            then = read_config(partial(find_in, storage.join(self.output.path, TOKENIZER)))
+            if chat_templates(then) != chat_templates(self.tokenizer.carried):
+                other = "another chat template"
+        if other:
             keep = f"To go on with theirs, pass -t {self.output.path}. " * (old.tokenizer != now[0])
             instead = " in place of --append" * self.settings.append
             raise TokenflowError(

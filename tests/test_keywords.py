@@ -26,6 +26,7 @@ from tokenflow.settings.config import RunSettings
 ROOT = Path(__file__).parent.parent
 FILE = ROOT / "tokenflow/settings/keywords.py"
 TAKEN = [RunSettings, CompareSettings, settings.TokenizerSettings, settings.ShardSettings]
+TAKEN += [settings.ChatSettings]
 HEAD = '''"""What may be passed for each group of settings, for type checkers and editors.
 
 Do not edit: `python -m tests.test_keywords` writes this file from the settings.
@@ -49,6 +50,7 @@ SPELLED = {
     "beam_options": "Mapping[str, Any] | Sequence[str]",
     "exclude_ids": "Locations",
     "join": "Locations",
+    "chat_template": "str | PathLike[str] | None",
     "sample": "Number | None",
     "vocab_size": "Number | Sequence[Number]",
     "weights": "Number | Fraction | Sequence[Number | Fraction]",

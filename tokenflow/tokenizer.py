@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from typing_extensions import Unpack
 
 from tokenflow import storage
 from tokenflow.console import log
@@ -18,11 +19,16 @@ from tokenflow.encoding.foreign.huggingface import HuggingFaceEngine
 from tokenflow.encoding.foreign.sentencepiece import SentencePieceEngine
 from tokenflow.errors import DataError, UsageError, suggest
 from tokenflow.ragged import Array, Ragged, offsets_of
-from tokenflow.settings.encoding import Encoding
+from tokenflow.settings import ChatSettings, Encoding, Templating, keywords
+from tokenflow.settings.base import Settings
+from tokenflow.settings.chatting import Chatting
+from tokenflow.settings.signatures import takes
 from tokenflow.vocabulary.spec import Foreign, TokenizerSpec
 
 if TYPE_CHECKING:
+    from tokenflow.encoding.chats import Chat, ChatEncoder
     from tokenflow.encoding.foreign import ForeignEngine
+    from tokenflow.encoding.marking import Marker
     from tokenflow.encoding.native import TextEncoder
 
 AllowedSpecial = str | Collection[str]  # "none", "all", "none_raise", or the tokens themselves
@@ -139,6 +145,17 @@ class Tokenizer(TokenizerSpec):
             starts, stops = begun[starts + 1] - 1, begun[stops]
         return ids, list(zip(starts.tolist(), stops.tolist(), strict=True))
 
+    @takes(ChatSettings)
+    def encode_chat(
+        self, messages: Any, tools: Any = None, **settings: Unpack[keywords.ChatSettings]
+    ) -> Chat:
+        """The ids of a conversation as the model's template writes it, and which are trained.
+
+        `messages` is a list of them, or a whole row in any shape that `encode --chat` reads.
+        """
+        parsed = ChatSettings.parse(settings)
+        return chat_encoder(self, parsed, parsed.chat_template).encode_one(messages, tools)
+
     def decode(self, ids: Ids, *, skip_special: bool = False, ignore_unknown: bool = False) -> str:
         """The text, with U+FFFD for bytes that are not UTF-8."""
         data = self.decode_bytes(ids, skip_special=skip_special, ignore_unknown=ignore_unknown)
@@ -174,6 +191,16 @@ class Tokenizer(TokenizerSpec):
         if self.sampling.strength is not None:
             return TextSampler(self.vocabulary, self.splitting, self.encoder, self.sampling)
         return TextEncoder(self.vocabulary, self.splitting, self.encoder)
+
+    @cached_property
+    def _marker(self) -> Marker:
+        from tokenflow.encoding.marking import Marker
+
+        return Marker(self)
+
+    @cached_property
+    def _chat_encoders(self) -> dict[Any, ChatEncoder]:
+        return {}
 
     @cached_property
     def _twin(self) -> Tokenizer | None:
@@ -267,15 +294,37 @@ def as_tokenizer(given: Tokenizer | storage.Location | Any) -> Tokenizer:
     return given if isinstance(given, Tokenizer) else Tokenizer.load(given)
 
 
-def configured(tokenizer: Tokenizer, settings: Encoding) -> Tokenizer:
+def configured(tokenizer: Tokenizer, settings: Settings) -> Tokenizer:
     """The tokenizer as these settings would have it encode."""
+    if file := settings.only(Templating).chat_template:
+        from tokenflow.interchange import chat_style, side_files
+
+        carried = side_files.with_templates(tokenizer.carried, chat_style.read_templates(file))
+        tokenizer = replace(tokenizer, carried=carried)
     given = settings.only(Encoding).model_dump(exclude_defaults=True)
     return tokenizer.with_encoder(**given) if given else tokenizer
 
 
-def encode_narrow(tokenizer: Tokenizer, texts: Ragged, noted: Counter[str]) -> Ragged:
+def chat_encoder(tokenizer: Tokenizer, settings: Chatting, file: str | None = None) -> ChatEncoder:
+    """With the tokenizer's own templates, or with those in a file."""
+    from tokenflow.encoding.chats import ChatEncoder
+    from tokenflow.interchange import chat_style
+
+    templates = chat_style.read_templates(file) if file else {}
+    key = settings, *templates.items()
+    if key not in (known := tokenizer._chat_encoders):
+        style = chat_style.style_of(tokenizer, settings, templates)
+        known[key] = ChatEncoder(tokenizer._marker, style, settings)
+    return known[key]
+
+
+def encode_narrow(
+    tokenizer: Tokenizer, texts: Ragged, noted: Counter[str], allow_special: bool = False
+) -> Ragged:
     """Like `encode_batch`, but ids that were kept in 16 bits are not widened."""
-    return tokenizer._engine.encode(texts, (), noted)
+    if not allow_special and (count := tokenizer._marker.finder.rows_with_any(texts)):
+        noted["special_as_text"] += count
+    return tokenizer._engine.encode(texts, tokenizer.special_tokens if allow_special else (), noted)
 
 
 def as_utf8(text: str | bytes) -> bytes:

@@ -1,14 +1,16 @@
 """Gathering a user's documents into the batches that kernels work on."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 
+from tokenflow.chats import rows, shapes
+from tokenflow.chats.typed import strings_in
 from tokenflow.errors import UsageError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
@@ -76,6 +78,8 @@ def _size(element: Any) -> int:
         return len(element.flat) + len(element)
     if isinstance(element, FileRanges):
         return element.size
+    if isinstance(element, Mapping) and shapes.has_shape([str(key).casefold() for key in element]):
+        return sum(map(len, strings_in(element))) + 1
     if isinstance(element, list) and all(isinstance(item, str | bytes) for item in element):
         return sum(map(len, element)) + len(element)
     raise UsageError(
@@ -91,11 +95,14 @@ def _joined(elements: list[Any]) -> Iterator[Any]:
             yield element
         else:
             for item in element if isinstance(element, list) else [element]:
-                by_source[item.source if isinstance(item, Document) else None].append(item)
-    yield from (_batch(own, source) for source, own in by_source.items())
+                document = item if isinstance(item, Document) else Document(item)
+                if is_chat := isinstance(document.text, Mapping):
+                    item = replace(document, text=rows.dumps(document.text))
+                by_source[document.source, is_chat].append(item)
+    yield from (_batch(own, *kind) for kind, own in by_source.items())
 
 
-def _batch(documents: list[Any], source: str | None) -> Batch:
+def _batch(documents: list[Any], source: str | None, chat: bool) -> Batch:
     pieces: list[Ragged] = []
     ids: list[Any] = []
     for are_batches, run in groupby(documents, lambda element: isinstance(element, Ragged)):
@@ -107,6 +114,6 @@ def _batch(documents: list[Any], source: str | None) -> Batch:
             pieces.append(Ragged.from_bytes(as_utf8(getattr(item, "text", item)) for item in items))
             ids += [getattr(item, "id", None) for item in items]
     if ids.count(None) == len(ids):
-        return Batch(Ragged.concatenate(pieces), [], source, Reading())
+        return Batch(Ragged.concatenate(pieces), [], source, Reading(chat=chat))
     names = [None if id is None else str(id) for id in ids]
-    return Batch(Ragged.concatenate(pieces), names, source, Reading(id_column="id"))
+    return Batch(Ragged.concatenate(pieces), names, source, Reading(id_column="id", chat=chat))

@@ -9,14 +9,16 @@ import pyarrow as pa
 from apache_beam.pvalue import AsSideInput
 from typing_extensions import Unpack
 
-from tokenflow import storage
+from tokenflow import machine, storage
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged
-from tokenflow.settings import Encoding, keywords
+from tokenflow.settings import Encoding, Sharding, keywords
 from tokenflow.settings.signatures import takes
+from tokenflow.shards import chat_framing
 from tokenflow.shards.framing import split_and_frame
 from tokenflow.shards.manifest import IdLayout, Kind, Split
-from tokenflow.tokenizer import Tokenizer, as_tokenizer, configured, encode_narrow
+from tokenflow.sources.part import Documents, Ledger
+from tokenflow.tokenizer import Tokenizer, as_tokenizer, chat_encoder, configured, encode_narrow
 from tokenflow.transforms.batches import Readable, batched, refuse_ids
 from tokenflow.transforms.deal import Gather
 from tokenflow.transforms.job import Job
@@ -49,6 +51,11 @@ class EncodeDocuments(beam.PTransform):
 
 def _encode(documents: Any, job: Job, tokenizer: Any) -> Iterator[Ragged]:
     refuse_ids(documents, "EncodeDocuments")
+    if documents.reading.chat:
+        raise UsageError(
+            "EncodeDocuments would lose the masks of chats. Give them to WriteShards, "
+            "or to beam.Map(tokenizer.encode_chat)."
+        )
     return map(tokenizer.get().encode_batch, documents.texts(job))
 
 
@@ -97,21 +104,44 @@ def framed(
     documents: Readable,
     tokenizer: Shipped[Tokenizer],
     ids: IdLayout,
-    val_fraction: float,
+    sharding: Sharding,
     receipt: Receipt,
     job: Job,
 ) -> Iterator[Framed]:
     """Read and encode in one go, so that no text passes through Beam unless it came that way."""
     column, ledger = documents.reading.id_column, receipt.ledger
+    share = sharding.val_fraction
     for batch in documents.read(receipt, job, [column] if column else []):
+        if documents.reading.chat:
+            yield from _framed_chats(batch, tokenizer.get(), ids, sharding, ledger, job, column)
+            continue
         if batch.texts.values.dtype == np.uint8:
-            encoded = encode_narrow(tokenizer.get(), batch.texts, ledger.noted)
+            encoded = encode_narrow(
+                tokenizer.get(), batch.texts, ledger.noted, sharding.allow_special
+            )
         else:
             encoded = _checked(batch.texts, ids)
             ledger.text_bytes -= len(encoded.flat)  # they were not text
-        for split, rows, tokens in split_and_frame(batch.texts, encoded, ids, val_fraction, ledger):
+        for split, rows, tokens in split_and_frame(batch.texts, encoded, ids, share, ledger):
             names = batch.columns[column].take(rows) if column else None
             yield Framed(split, tokens, batch.rows[rows], names)
+
+
+def _framed_chats(
+    batch: Documents,
+    tokenizer: Tokenizer,
+    ids: IdLayout,
+    sharding: Sharding,
+    ledger: Ledger,
+    job: Job,
+    column: str | None,
+) -> Iterator[Framed]:
+    cores = min(job.threads or 1, machine.cores())  # on a cluster, each has a worker of its own
+    chats = chat_encoder(tokenizer, sharding).encode(batch.texts.to_bytes(), ledger.noted, cores)
+    chat_framing.enter(chats, batch, ledger)
+    for split, rows, own, pairs in chat_framing.split_chats(chats, ids, sharding.val_fraction):
+        names = batch.columns[column].take(rows) if column else None
+        yield Framed(split, own.rows, batch.rows[rows], names, own.mask, pairs)
 
 
 def _checked(encoded: Ragged, ids: IdLayout) -> Ragged:

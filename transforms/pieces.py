@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from tokenflow.errors import UsageError
-from tokenflow.settings import Reading
+from tokenflow.interchange.chat_style import style_of
+from tokenflow.settings import Reading, Sharding
 from tokenflow.shards import history, mixing
 from tokenflow.shards.accounts import SourceTotals, settle_passes
 from tokenflow.shards.index import stand_in
@@ -41,7 +42,7 @@ def write_pieces(
     job: Job,
     tokenizer: Shipped[Tokenizer],
     store: PieceStore,
-    val_fraction: float,
+    sharding: Sharding,
 ) -> Written:
     ranges = documents if isinstance(documents, FileRanges) else None
 
@@ -50,7 +51,7 @@ def write_pieces(
         writers: dict[Split, Writer] = {}
         kinds: set[Kind] = set()
         with ExitStack() as files:
-            for batch in framed(documents, tokenizer, store.ids, val_fraction, receipt, job):
+            for batch in framed(documents, tokenizer, store.ids, sharding, receipt, job):
                 kinds.add(batch.kind)
                 check_together(kinds)
                 if batch.split not in writers:
@@ -66,7 +67,10 @@ def write_pieces(
 
     if not ranges:  # two batches may be equal, and no one reads a failed attempt's files
         return Written(documents.source, None, *write(work.random_stem()))
-    facts = "encoding", ranges.facts, tokenizer.get().fingerprint, store.ids, val_fraction
+    loaded = tokenizer.get()
+    facts = ["encoding", ranges.facts, loaded.fingerprint, store.ids, sharding.val_fraction]
+    if ranges.reading.chat or sharding.allow_special:
+        facts += [repr(style_of(loaded, sharding)), sharding.longest_chat, sharding.too_long]
     done = work.once(store.folder, facts, _Pieces, write, lambda: job.advance(ranges.size))
     return Written(ranges.source, ranges, *done)
 

@@ -4,7 +4,7 @@ import atexit
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
@@ -15,6 +15,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from typing_extensions import Unpack
 
 from tokenflow import sources, storage
+from tokenflow.chats import rows
 from tokenflow.console import log
 from tokenflow.errors import UsageError
 from tokenflow.ragged import Ragged
@@ -40,7 +41,7 @@ TASK_BYTES, MAX_TASKS = 32_000_000, 10_000
 class Document:
     """A text with the id that a shard's index will give it, and the name of its source."""
 
-    text: str | bytes
+    text: str | bytes | Mapping[str, Any]  # a mapping is a row that holds a conversation
     id: str | None = None
     source: str | None = None
 
@@ -129,6 +130,7 @@ class ReadDocuments(beam.PTransform):
     A dict of inputs names its sources. Without `inputs`, it reads the locations in a PCollection.
     With `labels=True` it yields Documents, which have an id and a source; with `batches=True`,
     Raggeds of many texts; with `ranges=True`, FileRanges, which is fastest.
+    With `chat=True`, each document is its row, as a dict.
     """
 
     @takes(Reading)
@@ -245,13 +247,15 @@ def _judged(ranges: FileRanges, job: Job, columns: Sequence[str] = ()) -> Iterat
 
 
 def _batches(ranges: Any, job: Job) -> Iterator[Ragged]:
+    if ranges.reading.chat:
+        raise UsageError("Batches hold plain text. Read chats without batches=True.")
     return ranges.texts(job)
 
 
 def _texts(
     ranges: Any, job: Job
 ) -> Iterator[Any]:  # a union would make Beam refuse a str's methods
-    return (_decoded(text) for batch in ranges.texts(job) for text in batch.to_bytes())
+    return (_decoded(text, ranges) for batch in ranges.texts(job) for text in batch.to_bytes())
 
 
 def _labelled(ranges: Any, job: Job) -> Iterator[Any]:
@@ -259,10 +263,12 @@ def _labelled(ranges: Any, job: Job) -> Iterator[Any]:
     for batch in _judged(ranges, job, [column] if column else []):
         ids = batch.columns[column].to_pylist() if column else [None] * len(batch.texts)
         for text, id in zip(batch.texts.to_bytes(), ids, strict=True):
-            yield Document(_decoded(text), id, ranges.source)
+            yield Document(_decoded(text, ranges), id, ranges.source)
 
 
-def _decoded(text: bytes) -> str | bytes:
+def _decoded(text: bytes, ranges: FileRanges) -> Any:
+    if ranges.reading.chat:
+        return rows.as_mapping(text)
     try:
         return text.decode()
     except UnicodeDecodeError:

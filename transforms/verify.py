@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from tokenflow.ragged import Array
+from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Sharding
 from tokenflow.shards import checks, mixing
 from tokenflow.shards.manifest import IdLayout
@@ -15,7 +15,7 @@ from tokenflow.shards.reader import Shards
 from tokenflow.sources.sampling import hashes
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.transforms.deal import Deal, Gather
-from tokenflow.transforms.encode import framed
+from tokenflow.transforms.encode import Framed, framed
 from tokenflow.transforms.job import Job, step
 from tokenflow.transforms.pieces import origins
 from tokenflow.transforms.read import FileRanges, Receipt
@@ -86,8 +86,8 @@ def _sum_parts(
 ) -> _Summed:
     receipt = Receipt()
     batches = [
-        (len(receipt.records), batch.split, hashes(batch.tokens), batch.rows, batch.tokens.lengths)
-        for batch in framed(ranges, tokenizer, ids, sharding.val_fraction, receipt, job)
+        (len(receipt.records), batch.split, _hashes(batch), batch.rows, _lengths(batch))
+        for batch in framed(ranges, tokenizer, ids, sharding, receipt, job)
     ]
     # A mix takes whole copies of a task's training documents, and then those in its first tokens.
     tokens = sum(int(lengths.sum()) for _, split, *_, lengths in batches if split == "train")
@@ -104,6 +104,19 @@ def _sum_parts(
         sums[number] += int((terms * checks.factors(rows, split)).sum())
         steps[number] += int(terms.sum()) * checks.ROW_STEP
     return _Summed(ranges, receipt, sums, steps, candidates)
+
+
+def _hashes(batch: Framed) -> Array:
+    if batch.mask is None:
+        return hashes(batch.tokens)
+    masks = Ragged.from_lengths(batch.mask, batch.tokens.lengths)
+    return hashes(batch.tokens) + checks.mask_hashes(masks)
+
+
+def _lengths(batch: Framed) -> Array:
+    """A mix takes a pair whole or not at all, so its first half counts for both."""
+    lengths = batch.tokens.lengths
+    return np.kron(lengths[::2] + lengths[1::2], [1, 0]) if batch.pairs else lengths
 
 
 def _by_file(tasks: Any, validation: Shipped[Shards]) -> Any:

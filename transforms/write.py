@@ -12,6 +12,7 @@ from typing_extensions import Unpack
 
 from tokenflow import storage
 from tokenflow.errors import DataError, TokenflowError, UsageError
+from tokenflow.interchange.side_files import CHAT
 from tokenflow.settings import Encoding, Sharding, ShardSettings, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import assemble, history, journal, mixing, publish, summary
@@ -67,7 +68,7 @@ class WriteShards(beam.PTransform):
     ) -> None:
         super().__init__()
         parsed, self.job = ShardSettings.parse(settings), Job.of(work)
-        self.tokenizer = GivenTokenizer(tokenizer, parsed.only(Encoding))
+        self.tokenizer = GivenTokenizer(tokenizer, parsed)
         held = output if isinstance(output, HeldFolder) else HeldFolder(storage.absolute(output))
         self.base, self.is_held = held.base, held is output
         self.writer = _Writer(
@@ -79,8 +80,8 @@ class WriteShards(beam.PTransform):
             held.complete,
             sorted(parsed.only(Encoding).model_dump(exclude_defaults=True)),
         )
-        if self.tokenizer.loaded:
-            choose_ids(self.tokenizer.loaded, self.writer.sharding)  # to refuse at once
+        if (loaded := self.tokenizer.loaded) and not self.is_held:  # to refuse at once
+            choose_ids(loaded, self.writer.sharding, () if CHAT in loaded.carried else TEXT)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         windowing = documents.windowing
@@ -147,12 +148,13 @@ class _Writer:
         if not isinstance(window, GlobalWindow):
             name = f"{_moment(window.start)}-{_moment(window.end)}"
             self.is_written(self._folder(name))  # to refuse another job's before writing in it
-        store = self._store(self.job_for(self._folder(name), job), tokenizer)
+        kinds = () if documents.reading.chat else TEXT  # whether they are pairs, the rows will tell
+        store = self._store(self.job_for(self._folder(name), job), tokenizer, kinds)
         with job.reporting():
-            share = self.sharding.val_fraction
-            if needing := [*self.encoding, *["val_fraction"] * bool(share)]:
+            of_text = [n for n in ("val_fraction", "allow_special") if getattr(self.sharding, n)]
+            if needing := [*self.encoding, *of_text]:
                 refuse_ids(documents, needing[0])
-            return name, pieces.write_pieces(documents, job, tokenizer, store, share)
+            return name, pieces.write_pieces(documents, job, tokenizer, store, self.sharding)
 
     def add_up(
         self,
@@ -166,6 +168,10 @@ class _Writer:
         old = base.get()
         is_empty = not any(own.pieces for own in written)
         totals = pieces.add_up(written, self.weights, sharding.token_budget)
+        if is_empty and not old and any(own.ledger.bad_chats for own in totals.values()):
+            raise DataError(
+                "No chat has a token to train on: all were skipped, as the warnings say."
+            )
         if is_empty and self.complete and not (self.stamp or old):
             raise DataError("The inputs hold no documents: every record is empty or was skipped.")
         are_tasks = written and all(own.ranges for own in written)
@@ -180,6 +186,8 @@ class _Writer:
         store = self._store(job, tokenizer, kinds or TEXT)
         if old and old.documents and store.ids.masks != old.has_masks:
             raise UsageError(f"{folder} holds no masks, so chats cannot be added to it.")
+        if store.ids.masks:
+            sharding = sharding.model_copy(update={"chat_date": sharding.for_chats().chat_date})
         assembler = Assembler(store, sharding, name, [f.name for f in inputs])
         streams: Any = (
             [((None, "train"), [])]

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenflow
+from tests.chats.material import said
 from tokenflow import sources
 from tokenflow.chats import rows
 from tokenflow.chats.messages import BadChatError
@@ -16,10 +17,6 @@ from tokenflow.errors import DataError
 from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources.part import Ledger
-
-
-def said(*texts, roles=("user", "assistant")):
-    return [{"role": roles[n % len(roles)], "content": text} for n, text in enumerate(texts)]
 
 
 def call(name, arguments):

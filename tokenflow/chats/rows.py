@@ -35,6 +35,16 @@ def parse(row: bytes) -> list[Conversation]:
         raise malformed("this is not valid JSON in UTF-8.") from None
 
 
+def as_mapping(row: bytes) -> dict[str, Any]:
+    """One that has no known shape is kept as a bad list of messages, to be counted later."""
+    try:
+        value = DECODER.decode(row.decode().removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        value = None
+    is_row = isinstance(value, dict) and shapes.has_shape([key.casefold() for key in value])
+    return value if is_row else {"messages": value}
+
+
 def canonical(rows: Ragged) -> Ragged:
     """Bytes that are equal for equal conversations, whatever their shape, format or other columns.
 

@@ -50,6 +50,12 @@ class AddedTokens:
             yield Ragged(text.values, (start, done := stop)), int(id)
         yield Ragged(text.values, (done, text.offsets[1])), None
 
+    def rows_with_any(self, texts: Ragged) -> int:
+        """How many of the texts spell one of the tokens."""
+        if not self._first_bytes or not len(found := self._find(texts)):
+            return 0
+        return len(np.unique(np.searchsorted(texts.offsets, found[:, 0], "right")))
+
     def may_match(self, text: bytes) -> bool:
         """False if a short text holds none of the tokens that always match."""
         if not self._always or text.translate(None, self._first_bytes) == text:

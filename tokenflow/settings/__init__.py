@@ -1,5 +1,7 @@
 """Every setting, defined once, in groups; and the groups that each job takes."""
 
+from tokenflow.settings.chatting import ChatSettings as ChatSettings
+from tokenflow.settings.chatting import Templating
 from tokenflow.settings.encoding import Encoding
 from tokenflow.settings.reading import Reading
 from tokenflow.settings.running import Running, Saving
@@ -17,7 +19,7 @@ class TrainSettings(Training, Distilling, Extending, CountSettings):
     pass
 
 
-class EncodeSettings(Reading, Encoding, Sharding, Writing, Running):
+class EncodeSettings(Reading, Encoding, Templating, Sharding, Writing, Running):
     pass
 
 
@@ -25,5 +27,5 @@ class TokenizerSettings(Training, Distilling, Extending, Splitting, Cutoff):
     """What shapes a tokenizer, wherever its text comes from."""
 
 
-class ShardSettings(Encoding, Sharding):
+class ShardSettings(Encoding, Templating, Sharding):
     """What shapes shards, wherever their text comes from."""

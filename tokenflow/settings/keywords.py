@@ -55,13 +55,25 @@ class Layout(TypedDict, total=False):
     min_shard_tokens: Number | None
 
 
-class Sharding(Layout, total=False):
+class Chatting(TypedDict, total=False):
+    train_on: Literal["assistant", "last", "all"] | str
+    max_length: Number | None
+    too_long: Literal["drop", "cut"] | str
+    chat_date: str | None
+    allow_special: bool
+
+
+class Sharding(Chatting, Layout, total=False):
     val_fraction: float
     shuffle: Number | None
     sequence_length: Number | None
     packing: Literal["concatenate", "best-fit"] | str
     pad_token: str | None
     token_budget: Number | None
+
+
+class Templating(TypedDict, total=False):
+    chat_template: str | PathLike[str] | None
 
 
 class Sampling(TypedDict, total=False):
@@ -116,7 +128,7 @@ class Reading(Choosing, total=False):
     max_record_size: Number
 
 
-class EncodeSettings(Reading, Encoding, Sharding, Writing, Running, total=False):
+class EncodeSettings(Reading, Encoding, Templating, Sharding, Writing, Running, total=False):
     pass
 
 
@@ -178,5 +190,9 @@ class TokenizerSettings(Training, Distilling, Extending, Splitting, Cutoff, tota
     pass
 
 
-class ShardSettings(Encoding, Sharding, total=False):
+class ShardSettings(Encoding, Templating, Sharding, total=False):
+    pass
+
+
+class ChatSettings(Templating, Chatting, total=False):
     pass

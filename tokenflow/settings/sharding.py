@@ -1,8 +1,10 @@
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
+from typing_extensions import Self
 
 from tokenflow.settings.base import Count, Flag, NonEmpty, Positive, Settings
+from tokenflow.settings.chatting import USUAL_DATE, Chatting
 
 
 class Layout(Settings):
@@ -46,7 +48,7 @@ class Layout(Settings):
         return self
 
 
-class Sharding(Layout):
+class Sharding(Chatting, Layout):
     """All that shapes the output, besides the text and the tokenizer."""
 
     val_fraction: Annotated[float, Flag("F")] = Field(
@@ -70,7 +72,20 @@ class Sharding(Layout):
     def _check_rows(self) -> "Sharding":
         if not self.sequence_length and (self.pad_token or self.packing != "concatenate"):
             raise ValueError("--packing and --pad-token need --sequence-length")
+        if self.sequence_length and (self.max_length or 0) > self.sequence_length:
+            raise ValueError("No chat is split, so --max-length cannot exceed --sequence-length")
         return self
+
+    @property
+    def longest_chat(self) -> int | None:
+        return self.max_length or self.sequence_length
+
+    def for_chats(self) -> Self:
+        """With the defaults that chats have, spelled out for the manifest."""
+        settled = {"chat_date": self.chat_date or USUAL_DATE}
+        if self.sequence_length and "packing" not in self.model_fields_set:
+            settled["packing"] = "best-fit"
+        return self.model_copy(update=settled)
 
 
 class Writing(Settings):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 
 from tokenflow import sources
 from tokenflow.console import log, plural
@@ -37,7 +38,7 @@ class SourceTotals:
         """These totals, added to the same source's in `base`."""
         left_out, tokens = (-self.gained).total(), self.tokens.total()
         ledger = self.ledger + Ledger(documents=-left_out, skipped=Counter(not_in_mix=left_out))
-        bad_records = tuple(map(asdict, ledger.bad_records))
+        bad_records = tuple(map(asdict, chain(ledger.bad_records, *ledger.bad_chats.values())))
         for old in base.sources if base else ():
             if old.name == self.source.name:
                 counts = Counter(old.skipped), Counter(old.noted)

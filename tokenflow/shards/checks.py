@@ -4,6 +4,8 @@ Shuffling, packing and cutting move documents about, so the comparison is betwee
 order affects: for each input file, of each document's hash times a number for its row and split.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import xxhash
 
@@ -35,7 +37,7 @@ def check_shard(shards: Shards, number: int) -> None:
             raise damaged(location, f"holds id {largest:,}, beyond its {ids.vocab_size:,} tokens")
         for kind, (marker, places) in markers.items():
             here = places[slice(*places.searchsorted([start, start + len(block)]))] - start
-            if marker is not None and (block[here] != marker).any():
+            if marker is not None and not ids.masks and (block[here] != marker).any():
                 raise damaged(location, f"has a document without its {kind} marker")
 
 
@@ -43,6 +45,8 @@ def sum_shard(shards: Shards, number: int) -> Array:
     index = shards.index_of(number)
     each = (xxhash.xxh3_64_intdigest(ids.data) for ids in shards.documents_in(number))
     hashes = np.fromiter(each, np.uint64, len(index))
+    if shards.manifest.has_masks:
+        hashes += mask_hashes(shards.documents_in(number, masks=True))
     sums = np.zeros(SLOTS, np.uint64)
     terms = hashes * factors(to_numpy(index["row"]), shards.split)
     np.add.at(sums, to_numpy(index["file"]) % SLOTS, terms)
@@ -58,6 +62,12 @@ def rows_by_file(shards: Shards) -> dict[int, Array]:
     order = np.argsort(files)
     numbers, firsts = np.unique(files[order], return_index=True)
     return dict(zip(numbers.tolist(), np.split(rows[order], firsts)[1:], strict=True))
+
+
+def mask_hashes(masks: Iterable[Array]) -> Array:
+    """Zero where every token is trained, as in plain text."""
+    each = (0 if mask.all() else xxhash.xxh3_64_intdigest(mask.tobytes()) for mask in masks)
+    return np.fromiter(each, np.uint64)
 
 
 def factors(rows: Array, split: str) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 from tokenflow import storage
 from tokenflow.errors import UsageError
 from tokenflow.interchange import hub
-from tokenflow.settings.sharding import Sharding
+from tokenflow.settings import EncodeSettings, Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import IdLayout, Kind
 from tokenflow.tokenizer import Tokenizer
@@ -16,6 +16,7 @@ SHARD_TOKENS = 10**8  # in a native shard, where pieces cannot serve as they are
 
 
 TEXT: tuple[Kind] = ("text",)
+_OF_CHATS = ("chat_template", "train_on", "max_length", "too_long", "chat_date")
 _NOUNS = {"text": "plain text", "chats": "chats with their masks", "pairs": "preference pairs"}
 
 
@@ -46,6 +47,18 @@ def choose_ids(
         masks="chats" in kinds or "pairs" in kinds,
         pairs="pairs" in kinds,
     )
+
+
+def settled(settings: EncodeSettings, kinds: Collection[Kind]) -> EncodeSettings:
+    """For a command's sources, which must have a use for each setting."""
+    idle = {"chats": _OF_CHATS, "text": ("bos", "bos_token", "eos_token")}
+    for name in (name for kind, names in idle.items() if kind not in kinds for name in names):
+        if getattr(settings, name) != EncodeSettings.model_fields[name].default:
+            why = "is for conversations. Add --chat."
+            if name not in _OF_CHATS:
+                why = "is for plain text. A chat has the markers that its template writes."
+            raise UsageError(f"--{name.replace('_', '-')} {why}")
+    return settings.for_chats() if "chats" in kinds else settings
 
 
 def kinds_in(ids: IdLayout) -> set[Kind]:

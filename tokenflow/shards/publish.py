@@ -8,7 +8,7 @@ from typing import Any
 from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError, TokenflowError
-from tokenflow.interchange import tokenflow_json, tokenizer_json
+from tokenflow.interchange import chat_style, side_files, tokenflow_json, tokenizer_json
 from tokenflow.interchange.common import Inexact
 from tokenflow.shards import history, journal
 from tokenflow.shards.assemble import Assembled
@@ -77,6 +77,8 @@ class Publication:
                 files |= tokenizer_json.files(replace(tokenizer, carried={}), force=False)
             except Inexact as reason:
                 log.warning(f"AutoTokenizer cannot load the copy of this tokenizer: {reason}.")
+        if self.store.ids.masks:  # the template decides ids too
+            files[side_files.CONFIG] = chat_style.saved_config(tokenizer)
         for name, data in files.items():
             self._add_extra(f"{TOKENIZER}/{name}", data)
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tokenflow import storage
 from tokenflow.errors import DataError, UsageError
-from tokenflow.interchange import tokenflow_json
+from tokenflow.interchange import chat_style, tokenflow_json
 from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Sliceable
@@ -109,6 +109,8 @@ class Shards(Sequence[Array]):
         tokenizer = from_spec(tokenflow_json.loads(storage.read(location), location))
         if tokenizer.fingerprint != self.manifest.tokenizer:
             raise damaged(location, "is not the tokenizer that wrote the shards")
+        if self.manifest.has_masks:
+            return from_spec(chat_style.with_saved(tokenizer, storage.join(self.folder, TOKENIZER)))
         return tokenizer
 
     def __len__(self) -> int:

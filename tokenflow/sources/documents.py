@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tokenflow.chats import notes
 from tokenflow.chats.rows import canonical, plain_texts
 from tokenflow.console import log, plural
 from tokenflow.errors import DataError
@@ -32,6 +33,11 @@ _WARNINGS = {
     "lone_surrogate": "With half of a surrogate pair, which became U+FFFD: {}.",
     "title": "With lines above the header, which were passed over: {}.",
     "thinned": "Too long to sample whole, and so sampled by passages: {}.",
+    "special_as_text": (
+        "With a special token spelled out, which stays text: {}. If a template wrote it there, "
+        "use --allow-special."
+    ),
+    **notes.WARNINGS,
 }
 
 
@@ -90,9 +96,12 @@ def account(ledger: Ledger, reading: Reading) -> None:
     _check_bad_records(ledger, reading)
     if bad := ledger.bad_records:
         log.warning(f"Skipped {plural(len(bad), 'bad record')}. The first: {bad[0]}")
+    for why, named in ledger.bad_chats.items():
+        count = plural(ledger.skipped[why], "chat")
+        log.warning(f"Skipped {count} as {why.replace('_', ' ')}. The first: {named[0]}")
     for note, warning in _WARNINGS.items():
         if ledger.noted[note]:
-            noun = "file" if note in _NOTES_ON_FILES else "document"
+            noun = "file" if note in _NOTES_ON_FILES else "chat" if reading.chat else "document"
             log.warning(warning.format(plural(ledger.noted[note], noun)))
     if ledger.skipped["not_sampled"] and not ledger.documents:
         log.warning("The sample holds no document. Ask for a larger --sample.")

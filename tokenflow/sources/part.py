@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Sizes are estimated from whole batches, so changing this changes default samples, and tokenizers.
 BATCH_BYTES = 2 << 20
+NAMED_CHATS = 1000  # of those skipped for one reason; the rest are only counted
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,13 @@ class Ledger:
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
     noted: Counter[str] = field(default_factory=Counter)  # oddities in documents that were kept
     bad_records: list[BadRecord] = field(default_factory=list)
+    bad_chats: dict[str, list[BadRecord]] = field(default_factory=dict)  # the first, by reason
 
     def __add__(self, other: Ledger) -> Ledger:
-        return Ledger(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
+        mine, others = self.bad_chats, other.bad_chats
+        sums = {n: own + getattr(other, n) for n, own in vars(self).items() if own is not mine}
+        chats = {k: [*mine.get(k, ()), *others.get(k, ())][:NAMED_CHATS] for k in mine | others}
+        return Ledger(**sums, bad_chats=chats)
 
 
 def without_empty_rows(rows: Ragged, kept: Array) -> Ragged:

@@ -1,0 +1,258 @@
+"""From rows to texts whose trained parts are known."""
+
+import json
+import re
+from array import array
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+from jinja2 import Template, TemplateSyntaxError
+
+from tokenflow.chats import rows, typed
+from tokenflow.chats.messages import BadChatError, Message, malformed
+from tokenflow.chats.replies import Ending, Render, Replies, Texts
+from tokenflow.chats.sandbox import Sandbox
+from tokenflow.chats.shapes import Conversation
+from tokenflow.chats.stencils import Cut, Stencils, skeleton
+from tokenflow.chats.traced_sandbox import TracedSandbox
+from tokenflow.errors import DataError, UsageError
+
+_SKELETONS = 2000  # that are remembered
+_OWN_OUTPUT, _GROWTH = 1_000_000, 32  # a text may have these characters, and these for each given
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Style:
+    """All that decides how a conversation is written, and what of it is trained."""
+
+    templates: Mapping[str, str]  # by name
+    markers: Mapping[str, str]  # bos_token and the like, as variables
+    barred: Sequence[str]  # the special tokens that stay text in a message
+    around_bare: tuple[str, str]  # the markers of a prompt and completion that take no template
+    today: date
+    train_on: str
+
+
+@dataclass
+class Rendered:
+    """Some rows. Each gave one text, or two if it is a pair, or none if it is bad."""
+
+    text: bytearray = field(default_factory=bytearray)
+    # The lengths of the pieces of `text`, of which every second one is trained.
+    pieces: "array[int]" = field(default_factory=partial(array, "q"))
+    ends: list[int] = field(default_factory=list)  # of each text
+    rows: list[int] = field(default_factory=list)  # that each text is from
+    typed: dict[int, list[int]] = field(default_factory=dict)  # by text: where such markers begin
+    bad: dict[int, BadChatError] = field(default_factory=dict)  # by row
+    notes: dict[int, set[str]] = field(default_factory=dict)  # by row
+
+    def extend(self, other: "Rendered", first_row: int) -> None:
+        self.typed |= {len(self.rows) + text: own for text, own in other.typed.items()}
+        self.bad |= {first_row + row: own for row, own in other.bad.items()}
+        self.notes |= {first_row + row: own for row, own in other.notes.items()}
+        self.rows += [first_row + row for row in other.rows]
+        self.ends += [len(self.text) + end for end in other.ends]
+        self.text += other.text
+        self.pieces += other.pieces
+
+
+class Renderer:
+    def __init__(self, style: Style, on_render: Callable[[], object] = lambda: None) -> None:
+        self._style, self._on_render = style, on_render
+        self._typed = typed.TypedMarkers(style.barred)
+        self._sandbox, self._traced = Sandbox(style.today), TracedSandbox(style.today)
+        self._compiled: dict[tuple[str, bool], Template] = {}
+        self._endings: dict[tuple[str, str], Ending] = {}
+        self._stencils: dict[Any, Stencils] = {}
+        self._room = 0  # for the output of the row in hand
+        self.ways: Counter[str] = Counter()
+
+    def render(self, batch: Sequence[bytes]) -> Rendered:
+        done = Rendered()
+        for number, row in enumerate(batch):
+            self._room = _OWN_OUTPUT + _GROWTH * len(row)
+            notes: set[str] = set()
+            try:
+                sides = [self._encoded(side, notes) for side in rows.parse(row)]
+            except (BadChatError, RecursionError) as error:
+                is_deep = not isinstance(error, BadChatError)
+                done.bad[number] = malformed("it is nested too deeply.") if is_deep else error  # type: ignore[assignment]
+                continue
+            for pieces, markers in sides:
+                if markers:
+                    done.typed[len(done.rows)] = markers
+                done.text += b"".join(pieces)
+                done.pieces.extend(map(len, pieces))
+                done.ends.append(len(done.text))
+                done.rows.append(number)
+            if notes:
+                done.notes[number] = notes
+        return done
+
+    def _encoded(self, chat: Conversation, notes: set[str]) -> tuple[list[bytes], list[int]]:
+        """The pieces of its text, and where in that the typed markers begin."""
+        key, texts = skeleton(chat.messages)
+        is_simple = type(key) is tuple and not chat.variables
+        said = "".join(texts if is_simple else typed.strings_in(chat[:2]))
+        if not (said.isascii() or _is_unicode(said)):
+            notes.add("lone_surrogate")
+            chat = _changed(chat, partial(_SURROGATE.sub, "\ufffd"))
+            key, texts = skeleton(chat.messages)
+        if has_markers := self._typed.are_in(said):
+            chat = _changed(chat, self._typed.hidden)
+            key, texts = skeleton(chat.messages)
+        segments, found = self._cut(chat, key, texts)
+        notes.update(found)
+        if not has_markers:
+            return _as_utf8(segments), []
+        shown = [_as_utf8(self._typed.shown(segment)) for segment in segments]
+        starts = iter(accumulate((len(piece) for own in shown for piece in own), initial=0))
+        markers = [
+            at for own in shown for odd, at in zip(range(len(own)), starts, strict=False) if odd % 2
+        ]
+        if markers and self._style.barred:
+            notes.add("chat_typed_marker")
+        return [*map(b"".join, shown)], markers
+
+    def _cut(self, chat: Conversation, key: Any, texts: list[str]) -> Cut:
+        if chat.is_bare:
+            (before, after), (prompt, completion) = self._style.around_bare, texts
+            whole = ["", before + prompt + completion + after]
+            return whole if self._style.train_on == "all" else [
+                before + prompt,
+                completion + after,
+            ], ()
+        key = key, chat.context, repr(chat.variables)
+        if (stencils := self._stencils.get(key)) is None:
+            if len(self._stencils) == _SKELETONS:
+                self._stencils.clear()
+            stencils = self._stencils[key] = Stencils()
+        found = stencils.filled(texts)
+        if found and sum(map(len, found[0])) <= self._room:
+            self.ways["stencil"] += 1
+            return found
+        self.ways["template"] += 1
+        found = self.cut_plainly(chat)
+        if stencils.are_wanting:
+            stencils.learn(chat.messages, found, partial(self._segments, chat, is_traced=True))
+        return found
+
+    def cut_plainly(self, chat: Conversation) -> Cut:
+        try:
+            return self._segments(chat, chat.messages, Texts())
+        except BadChatError as error:
+            if error.kind != "template_error" or not any("tool_calls" in m for m in chat.messages):
+                raise
+            try:
+                return self._segments(chat, [*map(_with_json_arguments, chat.messages)], Texts())
+            except BadChatError:
+                raise error from None
+
+    def _segments(
+        self, chat: Conversation, messages: list[Message], texts: Texts, is_traced: bool = False
+    ) -> Cut:
+        source, train_on = self._source("tools" in chat.variables), self._style.train_on
+        render = partial(self._run, self._template(source, is_traced), chat.variables)
+        notes = (
+            {"chat_tools_unused"} if "tools" in chat.variables and "tool" not in source else set()
+        )
+        if train_on == "all":
+            return ["", texts.spelled(render(messages, False))], sorted(notes)
+        turns = [
+            turn
+            for turn, message in enumerate(messages)
+            if turn >= chat.context and message["role"] == "assistant" and message.get("weight", 1)
+        ]
+        replies = Replies(messages, render, self._ending(source, chat.variables), texts, notes)
+        return replies.segments(turns[-1:] if train_on == "last" else turns), sorted(notes)
+
+    def _source(self, has_tools: bool) -> str:
+        templates = self._style.templates
+        for name in ("tool_use", "default")[not has_tools :]:
+            if name in templates:
+                return templates[name]
+        lack = (
+            f"only the chat templates {', '.join(templates)}" if templates else "no chat template"
+        )
+        raise UsageError(f"The tokenizer has {lack}. Give one with --chat-template.")
+
+    def _template(self, source: str, is_traced: bool = False) -> Template:
+        if (key := (source, is_traced)) not in self._compiled:
+            self._on_render()
+            try:
+                build = self._traced.traced if is_traced else self._sandbox.from_string
+                self._compiled[key] = template = build(source)
+            except (TemplateSyntaxError, SyntaxError, RecursionError) as error:
+                place = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
+                raise DataError(f"The chat template is not valid Jinja{place}: {error}") from None
+            template.globals = dict(template.globals)  # a chain of them is slow to copy
+        return self._compiled[key]
+
+    def _ending(self, source: str, variables: dict[str, Any]) -> Ending:
+        if (key := (source, repr(variables))) not in self._endings:
+            if len(self._endings) == _SKELETONS:
+                self._endings.clear()
+            render: Render = partial(self._run, self._template(source), variables)
+            self._endings[key] = Ending.of(render, self._style.markers.get("bos_token", ""))
+        return self._endings[key]
+
+    def _run(
+        self,
+        template: Template,
+        variables: dict[str, Any],
+        messages: list[Message],
+        prompting: bool,
+    ) -> Any:
+        self._on_render()
+        given = {"tools": None, "documents": None, **self._style.markers, **variables}
+        try:
+            text = template.render(given, messages=messages, add_generation_prompt=prompting)
+        except MemoryError:
+            raise
+        except Exception as error:
+            reason = " ".join(str(error).split())[:300] or type(error).__name__
+            raise BadChatError("template_error", f"the template failed: {reason}") from None
+        if isinstance(text, str) and len(text) > self._room:
+            raise DataError(
+                f"The chat template wrote {len(text):,} characters for one conversation, and the "
+                f"limit for its size is {self._room:,}. Give another with --chat-template."
+            )
+        return text
+
+
+def _changed(chat: Conversation, change: Callable[[str], str]) -> Conversation:
+    messages, variables = (typed.with_strings(own, change) for own in chat[:2])
+    return chat._replace(messages=messages, variables=variables)
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        return bool(text.encode())
+    except UnicodeEncodeError:
+        return False
+
+
+def _as_utf8(texts: Sequence[str]) -> list[bytes]:
+    try:
+        return [*map(str.encode, texts)]
+    except UnicodeEncodeError:
+        raise BadChatError(
+            "template_error", "the template wrote half of a surrogate pair."
+        ) from None
+
+
+def _with_json_arguments(message: Message) -> Message:
+    """As the templates want them that were written for OpenAI's own spelling."""
+
+    def spelled(call: dict[str, Any]) -> dict[str, Any]:
+        arguments = json.dumps(call["function"]["arguments"], ensure_ascii=False)
+        return call | {"function": call["function"] | {"arguments": arguments}}
+
+    calls = message.get("tool_calls")
+    return message | {"tool_calls": [*map(spelled, calls)]} if calls else message

@@ -1,0 +1,198 @@
+"""Finding the replies in a rendered conversation, for any template.
+
+A reply begins where the prompt that leads to it ends. It ends where the conversation would, had
+it stopped there. Nothing is found by searching for what a message says.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tokenflow.chats.messages import BadChatError, Message
+from tokenflow.chats.shapes import shared_start
+from tokenflow.chats.typed import PROBE
+
+Render = Callable[[list[Message], bool], Any]  # with a generation prompt, or without
+
+_MARKER = re.compile(r"<[^<>\s]+>|\[[^][\s]+]")
+_CUT_MARKER = re.compile(r"<[^<>\s]*\Z")
+
+
+class Ending(NamedTuple):
+    """How a template ends a reply."""
+
+    closing: str  # what follows a reply that ends the conversation, without the space after it
+    earlier: str  # what stands for that once more follows
+    trailer: str  # the marker that begins whatever else ends a conversation
+
+    @staticmethod
+    def of(render: Render, bos: str) -> "Ending":
+        said = {"A question": "user", PROBE: "assistant", "Another question": "user"}
+        messages = [{"role": role, "content": text} for text, role in said.items()]
+        head, found, last = render(messages[:2], False).rpartition(PROBE)
+        if not found:
+            raise _unmaskable("the template does not show replies.")
+        between = render(messages, False).rpartition(PROBE)[2].partition("Another question")[0]
+        following = [*_MARKER.finditer(between)]
+        if not last and following and following[0][0] not in head:  # so it opens no turn
+            return Ending("", between[: following[0].end()], "")
+        if between.startswith(last.rstrip()):
+            return Ending(closing := last.rstrip() or last, closing, "")
+        opener = _MARKER.findall(head.removeprefix(bos))[:1]
+        end = 0
+        for marker in following:
+            if [marker[0]] == opener or not last.startswith(between[: marker.end()]):
+                break
+            end = marker.end()
+        if end:
+            rest = last[end:].strip()
+            return Ending(last[:end], last[:end], [*_MARKER.findall(rest), rest][0])
+        return Ending(last.rstrip(), between[: following[0].end()] if following else "", "")
+
+
+class Texts:
+    """What is asked about rendered texts. A trace answers the same for patterns with holes.
+
+    Other questions must be those whose yes holds for any filling, and whose no refuses the row.
+    """
+
+    def spelled(self, value: Any) -> str:
+        return value
+
+    def shared(self, start: str, text: str) -> int:
+        return len(start) if text.startswith(start) else shared_start(start, text)
+
+    def holds(self, text: str, part: str) -> bool:
+        return part in text
+
+    def known(self, text: str) -> str:
+        """The text, for a question that needs all of it."""
+        return text
+
+
+@dataclass
+class Replies:
+    messages: list[Message]
+    render: Render
+    ending: Ending
+    texts: Texts
+    notes: set[str] = field(default_factory=set)
+
+    def segments(self, turns: Sequence[int]) -> list[str]:
+        """The whole text, cut so that every second piece is one of these replies."""
+        segments, done = [], 0
+        for turn in turns:
+            if (start := self._start(turn)) is None:
+                self.notes.add("chat_unprompted")
+                continue
+            start = max(start, done)
+            end = max(start, self._end(turn))
+            self._check_calls(turn, self._whole[start:end])
+            segments += [self._whole[done:start], self._whole[start:end]]
+            done = end
+        for turn in sorted(set(range(len(self.messages))) - set(turns)):
+            self._check_calls(turn, self._whole)
+        return [*segments, self._whole[done:], ""]
+
+    @cached_property
+    def _whole(self) -> str:
+        return self._text(self.messages)
+
+    def _text(self, messages: list[Message], prompting: bool = False) -> str:
+        return self.texts.spelled(self.render(messages, prompting))
+
+    def _begins(self, text: str, start: str) -> bool:
+        return self.texts.shared(start, text) == len(start)
+
+    def _start(self, turn: int) -> int | None:
+        """None for a greeting, which the template has no prompt for."""
+        try:
+            prompt = self._text(self.messages[:turn], prompting=True)
+        except BadChatError:
+            if any(message["role"] == "user" for message in self.messages[:turn]):
+                raise
+            return None
+        if not turn:
+            return None
+        if self._begins(self._whole, prompt):
+            return len(prompt)
+        # Either the history has changed, or the reply does not go on from the whole prompt.
+        opening = self.texts.known(self._after(turn - 1, turn, prompt, prompting=True))
+        at = len(self._whole) - len(self._after(turn - 1, len(self.messages), self._whole))
+        shared = self.texts.shared(opening, self._whole[at:])
+        if shared < len(opening):
+            self.notes.add("chat_other_opening")
+            closed = self._after(turn - 1, turn, self._text(self.messages[:turn]))
+            if shared < self.texts.shared(closed, opening) < len(opening):
+                raise _lost(turn)  # it differs before the generation prompt
+            shared = len(_CUT_MARKER.sub("", opening[:shared]))
+        return at + shared
+
+    def _end(self, turn: int) -> int:
+        closing, earlier, _ = self.ending
+        is_last = turn + 1 == len(self.messages)
+        stopped = self._whole if is_last else self._text(self.messages[: turn + 1])
+        trimmed = self._trimmed(stopped)
+        if is_last or self._begins(self._whole, trimmed):
+            end = len(trimmed)
+        else:
+            self.notes.add("chat_rewritten")
+            tail = self._after(turn, turn + 1, stopped)
+            tail = tail[: max(0, len(tail) - len(stopped) + len(trimmed))]
+            rest = self._after(turn, len(self.messages), self._whole)
+            if not self._begins(rest, tail):
+                if not tail.endswith(closing):
+                    raise _lost(turn)
+                if not self._begins(rest, tail := tail.removesuffix(closing) + earlier):
+                    raise _lost(turn)
+            end = len(self._whole) - len(rest) + len(tail)
+        if not closing and earlier and self._begins(self._whole[end:], earlier):
+            return end + len(earlier)
+        if not closing and "tool_calls" not in self.messages[turn]:
+            self.notes.add("chat_unclosed")
+        return end
+
+    def _trimmed(self, text: str) -> str:
+        """Without what follows the marker that ends its last turn."""
+        if trailer := self.ending.trailer:
+            self.texts.known(text[max(0, at := text.rfind(trailer)) :])
+            text = text[:at] if at >= 0 else text
+        if self.ending.closing.strip():
+            self.texts.known((text := text.rstrip())[-1:])
+        return text
+
+    def _after(self, turn: int, count: int, text: str, prompting: bool = False) -> str:
+        """What follows the last thing that a message says, in the `text` of `count` messages."""
+        message, messages = self.messages[turn], self.messages[:count]
+        if calls := message.get("tool_calls"):
+            said, function = calls[-1]["function"]["name"], calls[-1]["function"] | {"name": PROBE}
+            messages[turn] = message | {
+                "tool_calls": [*calls[:-1], calls[-1] | {"function": function}]
+            }
+        else:
+            said, messages[turn] = (
+                self.texts.spelled(message["content"]),
+                message | {"content": PROBE},
+            )
+        _, found, rest = self._text(messages, prompting).partition(PROBE)
+        if not (found and text.endswith(rest := rest.replace(PROBE, said))):
+            raise _lost(turn)
+        return rest
+
+    def _check_calls(self, turn: int, text: str) -> None:
+        for call in self.messages[turn].get("tool_calls", ()):
+            if not self.texts.holds(text, call["function"]["name"]):
+                reason = f"the template leaves out a tool call of message {turn + 1}."
+                raise BadChatError("call_dropped", reason)
+
+
+def _unmaskable(reason: str) -> BadChatError:
+    return BadChatError("unmaskable", reason)
+
+
+def _lost(turn: int) -> BadChatError:
+    return _unmaskable(
+        f"the template rewrites message {turn + 1}, so that its place cannot be told for sure."
+    )

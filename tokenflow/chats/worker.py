@@ -1,0 +1,53 @@
+"""The program that runs templates. As a process it has a core of its own, and firm limits."""
+
+import pickle
+import resource
+import signal
+import sys
+from contextlib import suppress
+from functools import lru_cache
+
+from tokenflow.chats.rendering import Renderer
+from tokenflow.errors import DataError, TokenflowError
+
+_MEMORY, _MEMORY_FOR_EACH_BYTE = 1 << 30, 256
+_BYTES_IN_A_SECOND = 1_000_000  # of rows, which even a slow machine renders
+
+
+class Limits:
+    """The system ends the process when its time is up, wherever in Python or C it then is."""
+
+    seconds = 0.0
+
+    def set_for(self, size: int, seconds: float) -> None:
+        self.seconds = seconds + size / _BYTES_IN_A_SECOND
+        with suppress(ValueError, OSError):  # a stricter limit stands, and macOS takes none
+            hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+            resource.setrlimit(resource.RLIMIT_AS, (_MEMORY + _MEMORY_FOR_EACH_BYTE * size, hard))
+        self.renew()
+
+    def renew(self) -> None:
+        signal.setitimer(signal.ITIMER_PROF, self.seconds)
+
+
+def serve() -> None:
+    """Answer each batch on standard input, until that is closed."""
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    limits = Limits()
+    renderer = lru_cache(4)(lambda style: Renderer(pickle.loads(style), limits.renew))
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while True:
+            limits.set_for(1 << 32, 0)  # for a batch whose size is not known yet
+            style, rows, seconds = pickle.load(sys.stdin.buffer)
+            limits.set_for(sum(map(len, rows)), seconds)
+            try:
+                answer = pickle.dumps(renderer(style).render(rows))
+            except TokenflowError as error:
+                answer = pickle.dumps(error)
+            except MemoryError:
+                reason = (
+                    "The chat template took too much memory. Give another with --chat-template."
+                )
+                answer = pickle.dumps(DataError(reason))
+            sys.stdout.buffer.write(answer)
+            sys.stdout.buffer.flush()

@@ -1,0 +1,108 @@
+"""Sharing rows out among processes that render them. Threads would only take turns at Python."""
+
+import atexit
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from tokenflow.chats.rendering import Rendered
+from tokenflow.errors import DataError, TokenflowError
+
+SECONDS = 5.0  # of a core, for one run of a template
+_LEAST_ROWS = 200  # that are worth another process
+# Not multiprocessing, which would fork a process that has threads, or run the user's script again.
+_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[1:]; from tokenflow.chats.worker import serve; serve()"
+)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        # In a session of its own, Ctrl-C passes it by. It ends when its input is closed.
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _PROGRAM, *map(os.path.abspath, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    def ask(self, style: bytes, rows: Sequence[bytes]) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # `answer` will say why
+            pickle.dump((style, rows, SECONDS), self._process.stdin)
+            self._process.stdin.flush()
+
+    def answer(self) -> Rendered:
+        assert self._process.stdout
+        try:
+            answer = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            if (status := self._process.wait()) == -signal.SIGPROF:
+                raise DataError(
+                    f"The chat template ran for over {SECONDS:g} seconds on one conversation. "
+                    "Give another with --chat-template."
+                ) from None
+            raise TokenflowError(
+                f"The process that runs the chat template ended with status {status}."
+            ) from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self._lock, self._busy = threading.Lock(), 0
+        self._idle: list[_Worker] = []
+
+    @contextmanager
+    def lent(self, wanted: int, cores: int) -> Iterator[list[_Worker]]:
+        """One worker, and as many more of those wanted as there are cores to spare."""
+        with self._lock:
+            count = max(1, min(wanted, cores - self._busy))
+            self._busy += count
+            taken, self._idle = self._idle[:count], self._idle[count:]
+        try:
+            taken.extend(_Worker() for _ in range(count - len(taken)))
+            yield taken
+        except BaseException:
+            while taken:  # they may be dead, or in the middle of an answer
+                taken.pop().close()
+            raise
+        finally:
+            with self._lock:
+                self._idle[:0] = taken
+                self._busy -= count
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for worker in idle:
+            worker.close()
+
+
+_POOL = _Pool()
+close = _POOL.close
+atexit.register(close)
+os.register_at_fork(after_in_child=_POOL.__init__)  # type: ignore[misc]
+
+
+def render(style: bytes, rows: Sequence[bytes], cores: int) -> Rendered:
+    """`style` is a pickled Style. The result does not depend on `cores`."""
+    with _POOL.lent(len(rows) // _LEAST_ROWS, cores) as workers:
+        firsts = [len(rows) * number // len(workers) for number in range(len(workers) + 1)]
+        for number, worker in enumerate(workers):
+            worker.ask(style, rows[firsts[number] : firsts[number + 1]])
+        whole, *others = (worker.answer() for worker in workers)
+    for first, other in zip(firsts[1:], others, strict=False):
+        whole.extend(other, first)
+    return whole
