@@ -8,6 +8,7 @@ import unicodedata2
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tokenflow
 from tests import corpora
 from tests.reference import bpe
 from tokenflow import DataError, Ragged
@@ -102,6 +103,12 @@ def test_a_custom_pattern_loses_nothing(documents, pattern):
 
 def test_a_custom_pattern_cuts_at_its_matches():
     assert chunks([b"a b", b"12cd"], pattern="[a-z]+") == [b"a", b" ", b"b", b"12", b"cd"]
+
+
+def test_a_pattern_that_is_slow_on_each_of_many_short_documents_is_stopped(monkeypatch):
+    monkeypatch.setattr(splitting, "PATTERN_SECONDS", 0.2)  # far more than one document takes
+    with pytest.raises(DataError, match="for each MB"):
+        tokenflow.count(tokenflow.Text(*["a" * 18 + "!"] * 5000), pattern=r"(a|aa)+\b$")
 
 
 def test_a_runaway_pattern_is_stopped(monkeypatch):

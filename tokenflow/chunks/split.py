@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -22,8 +23,9 @@ from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import patterns
 from tokenflow.settings.splitting import Splitting
 
-# A custom pattern's time for one document, in CPU seconds. Sound ones take under 1 s per MB.
+# A custom pattern's time for any run of documents, in CPU seconds. Sound ones take 1 s per MB.
 PATTERN_SECONDS, PATTERN_SECONDS_PER_MB = 5, 20
+_CALL_BYTES = 20  # what the overhead of each document is worth
 
 _COMPILING = threading.Lock()  # so that threads compile, and warn, once
 if hasattr(os, "register_at_fork"):
@@ -84,7 +86,8 @@ def _in_steps(steps: tuple[str, ...]) -> Scanner:
             "The pattern %s runs in the `regex` package, about fifty times slower, because %s.",
             *(printable(steps[0][:200]), printable(str(reason))),
         )
-        return lambda texts: Scan(_match(texts, steps[0]))
+        debt = _Debt()
+        return lambda texts: Scan(_match(texts, steps[0], debt))
     return lambda texts: Scan(texts, MARKED, find_cuts(texts.values, texts.offsets, tables))
 
 
@@ -108,7 +111,13 @@ def _chunks(ready: Scan) -> Iterator[Ragged]:
         yield Ragged(texts.values, bounds[: count + 1])
 
 
-def _match(texts: Ragged, pattern: str) -> Ragged:
+class _Debt(threading.local):
+    """By how much a pattern is behind its rate, so that many short documents cannot hide that."""
+
+    seconds = 0.0
+
+
+def _match(texts: Ragged, pattern: str, debt: _Debt) -> Ragged:
     """Cut at both ends of every match, so that text which the pattern misses is kept too."""
     import regex
 
@@ -119,15 +128,21 @@ def _match(texts: Ragged, pattern: str) -> Ragged:
         lengths: list[int] = []
         for data in batch.to_bytes():
             text = to_text(data)
-            seconds = PATTERN_SECONDS + PATTERN_SECONDS_PER_MB * len(data) / 1e6
+            earned = PATTERN_SECONDS_PER_MB * (len(data) + _CALL_BYTES) / 1e6
+            seconds, started = PATTERN_SECONDS + earned, time.thread_time()
             try:
                 cuts = {
                     at for m in compiled.finditer(pinned(text), timeout=seconds) for at in m.span()
                 }
+                debt.seconds = max(0, debt.seconds + time.thread_time() - started - earned)
+                if debt.seconds > PATTERN_SECONDS:
+                    raise TimeoutError
             except TimeoutError:
+                debt.seconds = 0
                 raise DataError(
-                    f"The pattern {pattern} ran for {seconds:.0f} s on the document that starts "
-                    f"{text[:40]!r}. Rewrite it to backtrack less, or use a named pattern."
+                    f"The pattern {pattern} takes over {PATTERN_SECONDS_PER_MB} s for each MB, as "
+                    f"on the document that starts {text[:40]!r}. "
+                    "Rewrite it to backtrack less, or use a named pattern."
                 ) from None
             start = 0
             for stop in sorted((cuts | {len(text)}) - {0}):
