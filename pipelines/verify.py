@@ -18,6 +18,7 @@ from tokenflow.settings.signatures import takes
 from tokenflow.shards import checks, history, mixing
 from tokenflow.shards.manifest import NAME, Manifest, check_content
 from tokenflow.shards.reader import Shards
+from tokenflow.sources.formats import as_recorded
 from tokenflow.sources.part import File
 from tokenflow.transforms.read import Listed, ReadDocuments
 from tokenflow.transforms.verify import CheckShards, SumFiles
@@ -56,7 +57,8 @@ def _match(manifest: Manifest, inputs: Any, runner: Runner, folder: str) -> list
     first = manifest.sources[0].reading
     reading = Reading.parse({n: v for n, v in first.items() if n not in Choosing.model_fields})
     inputs = [source.inputs for source in mixing.named_in(inputs, Reading())]
-    given = sources.find(inputs, reading, runner.folder, folder).files
+    recorded = [(entry.name, entry.size) for entry in manifest.inputs]
+    given = sources.find(inputs, reading, runner.folder, folder, recorded=recorded).files
     if files := history.files_for(manifest, given):
         return files
     wanted = manifest.inputs
@@ -75,7 +77,8 @@ def _compare(runner: Runner, shards: Shards, given: list[File], found: Array) ->
         allowed = {"max_bad_records": len(account.bad_records)}
         reading = Reading.parse(account.reading | allowed, NAME)
         own = [n for n, entry in enumerate(manifest.inputs) if entry.source == account.name]
-        corpus = sources.with_sides(sources.Corpus(reading, [given[n] for n in own]), runner.folder)
+        as_then = [as_recorded(given[n], manifest.inputs[n].read_as) for n in own]
+        corpus = sources.with_sides(sources.Corpus(reading, as_then), runner.folder)
         files |= zip(own, corpus.files, strict=True)
         corpora[account.name] = corpus
     runner.check_reach(corpora.values())

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import threading
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -41,6 +42,11 @@ def readable_size(size: float) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Collection[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(list(names)[:most]) + more
 
 
 class Progress:

@@ -123,7 +123,7 @@ def framed(
             encoded = _checked(batch.texts, ids)
             ledger.text_bytes -= len(encoded.flat)  # they were not text
         for split, rows, tokens in split_and_frame(batch.texts, encoded, ids, share, ledger):
-            names = batch.columns[column].take(rows) if column else None
+            names = None if (own := batch.ids(column)) is None else own.take(rows)
             yield Framed(split, tokens, batch.rows[rows], names)
 
 

@@ -261,7 +261,7 @@ def _texts(
 def _labelled(ranges: Any, job: Job) -> Iterator[Any]:
     column = ranges.reading.id_column
     for batch in _judged(ranges, job, [column] if column else []):
-        ids = batch.columns[column].to_pylist() if column else [None] * len(batch.texts)
+        ids = [None] * len(batch.texts) if (own := batch.ids(column)) is None else own.to_pylist()
         for text, id in zip(batch.texts.to_bytes(), ids, strict=True):
             yield Document(_decoded(text, ranges), id, ranges.source)
 

@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import xxhash
 
+import tokenflow
+from tests.shards.corpus import TOKENIZER
 from tokenflow import sources
 from tokenflow.settings import Reading
 from tokenflow.sources.part import Ledger
@@ -52,6 +54,18 @@ def read(tmp_path_factory):
         assert sum(progress) == corpus.size and min(progress, default=0) >= 0
         assert all(result.texts)
         return result
+
+    return run
+
+
+@pytest.fixture
+def encoded(tmp_path_factory):
+    """Encode inputs, and return the documents that the shards hold."""
+
+    def run(inputs, output=None, **settings):
+        output = output or tmp_path_factory.mktemp("shards")
+        tokenflow.encode(inputs, TOKENIZER, output, workers=1, **settings)
+        return [bytes(ids[:-1].tolist()).decode() for ids in tokenflow.open_shards(output)]
 
     return run
 

@@ -66,6 +66,25 @@ def arrow(data, new=pa.ipc.new_file, compression=None):
     return out.getvalue()
 
 
+def warc(kind, content, **headers):
+    """One record, as Common Crawl writes it."""
+    fields = {"WARC-Type": kind, "WARC-Date": "2024-02-20T21:10:55Z"}
+    fields |= {f"WARC-{name.replace('_', '-')}": value for name, value in headers.items()}
+    fields |= {"Content-Type": "text/plain", "Content-Length": len(content)}
+    header = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"WARC/1.0\r\n{header}\r\n".encode() + content + b"\r\n\r\n"
+
+
+def wet_records(texts):
+    yield warc("warcinfo", b"isPartOf: CC-MAIN-2024-10\r\n")
+    for i, text in enumerate(texts):
+        yield warc("conversion", text.encode(), Target_URI=f"https://example.org/{i}")
+
+
+def wet(texts):
+    return b"".join(wet_records(texts))
+
+
 TEXTUAL = {
     "a.txt": lambda texts: SEPARATOR.join(texts).encode(),
     "a.jsonl": jsonl,

@@ -132,7 +132,7 @@ def test_counts_are_told_from_text_without_opening_every_file(read, save, tmp_pa
     counts = parquet(table(["a"]).replace_schema_metadata({"tokenflow.counts": "1"}))
     save("1.parquet", FORMATS["a.parquet"](["a"])), save("2.parquet", counts)
     assert read(tmp_path).corpus.counts == [str(tmp_path / "2.parquet")]
-    monkeypatch.setattr("tokenflow.sources.corpus._MOST_FILES_OPENED", 1)
+    monkeypatch.setattr("tokenflow.sources.recognizing.MOST_FILES_OPENED", 1)
     with pytest.raises(DataError, match=r"2\.parquet holds counts"):
         read(tmp_path)
 

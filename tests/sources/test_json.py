@@ -129,10 +129,5 @@ def test_nested_keys(read, save):
     assert result.labels[:2] == ["first", None]
 
 
-def test_lines_that_end_in_cr_are_named_as_the_cause(read, save):
-    with pytest.raises(DataError, match="CR alone"):
-        read(save("a.jsonl", '{"text": "a"}\r' * 2))
-
-
 def test_files_joined_with_their_byte_order_marks(read, save):
     assert read(save("a.jsonl", '\ufeff{"text": "a"}\n' * 2)).strings == ["a", "a"]

@@ -50,7 +50,7 @@ def load(path: storage.Location) -> dict[str, Any]:
         nodes = []
         while loader.check_node():
             nodes.append(loader.get_node())
-        _check_size(nodes)
+        check_size(nodes)
         documents = [value for value in map(loader.construct_document, nodes) if value is not None]
     except yaml.MarkedYAMLError as error:
         raise UsageError(f"{path}, {_explain(error)}") from None
@@ -76,7 +76,7 @@ def _read(path: storage.Location) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def _check_size(nodes: list[Any]) -> None:
+def check_size(nodes: list[Any]) -> None:
     """A few lines of aliases can stand for billions of values."""
     waiting = list(nodes)
     for node in waiting:

@@ -15,7 +15,7 @@ from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import Input, Manifest
 from tokenflow.shards.mixing import Source
-from tokenflow.sources import Corpora, places
+from tokenflow.sources import Corpora, formats, places
 from tokenflow.sources.part import File
 from tokenflow.storage import buckets, work
 from tokenflow.storage.grouped import Grouped
@@ -29,9 +29,14 @@ def as_input(file: File, source: str | None) -> Input:
         path = file.origin  # staged from memory, or downloaded
     elif not storage.is_remote(file.path):
         path = str(Path(file.path).resolve())
-    sides = file.sides and file.sides.stamp
     return Input(
-        name=file.name, path=path, size=file.size, stamp=file.stamp, source=source, sides=sides
+        name=file.name,
+        path=path,
+        size=file.size,
+        stamp=file.stamp,
+        source=source,
+        sides=file.sides and file.sides.stamp,
+        read_as=formats.to_record(file),
     )
 
 
@@ -91,6 +96,8 @@ def other_inputs(old: Manifest, corpora: Corpora) -> Iterator[str]:
             yield f"before {entry.name} changed"
         elif entry.sides != old.inputs[number].sides:
             yield f"before the side files of {entry.name} changed"
+        elif entry.read_as != (then := old.inputs[number].read_as):
+            yield f"with {entry.name} read as {then or 'plain text'}"
     absent = sorted({*range(len(old.inputs))} - {*found})
     yield from (f"with {old.inputs[number].name} too" for number in absent)
     if found != list(range(len(old.inputs))):

@@ -97,6 +97,7 @@ class Input(Record):
     stamp: str
     source: str | None
     sides: str | None = None  # the stamp of its side files
+    read_as: str | None = None  # its format, unless its extension tells
 
 
 class Portion(Record):

@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from tokenflow.errors import DataError
-from tokenflow.sources import formats
+from tokenflow.sources import formats, layouts
 from tokenflow.sources.listing import Tree
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import RetryingFile
@@ -24,8 +26,40 @@ _NEVER_TEXT = re.compile(
 )
 
 
-def choose(tree: Tree, output: str | None) -> tuple[list[File], list[str]]:
-    """The files to read, sorted by name, and the names of the rest."""
+class Choice(NamedTuple):
+    files: list[File]  # sorted by name
+    passed_over: list[str]
+    remarks: list[str]
+
+
+def choose(
+    tree: Tree,
+    output: str | None,
+    asked: Mapping[str, str] | None,
+    recorded: Collection[tuple[str, int]],
+) -> Choice:
+    """The files to read: of the config and split that are `asked` for, or with None of all."""
+    files, others, remarks = _candidates(tree, output), set[str](), list[str]()
+    if recorded and not asked and (whole := _if_all_recorded(tree, files, recorded)):
+        files = whole
+    else:
+        files, others, remarks = layouts.documents_in(tree, files, asked)
+    rest = sorted(n for n in tree.files.keys() - files.keys() - others if work.NAME not in n)
+    return Choice([files[name] for name in sorted(files)], [tree.prefix + n for n in rest], remarks)
+
+
+def _if_all_recorded(
+    tree: Tree, files: dict[str, File], recorded: Collection[tuple[str, int]]
+) -> dict[str, File]:
+    """Old manifests list a folder's files whatever its layout. The folder may have moved since."""
+    files = {name: formats.as_recorded(file) for name, file in files.items()}
+    files = files if tree.kind_chosen else layouts.without_sidecars(files)
+    depths = {name.count("/") + 1 for name in files}
+    ends = {("/".join(name.split("/")[-n:]), size) for name, size in recorded for n in depths}
+    return files if all((name, file.size) in ends for name, file in files.items()) else {}
+
+
+def _candidates(tree: Tree, output: str | None) -> dict[str, File]:
     ours, saved = _written_by_tokenflow(tree), _saved_datasets(tree)
     if output and _is_within(tree.root, output):  # the output may be the folder of the text
         output = None
@@ -42,37 +76,25 @@ def choose(tree: Tree, output: str | None) -> tuple[list[File], list[str]]:
             )
         if is_data:
             files[name] = file
-    if not tree.kind_chosen:
-        files = _without_sidecars(files)
-    rest = sorted(name for name in tree.files.keys() - files.keys() if work.NAME not in name)
-    return [files[name] for name in sorted(files)], [tree.prefix + name for name in rest]
+    return files
 
 
 def _is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(f"{folder}/")
 
 
-def _without_sidecars(files: dict[str, File]) -> dict[str, File]:
-    """Files of no known format are text, unless they are the odds and ends of a dataset."""
-    unknown = {name for name in files if formats.extension(name)[0] not in formats.BY_EXTENSION}
-    tables = sum(file.size for file in files.values() if not formats.FORMATS[file.format].plain)
-    if tables <= sum(files[name].size for name in unknown):
-        return files
-    return {name: file for name, file in files.items() if name not in unknown}
-
-
 def _written_by_tokenflow(tree: Tree) -> tuple[str, ...]:
     """How the names of jobs' outputs begin, finished or not. The tree's own root may hold text."""
     starts = []
     for name, file in tree.files.items():
-        folder, mark, _ = name.partition(work.NAME)
+        folder, mark, rest = name.partition(work.NAME)
         if name == "tokenflow.json":
             starts += [name, "vocabulary.txt", "tokenizer.json", "tokenizer_config.json"]
         elif name.endswith("/tokenflow.json"):
             starts.append(name.removesuffix("tokenflow.json"))
             if f"/{name}".endswith("/tokenizer/tokenflow.json"):  # as `run` lays out its folder
                 starts.append(name.removesuffix("tokenizer/tokenflow.json") + "report.html")
-        elif mark and folder:
+        elif mark and folder and rest[:1] in ("", "/"):  # any other is the work on one file
             starts.append(folder)
         elif file and name.endswith("/manifest.json"):
             with RetryingFile(file) as stored:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Number
@@ -11,16 +11,24 @@ from pathlib import Path
 from typing import Any
 
 from tokenflow import storage
-from tokenflow.console import log, plural
+from tokenflow.console import log, plural, some
 from tokenflow.errors import UsageError
 from tokenflow.settings import Reading
-from tokenflow.sources import estimating, formats, hub, listing, memory, places, sides, web
+from tokenflow.sources import (
+    estimating,
+    formats,
+    hub,
+    listing,
+    memory,
+    places,
+    recognizing,
+    sides,
+    splits,
+    web,
+)
 from tokenflow.sources.choosing import choose
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
-
-# In larger folders, the first file of a format speaks for the rest.
-_MOST_FILES_OPENED = 32
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Corpus:
     passed_over: list[str] = field(default_factory=list)  # what lies beside the data
     name: str | None = None  # of its source
     share: float | None = None  # its source's weight in a mix
+    remarks: list[str] = field(default_factory=list)  # on the splits that were chosen
 
     @property
     def size(self) -> int:
@@ -46,15 +55,22 @@ Corpora = Mapping[Any, Corpus]  # by the name of their source, which may be None
 
 
 def find(
-    inputs: Any, reading: Reading, folder: str, output: str | None = None, arriving: bool = False
+    inputs: Any,
+    reading: Reading,
+    folder: str,
+    output: str | None = None,
+    arriving: bool = False,
+    recorded: Collection[tuple[str, int]] = (),
 ) -> Corpus:
     """List the inputs, staging those in memory in the work `folder`. `output` is never an input.
 
-    While files are still `arriving`, there may be none, and none is opened or remarked on.
+    While files are still `arriving`, there may be none, and none is remarked on.
+    To find a manifest's files again, give the names and sizes that it `recorded`.
     """
     corpus, output = Corpus(reading.only(Reading)), output and storage.absolute(output)
+    search = _Search(corpus, folder, output, arriving, recorded)
     for position, item in enumerate(_as_list(inputs)):
-        for found in _contents(item, corpus, folder, output, arriving):
+        for found in _contents(item, search):
             if isinstance(found, File):
                 corpus.files.append(found)
                 corpus.file_inputs.append(position)
@@ -75,7 +91,7 @@ def with_sides(corpus: Corpus, folder: str, arriving: bool = False) -> Corpus:
 
     def list_at(location: str) -> list[File]:
         with suppress(*[listing.NothingThereError] * (arriving and location in reading.join)):
-            return _files_at(location, [], folder, None)
+            return _files_at(location, _Search(Corpus(Reading()), folder, every_split=True))
         return []
 
     sides.check_settings(reading := corpus.reading)
@@ -98,6 +114,16 @@ def prepared(corpus: Corpus, strict: bool = True) -> Corpus:
     return replace(corpus, files=schemas.prepared(corpus.files, corpus.reading, strict))
 
 
+@dataclass(frozen=True)
+class _Search:
+    corpus: Corpus
+    folder: str
+    output: str | None = None
+    arriving: bool = False
+    recorded: Collection[tuple[str, int]] = ()
+    every_split: bool = False
+
+
 def _as_list(inputs: Any) -> Sequence[Any]:
     if not isinstance(inputs, list | tuple):
         return [inputs]
@@ -113,22 +139,21 @@ def _is_document(item: Any) -> bool:
     return isinstance(item, bytes)
 
 
-def _contents(
-    item: Any, corpus: Corpus, folder: str, output: str | None, arriving: bool
-) -> Iterator[Any]:
+def _contents(item: Any, search: _Search) -> Iterator[Any]:
     """The Files of one input, and whatever in it is counts."""
+    corpus, folder = search.corpus, search.folder
     if isinstance(item, list | tuple):
         for inner in _as_list(item):
-            yield from _contents(inner, corpus, folder, output, arriving)
-    elif isinstance(item, str | os.PathLike) and arriving:
+            yield from _contents(inner, search)
+    elif isinstance(item, str | os.PathLike) and search.arriving:
         with suppress(listing.NothingThereError):
-            yield from _files_at(os.fspath(item), corpus.passed_over, folder, output)
+            yield from _files_at(os.fspath(item), search)
     elif isinstance(item, str | os.PathLike):
-        files = _files_at(os.fspath(item), corpus.passed_over, folder, output)
+        files = _files_at(os.fspath(item), search)
         found = list(_text_or_counts(files, corpus.reading, folder))
         counts = [path for path in found if isinstance(path, str)]
         if 0 < len(counts) < len(found):
-            log.warning(f"Counts lie among the text in {item}, and add to it: {_some(counts)}.")
+            log.warning(f"Counts lie among the text in {item}, and add to it: {some(counts)}.")
         yield from found
     elif _is_dataset(item):
         from tokenflow.sources.formats import huggingface
@@ -150,18 +175,29 @@ def _is_dataset(item: Any) -> bool:
     return any(_is_instance(item, "datasets", kind) for kind in kinds)
 
 
-def _files_at(location: str, passed_over: list[str], folder: str, output: str | None) -> list[File]:
+def _files_at(location: str, search: _Search) -> list[File]:
+    files = _listed(location, search)
+    if search.recorded:  # the manifest says how each was read
+        return files
+    recognizing.refuse_pointers(files)
+    return recognizing.recognized(files, search.corpus.reading)
+
+
+def _listed(location: str, search: _Search) -> list[File]:
     if not location.strip():
         raise UsageError("An input's name is empty.")
     if hub.is_dataset(location):
         return hub.files_of(location)
     if file := listing.file_at("/dev/stdin" if location == "-" else location):
-        return [file if file.size >= 0 else _copied(file, folder)]
-    files, rest = choose(listing.tree_at(location), output)
+        return [file if file.size >= 0 else _copied(file, search.folder)]
+    folder, asked = splits.asked_in(location)
+    wanted = None if search.every_split and not asked else asked
+    files, rest, remarks = choose(listing.tree_at(folder), search.output, wanted, search.recorded)
     if not files:
-        passed = f" Passed over: {_some(rest)}." if rest else ""
+        passed = f" Passed over: {some(rest)}." if rest else ""
         raise listing.NothingThereError(f"There are no files to read in {location}.{passed}")
-    passed_over += rest
+    search.corpus.passed_over.extend(rest)
+    search.corpus.remarks.extend(remarks)
     return files
 
 
@@ -169,7 +205,7 @@ def _text_or_counts(files: list[File], reading: Reading, folder: str) -> Iterato
     all_text: dict[str, bool] = {}
     for file in files:
         is_text = all_text.get(file.format) or not formats.holds_counts(file, reading)
-        all_text.setdefault(file.format, is_text and len(files) > _MOST_FILES_OPENED)
+        all_text.setdefault(file.format, is_text and len(files) > recognizing.MOST_FILES_OPENED)
         if is_text:
             yield file
         else:  # counts are known by their path, where a URL's secrets must not show
@@ -197,11 +233,16 @@ def _copied(file: File, folder: str) -> File:
 def _report(corpus: Corpus) -> None:
     if corpus.passed_over:
         count = plural(len(corpus.passed_over), "file")
-        log.warning(f"Passed over {count} beside the data: {_some(corpus.passed_over)}.")
+        names = some(corpus.passed_over)
+        log.warning(f"Passed over {count} beside the data: {names}. To read one, name it.")
+    for remark in corpus.remarks:
+        log.warning(remark)
+    if plain := recognizing.without_the_columns(corpus.files, corpus.reading):
+        flag = "--id-column" if corpus.reading.text_column == "text" else "--text-column"
+        log.warning(
+            f"{flag} has no effect on what is read as plain text: {some(plain)}. "
+            "If a file has columns, name it .jsonl or .csv."
+        )
     times = Counter((file.name, file.size, file.stamp) for file in corpus.files)
     if twice := [name for (name, *_), count in times.items() if count > 1 and name[0] != "<"]:
-        log.warning(f"Named more than once, and read each time: {_some(twice)}.")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+        log.warning(f"Named more than once, and read each time: {some(twice)}.")

@@ -15,7 +15,7 @@ from tokenflow.errors import DataError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
-from tokenflow.sources.part import Documents, Ledger, Part, Records, without_empty_rows
+from tokenflow.sources.part import OWN_ID, Documents, Ledger, Part, Records, without_empty_rows
 from tokenflow.sources.sampling import sample
 from tokenflow.sources.shelf import Shelf
 
@@ -129,7 +129,8 @@ def sift(
     copies: bytes = b"",
 ) -> Documents:
     """Each record that is left out counts for the first reason that applies to it."""
-    texts, columns = records.texts, {name: records.columns[name] for name in labels}
+    texts = records.texts
+    columns = {name: own for name, own in records.columns.items() if name in (*labels, OWN_ID)}
     if reading.chat and passages:
         texts = plain_texts(texts)
     filled = texts.lengths.nonzero()[0]

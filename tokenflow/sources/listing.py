@@ -32,6 +32,7 @@ class Tree:
     prefix: str  # the root as the user spelled it
     files: dict[str, File | None]  # by their paths within it; None for what is hidden or special
     kind_chosen: bool  # whether a glob says how the names end
+    is_glob: bool
 
 
 def is_hidden(name: str) -> bool:
@@ -81,7 +82,8 @@ def tree_at(location: str) -> Tree:
     files = retrying(lambda: dict(walk(root, prefix, _Glob(pattern))), location)
     if pattern and not files:
         raise missing(location)
-    return Tree(root, prefix, files, bool(pattern) and not pattern[-1].endswith("*"))
+    kind_chosen = bool(pattern) and not pattern[-1].endswith("*")
+    return Tree(root, prefix, files, kind_chosen, bool(pattern))
 
 
 def missing(location: str) -> DataError:
@@ -150,9 +152,15 @@ class _Glob:
         self.matches: Callable[[str], bool] = lambda path: True
         self.leads_to: Callable[[str], bool] = lambda path: False  # a match, or a folder above one
         self.takes_all = set(steps) <= {"**"}
+        self._beginnings = []
         if not self.takes_all:
             self.matches = _matcher([steps])
             self.leads_to = _matcher([steps[: count + 1] for count in range(len(steps))])
+            self._beginnings = [_matcher([steps[: count + 1]]) for count in range(len(steps))]
+
+    def progress(self, folder: str) -> tuple[bool, ...]:
+        """Equal for two folders in which the same names would match."""
+        return tuple(matches(folder) for matches in self._beginnings)
 
     def hides(self, path: str) -> bool:
         """Whether a path's last name is hidden. A glob can ask for one that begins with a dot."""
@@ -170,10 +178,12 @@ def _matcher(globs: list[list[str]]) -> Callable[[str], bool]:
 
 
 def _walk_local(root: str, prefix: str, glob: _Glob) -> Iterator[tuple[str, File | None]]:
-    waiting = [("", glob.takes_all, {os.path.realpath(root)})]
-    for folder, all_match, ancestors in waiting:  # all that is in a matching folder matches
+    """Links may lead to one folder by many ways, or in a circle. The shortest way counts."""
+    waiting = [("", glob.takes_all, os.path.realpath(root))]
+    visited, listed = {(waiting[0][2], glob.takes_all, glob.progress(""))}, set()
+    for folder, all_match, place in waiting:  # all that is in a matching folder matches
         with os.scandir(storage.join(root, folder)) as entries:
-            for entry in entries:
+            for entry in sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name)):
                 name = folder + entry.name
                 if not (all_match or glob.leads_to(f"{name}/")):
                     continue
@@ -183,9 +193,14 @@ def _walk_local(root: str, prefix: str, glob: _Glob) -> Iterator[tuple[str, File
                     if matches:
                         yield name, None
                 elif entry.is_dir():
-                    if (real := os.path.realpath(entry.path)) not in ancestors:  # links may loop
-                        waiting.append((path, matches, ancestors | {real}))
-                elif matches:
+                    real = os.path.realpath(entry.path)
+                    if (visit := (real, matches, glob.progress(path))) not in visited:
+                        visited.add(visit)
+                        waiting.append((path, matches, real))
+                    elif matches:
+                        yield name, None
+                elif matches and (place, entry.name) not in listed:
+                    listed.add((place, entry.name))
                     if file := _local(entry.path, prefix + name):
                         yield name, file if file.size >= 0 else None
                     elif entry.is_symlink():

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # Sizes are estimated from whole batches, so changing this changes default samples, and tokenizers.
 BATCH_BYTES = 2 << 20
 NAMED_CHATS = 1000  # of those skipped for one reason; the rest are only counted
+OWN_ID = ""  # the column of a format whose records have ids, whether or not it was asked for
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,9 @@ class Documents:
     columns: Mapping[str, pa.Array] = field(default_factory=dict)  # others asked for, as strings
     # The file and the place there of one of `rows`. Ask before the next batch is read.
     place: Callable[[int], tuple[str, str]] | None = None
+
+    def ids(self, column: str | None) -> pa.Array | None:
+        return self.columns.get(column or OWN_ID)
 
 
 @dataclass(frozen=True)

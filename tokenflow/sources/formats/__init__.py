@@ -6,7 +6,8 @@ A module has `read(part, reading, columns)`, which yields Records. It may also h
 `text_column`, for their other columns alone.
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -33,6 +34,7 @@ FORMATS = {
     "jsonl": Format(("json", "jsonl", "ndjson")),
     "parquet": Format(("parquet", "pq"), magic=rb"PAR1\x15[\0-\x06]", cost=2.5, counts=True),
     "text": Format(("txt",), plain=True),
+    "wet": Format(("wet", "warc"), divisible=False),
 }
 DEFAULT = "text"
 BY_EXTENSION = {ending: name for name, format in FORMATS.items() for ending in format.extensions}
@@ -46,6 +48,28 @@ def extension(name: str) -> tuple[str, bool]:
     if compressed:
         suffixes.pop()
     return suffixes[-1] if suffixes else "", compressed
+
+
+def is_named(file: File) -> bool:
+    """Whether its format is known, and not just taken to be text."""
+    return file.format != DEFAULT or extension(file.name)[0] in BY_EXTENSION
+
+
+def by_magic(head: bytes) -> str | None:
+    known = (name for name, own in FORMATS.items() if own.magic and re.match(own.magic, head, re.S))
+    return next(known, None)
+
+
+def as_recorded(file: File, format: str | None = None) -> File:
+    """A listed file as a manifest means it. Those from before WET was known name no format."""
+    return replace(file, format=format or DEFAULT) if file.format in (DEFAULT, "wet") else file
+
+
+def to_record(file: File) -> str | None:
+    """Its format, where `as_recorded` could not tell."""
+    if file.format in ("jsonl", "delimited"):
+        return None if BY_EXTENSION.get(extension(file.name)[0]) == file.format else file.format
+    return "wet" if file.format == "wet" else None
 
 
 def module(format: str) -> Any:

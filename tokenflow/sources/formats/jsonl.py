@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _ARRAY = re.compile(rb"\s*\[(?![^\n]*\]\s*\n\s*[\[{])")  # and not a first line that is one
 _SPREAD_OBJECT = re.compile(rb'\s*\{\s*\n\s*"')
+_ENDS_IN_CR = re.compile(rb'\}[ \t]*\r[ \t\r]*(\{\s*"|$)')
 _STRIDE = 32 << 20
 _SEARCHED_BYTES = 64_000_000  # for a key that few records have
 
@@ -87,6 +88,8 @@ def _blocks(stream: Stream, part: Part, reading: Reading) -> tuple[Iterator[Bloc
     """Also whether the file is an array, and whether each record is a line."""
     if b"\0" in stream.head[:4]:
         raise DataError(f"{part.file.name} is not JSON in UTF-8. For UTF-16, set --encoding.")
+    if b"\n" not in stream.head and _ENDS_IN_CR.search(stream.head):
+        stream = stream.replaced_by(piece.replace(b"\r", b"\n") for piece in stream.pieces())
     is_array = bool(_ARRAY.match(stream.head))
     by_line = not is_array and not _SPREAD_OBJECT.match(stream.head)
     if not by_line:

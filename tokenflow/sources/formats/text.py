@@ -44,9 +44,8 @@ def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str,
 
 
 def _other_format(stream: Stream, reading: Reading) -> str | None:
-    for name, format in formats.FORMATS.items() if reading.encoding != "binary" else ():
-        if format.magic and re.match(format.magic, stream.head, re.S):
-            return name
+    if reading.encoding != "binary" and (name := formats.by_magic(stream.head)):
+        return name
     if reading.encoding != "binary" and _ARCHIVES.match(stream.head):
         raise DataError(f"{stream.stored.file.name} is an archive, and not text. Unpack it first.")
     # Chats may come from a pipe, say, whose name tells nothing.
