@@ -106,13 +106,17 @@ def _open(file: File) -> Any:
     if places.is_url(file.path) or places.on_hub(file.path):
         return web.Body(file)
     if storage.is_remote(file.path):
-        return pinned.Pinned(file.path, file.changed, (file.size, file.stamp)).buffered()
+        return pinned.Pinned(file.path, file.changed, (file.size, _stored_stamp(file))).buffered()
     return storage.open_binary(file.path)
 
 
 def _check_local(file: File, opened: IO[bytes]) -> None:
     """After a read, since a write changes the file's time before its bytes."""
     status = os.fstat(opened.fileno())
-    is_staged = len(file.stamp) == 32  # a hash, and no time: each run writes such a file again
-    if status.st_size != file.size or not (is_staged or str(status.st_mtime_ns) == file.stamp):
+    if status.st_size != file.size or _stored_stamp(file) not in ("", str(status.st_mtime_ns)):
         raise file.changed()
+
+
+def _stored_stamp(file: File) -> str:
+    """A staged file's stamp is its hash, which names it. Its storage knows nothing of that."""
+    return "" if len(file.stamp) == 32 and f"/input-{file.stamp}" in file.path else file.stamp

@@ -94,7 +94,6 @@ def gs():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
         patch.setenv("GCSFS_NO_TELEMETRY", "1")
-        patch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")  # an API that it lacks
         need("gcsfs", "gcp_storage_emulator.server")
         from gcp_storage_emulator import server
         from gcp_storage_emulator.handlers import objects
