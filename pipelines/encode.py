@@ -21,7 +21,8 @@ from tokenflow.report import sources as tables
 from tokenflow.settings import EncodeSettings, Sharding, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import history, journal, mixing, publish, summary
-from tokenflow.shards.layout import choose_ids, name_for_readers, settled
+from tokenflow.shards.formats import FORMATS
+from tokenflow.shards.layout import choose_ids, largest_shard, name_for_readers, settled
 from tokenflow.shards.manifest import TOKENIZER, Kind, Manifest, check_size
 from tokenflow.shards.mixing import Source
 from tokenflow.sources import Corpora
@@ -138,6 +139,9 @@ class _Encoding:
             **self.settings.given(Sharding),
         )
         size = sum(corpus.size for corpus in corpora.values())
+        writers = 2 if FORMATS[self.settings.format].is_one_file else None  # train and val
+        shard = partial(largest_shard, self.tokenizer, self.settings, corpora)
+        self.runner.provide_disk(shard, writers)
         return self.runner.run(lambda pipeline: pipeline | read | write, "Encoding", size)
 
     def append_round(self, corpora: Corpora, base: Manifest | None) -> Manifest:

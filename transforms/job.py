@@ -7,9 +7,10 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import metadata
 from typing import Any
 
 import apache_beam as beam
@@ -46,6 +47,12 @@ class StoppedError(Exception):
     """Another worker failed, or the user interrupted."""
 
 
+@functools.cache
+def _libraries() -> dict[str, str]:
+    """The versions of those that decide ids: another may cut or normalize text otherwise."""
+    return {name: metadata.version(name) for name in ("regex", "sentencepiece", "tokenizers")}
+
+
 @dataclass(frozen=True)
 class Job:
     folder: str | None = None  # the work folder, which all workers share
@@ -54,6 +61,8 @@ class Job:
     max_memory: int | None = None  # of a process, unless that is left to its machine
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     version: str = __version__
+    slots: int = 1  # at most how many tasks share a worker's process, on a cluster
+    libraries: Mapping[str, str] = field(default_factory=_libraries)
 
     @staticmethod
     def of(work: "Job | storage.Location | None") -> "Job":
@@ -67,7 +76,8 @@ class Job:
     def memory(self) -> int:
         """The bytes that one worker may fill with tables and buffers."""
         allowed = (self.max_memory or _share_of_machine()) - LIBRARY_MEMORY
-        return max(allowed // (self.threads or 1), 1 << 24)
+        slots = min(self.slots, machine.cores()) if self.max_memory else 1
+        return max(allowed // (self.threads or slots), 1 << 24)
 
     @property
     def shelf(self) -> Shelf:
@@ -106,6 +116,14 @@ class Job:
                 "They need a bucket, or a folder that all machines share."
             )
 
+    def _check_versions(self) -> None:
+        here = {"tokenflow": __version__, **_libraries()}
+        for name, wanted in {"tokenflow": self.version, **self.libraries}.items():
+            if here[name] != wanted:
+                raise TokenflowError(
+                    f"A worker has {name} {here[name]}. Install {wanted} there, as here."
+                )
+
     @contextmanager
     def reporting(self) -> Iterator[None]:
         """Hand warnings and failures to the driver. Beam would deliver them late, or rewrapped."""
@@ -113,10 +131,7 @@ class Job:
         is_remote, outer = self.has_driver and not monitor, getattr(_THREAD, "job", None)
         _THREAD.job = self if is_remote else None
         try:
-            if self.version != __version__:
-                raise TokenflowError(
-                    f"A worker has tokenflow {__version__}. Install {self.version} there, as here."
-                )
+            self._check_versions()
             self.advance()
             yield
         except (Exception, KeyboardInterrupt) as error:

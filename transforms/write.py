@@ -75,7 +75,7 @@ class WriteShards(beam.PTransform):
             held.path,
             parsed.only(Sharding),
             mixing.parse_weights(weights or {}, parsed.token_budget),
-            held.tokenizer_name or name_for_readers(tokenizer),
+            parsed.tokenizer_name or held.tokenizer_name or name_for_readers(tokenizer),
             overwrite,
             held.complete,
             sorted(parsed.only(Encoding).model_dump(exclude_defaults=True)),

@@ -47,6 +47,11 @@ class Runner(ABC):
     def check_reach(self, corpora: Iterable[Corpus]) -> None:  # noqa: B027
         """Refuse inputs that the workers could not open."""
 
+    def provide_disk(  # noqa: B027
+        self, task_bytes: Callable[[], int], tasks: int | None = None
+    ) -> None:
+        """Give workers room for the file that each task drafts, if their disks can be chosen."""
+
     def run(self, graph: Graph, label: str, total: int) -> Any:
         """The one element of the graph's last collection. Its first stage reads `total` bytes."""
         result = self.job.path(f"result-{uuid.uuid4().hex}")

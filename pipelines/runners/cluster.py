@@ -1,15 +1,16 @@
 """Submitting pipelines to a runner other than this machine's threads, and watching over them."""
 
 import logging
+import math
 import pickle
 import re
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as groups
@@ -20,10 +21,12 @@ from tokenflow.console import log, readable_size
 from tokenflow.errors import TokenflowError, UsageError, suggest
 from tokenflow.pipelines.runners import wheel
 from tokenflow.pipelines.runners.base import Runner
+from tokenflow.pipelines.runners.watching import run_to_end
 from tokenflow.settings import Running
 from tokenflow.sources import Corpus
 
 _RUNNERS = ("DirectRunner", "FlinkRunner", "DataflowRunner", "PortableRunner", "SparkRunner")
+_BOOT_GB = 25  # all the disk that Dataflow gives a worker by default
 
 
 class Cluster(Runner):
@@ -50,6 +53,9 @@ class Cluster(Runner):
         if running.workers and not chosen:
             setattr(self.options.view_as(group), size, running.workers)
         self.workers = chosen or running.workers or machine.cores()
+        processes = self.options.view_as(groups.PortableOptions).sdk_worker_parallelism
+        if self.name in ("FlinkRunner", "SparkRunner", "PortableRunner") and int(processes) == 1:
+            self.job = replace(self.job, slots=self.workers)
         self._prepared = False
 
     @contextmanager
@@ -73,6 +79,15 @@ class Cluster(Runner):
             for location in (*(file.path for file in corpus.files), *sides):
                 self._check_reach(location)
 
+    def provide_disk(self, task_bytes: Callable[[], int], tasks: int | None = None) -> None:
+        workers = self.options.view_as(groups.WorkerOptions)
+        if self.is_dataflow and not workers.disk_size_gb:
+            # A worker runs a task on each core, whose number is in its type: n2-highmem-4.
+            cores = re.search(r"-(\d+)", workers.machine_type or "")
+            threads = self.options.view_as(groups.DebugOptions).number_of_worker_harness_threads
+            at_once = min(threads or int(cores[1] if cores else 4), tasks or math.inf)
+            workers.disk_size_gb = _BOOT_GB + math.ceil(1.25 * at_once * task_bytes() / 1e9)
+
     def _check_reach(self, location: str) -> None:
         """Refuse now what would otherwise fail minutes later, once machines have started."""
         if self.is_dataflow and not storage.is_remote(location):
@@ -92,12 +107,12 @@ class Cluster(Runner):
         self.submit(pipeline)
 
     def submit(self, pipeline: beam.Pipeline) -> None:
-        """Run to the end. An interrupt, or an error that no retry can mend, cancels the job."""
+        """Run to the end. A signal, or an error that no retry can mend, cancels the job."""
         running, failure, warnings = map(self.job.path, ("running", "failure", "warnings"))
         storage.write(running, b"")
         with _without_tracebacks():
             try:
-                _watch(pipeline.run(), running, failure)
+                run_to_end(pipeline.run, running, failure, self.is_dataflow)
             except Exception as error:
                 if storage.exists(failure):
                     raise pickle.loads(storage.read(failure)) from None
@@ -134,36 +149,6 @@ class Cluster(Runner):
             self.runner.default_job_server = lambda options: server
 
 
-def _watch(result: Any, running: str, failure: str) -> None:
-    errors: list[Exception] = []
-    finished = threading.Event()
-
-    def wait() -> None:
-        try:
-            result.wait_until_finish()
-        except Exception as error:
-            errors.append(error)
-        finally:
-            finished.set()
-
-    threading.Thread(target=wait, daemon=True).start()
-    try:
-        while not finished.wait(2):
-            with suppress(OSError):  # a lapse in the network is no reason to give up a long job
-                if storage.exists(failure):
-                    raise RuntimeError("A worker reported a failure.")
-    except BaseException:
-        try:
-            storage.remove(running)  # Beam's job server only stops waiting for a Flink job
-            result.cancel()
-            finished.wait(30)
-        except Exception as error:
-            log.warning(f"The job may still be running, as cancelling it failed: {_cause(error)}")
-        raise
-    if errors:
-        raise errors[0]
-
-
 def _cause(error: Exception) -> str:
     """The line that matters among the Java and Python tracebacks that a runner sends."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
@@ -174,13 +159,22 @@ def _cause(error: Exception) -> str:
 
 @contextmanager
 def _without_tracebacks() -> Iterator[None]:
-    """Beam's portable runner logs a failure, pages long, before it raises it."""
+    """Beam's portable runner logs a failure, pages long, before it raises it.
+
+    Its thread that polls Dataflow dies aloud of a refusal, which `run_to_end` deals with.
+    """
 
     def is_short(record: logging.LogRecord) -> bool:
         return record.module != "portable_runner"
 
+    def hook(died: threading.ExceptHookArgs) -> None:
+        if not (died.thread and "poll_for_job_completion" in died.thread.name):
+            before(died)
+
     logging.getLogger().addFilter(is_short)
+    threading.excepthook, before = hook, threading.excepthook
     try:
         yield
     finally:
+        threading.excepthook = before
         logging.getLogger().removeFilter(is_short)

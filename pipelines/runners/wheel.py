@@ -21,7 +21,7 @@ def pack(folder: Path) -> Path:
         "Metadata-Version: 2.1",
         "Name: tokenflow",
         f"Version: {__version__}",
-        *(f"Requires-Dist: {requirement}" for requirement in _requirements()),
+        *(f"Requires-Dist: {requirement}" for requirement in requirements()),
     )
     files[f"{name}.dist-info/WHEEL"] = _fields(
         "Wheel-Version: 1.0", "Generator: tokenflow", "Root-Is-Purelib: true", "Tag: py3-none-any"
@@ -47,7 +47,7 @@ def _package_files() -> Iterator[tuple[str, bytes]]:
                 yield f"{package.__name__.replace('.', '/')}/{inside}", path.read_bytes()
 
 
-def _requirements() -> list[str]:
+def requirements() -> list[str]:
     """Our libraries, pinned to the versions here: another `regex` could split text differently."""
     try:
         declared = metadata.requires("tokenflow") or []

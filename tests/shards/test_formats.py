@@ -130,6 +130,14 @@ def test_datatrove(encode, out):
     assert tokenizers.Tokenizer.from_file(f"{out}/tokenizer/tokenizer.json").encode("a").ids == [97]
 
 
+def test_datatrove_takes_a_name_that_holds_on_other_machines(encode, out):
+    encode(EXAMPLE, format="datatrove", tokenizer_name="owner/model")
+    assert (out / "train/00000.ds.metadata").read_text() == "owner/model|2\n5\n5.00 T"
+    for format, name in ("native", "owner/model"), ("datatrove", "a|b"), ("datatrove", "a\nb"):
+        with pytest.raises(UsageError, match="--tokenizer-name"):
+            encode(EXAMPLE, format=format, tokenizer_name=name)
+
+
 def test_datatrove_names_a_tokenizer_folder_and_never_a_json_file(cli, corpus, tmp_path, out):
     write_beside(TOKENIZER, str(tmp_path))
     cli("encode", corpus, "-t", tmp_path / "tokenizer.json", "-o", out, "--format", "datatrove")

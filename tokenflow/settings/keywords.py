@@ -53,6 +53,7 @@ class Layout(TypedDict, total=False):
     bos_token: str | None
     shard_tokens: Number | None
     min_shard_tokens: Number | None
+    tokenizer_name: str | None
 
 
 class Chatting(TypedDict, total=False):

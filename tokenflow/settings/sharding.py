@@ -38,9 +38,16 @@ class Layout(Settings):
     min_shard_tokens: Positive | None = Field(
         None, description="a last shard shorter than this joins the one before it"
     )
+    tokenizer_name: Annotated[NonEmpty | None, Flag("NAME")] = Field(
+        None, description="what datatrove's metadata calls the tokenizer (default: its location)"
+    )
 
     @model_validator(mode="after")
     def _check_layout(self) -> "Layout":
+        if self.tokenizer_name and self.format != "datatrove":
+            raise ValueError("--tokenizer-name needs --format datatrove")
+        if (name := self.tokenizer_name) and ("|" in name or not name.isprintable()):
+            raise ValueError("--tokenizer-name cannot hold a | or a control character")
         if self.eos_token and not self.eos:
             raise ValueError("Give --eos-token or --no-eos, not both")
         if self.shard_tokens and (self.min_shard_tokens or 0) > self.shard_tokens:

@@ -10,6 +10,7 @@ from tokenflow.interchange import hub
 from tokenflow.settings import EncodeSettings, Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import IdLayout, Kind
+from tokenflow.sources import Corpora
 from tokenflow.tokenizer import Tokenizer
 
 SHARD_TOKENS = 10**8  # in a native shard, where pieces cannot serve as they are
@@ -136,6 +137,16 @@ def _check_format(sharding: Sharding) -> None:
             f"A shard for {name} holds at most {format.max_shard_tokens:,} tokens, "
             "a short last one that joins it included. Lower --shard-tokens."
         )
+
+
+def largest_shard(tokenizer: Tokenizer, sharding: Sharding, corpora: Corpora) -> int:
+    """About how many bytes it will have, at most."""
+    tokens = shard_sizes(sharding)[0] or 10**9  # a piece, of the largest tasks
+    if FORMATS[sharding.format].is_one_file:
+        text = sum(corpus.text_bytes() for corpus in corpora.values())
+        bytes_per_token = 2 if tokenizer.vocab_size > 4096 else 1
+        tokens = sharding.token_budget or text // bytes_per_token
+    return tokens * (2 if _dtype(tokenizer.vocab_size, sharding) == "uint16" else 4)
 
 
 def shard_sizes(sharding: Sharding) -> tuple[int | None, int]:

@@ -53,7 +53,7 @@ def is_lasting(error: Exception) -> bool:
     )
 
 
-def reason(error: Exception) -> str:
+def reason(error: BaseException) -> str:
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return without_passwords(text).rstrip(".")
 

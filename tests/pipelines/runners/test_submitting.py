@@ -22,7 +22,7 @@ from tokenflow.settings import EncodeSettings, Running
 from tokenflow.settings.config import Config
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
-from tokenflow.transforms.job import Job, StoppedError
+from tokenflow.transforms.job import LIBRARY_MEMORY, Job, StoppedError, _libraries
 
 ELSEWHERE = {
     "runner": "apache_beam.runners.portability.fn_api_runner.FnApiRunner",
@@ -105,6 +105,30 @@ def test_only_bad_data_cancels_the_job(tmp_path, monkeypatch):
         assert storage.exists(job.path("failure")) == (caught.type is DataError) == is_final
 
 
+@pytest.mark.parametrize("library", ["tokenizers", "regex"])
+def test_a_worker_with_another_library_stops_the_job(corpus, tmp_path, monkeypatch, library):
+    def elsewhere(cluster, pipeline, submit=Cluster.submit):
+        monkeypatch.syspath_prepend(tmp_path)
+        _libraries.cache_clear()
+        submit(cluster, pipeline)
+
+    facts = f"Metadata-Version: 2.1\nName: {library}\nVersion: 0.0.1\n"
+    storage.write(f"{tmp_path}/{library}-0.0.1.dist-info/METADATA", facts.encode())
+    monkeypatch.setattr(Cluster, "submit", elsewhere)
+    try:
+        with pytest.raises(TokenflowError, match=f"^A worker has {library} 0.0.1. Install"):
+            tokenflow.encode(corpus, "byte", tmp_path / "out", **ELSEWHERE)
+    finally:
+        _libraries.cache_clear()
+
+
+@pytest.mark.parametrize(("options", "tasks"), [({}, 4), ({"sdk_worker_parallelism": 4}, 1)])
+def test_the_slots_of_one_process_share_its_memory(monkeypatch, options, tasks):
+    monkeypatch.setattr("tokenflow.machine.cores", lambda: 4)
+    running = Running(runner="FlinkRunner", workers=64, max_memory="4.4GB", beam_options=options)
+    assert Cluster(running).job.memory * tasks == 4_400_000_000 - LIBRARY_MEMORY
+
+
 def test_a_new_run_stops_the_workers_of_a_driver_that_died(tmp_path):
     old = Job(str(tmp_path / "work"), has_driver=True)
     storage.write(old.path("running"), b"")
@@ -157,7 +181,7 @@ def test_the_example_configs_name_only_options_that_beam_knows(name):
 def test_encoding_reports_its_counters(corpus, documents, tokenizer, tmp_path, monkeypatch):
     results = []
     monkeypatch.setattr(
-        "tokenflow.pipelines.runners.cluster._watch", lambda r, *_: results.append(r)
+        "tokenflow.pipelines.runners.cluster.run_to_end", lambda run, *_: results.append(run())
     )
     tokenflow.encode(corpus, tokenizer, tmp_path, **ELSEWHERE)
     counters = results[0].metrics().query(MetricsFilter().with_namespace("tokenflow"))["counters"]
