@@ -19,6 +19,7 @@ import pytest
 import tokenflow
 from tokenflow import settings, transforms
 from tokenflow.settings import keywords
+from tokenflow.settings.adapting import AdaptSettings
 from tokenflow.settings.base import Settings, as_list, parse_count, parse_size
 from tokenflow.settings.comparing import CompareSettings
 from tokenflow.settings.config import RunSettings
@@ -26,7 +27,7 @@ from tokenflow.settings.config import RunSettings
 ROOT = Path(__file__).parent.parent
 FILE = ROOT / "tokenflow/settings/keywords.py"
 TAKEN = [RunSettings, CompareSettings, settings.TokenizerSettings, settings.ShardSettings]
-TAKEN += [settings.ChatSettings]
+TAKEN += [settings.ChatSettings, AdaptSettings]
 HEAD = '''"""What may be passed for each group of settings, for type checkers and editors.
 
 Do not edit: `python -m tests.test_keywords` writes this file from the settings.

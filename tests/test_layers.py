@@ -13,7 +13,8 @@ LAYERS = [
     *("errors", "console", "machine", "spill", "kernels", "ragged", "storage", "rules", "settings"),
     *("chunks", "vocabulary", "chats"),
     *("sources", "counts", "encoding", "interchange", "tokenizer", "algorithms"),
-    *("training", "shards", "report", "transforms", "pipelines", "cli", "compat", "__main__"),
+    *("training", "adapting", "shards", "loader", "report"),
+    *("transforms", "pipelines", "cli", "compat", "__main__"),
 ]
 MAY_IMPORT = {"apache_beam": {"pipelines", "transforms"}, "numba": {"kernels"}}
 

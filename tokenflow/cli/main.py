@@ -22,6 +22,7 @@ COMMANDS = {
     "encode": "encode a corpus into token shards",
     "verify": "check shards against their manifest",
     "decode": "print shards as text",
+    "adapt": "prune or extend a pretrained model's vocabulary",
     "edit": "shrink a tokenizer, or give it tokens by name",
     "export": "write a tokenizer in another tool's format",
     "info": "say what a tokenizer is, and which engine runs it",
@@ -29,7 +30,7 @@ COMMANDS = {
     "compare": "measure tokenizers on a corpus",
     "playground": "serve a page that cuts text as you type",
 }
-_ON_BEAM = {"run", "count", "train", "encode", "verify", "compare"}
+_ON_BEAM = {"run", "count", "train", "encode", "verify", "compare", "adapt"}
 
 
 def program() -> NoReturn:

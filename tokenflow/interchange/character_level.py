@@ -20,7 +20,7 @@ UNKNOWN_PENALTY = 10  # below the least score
 _BYTE_PIECES = {f"<0x{byte:02X}>": BYTES[byte] for byte in range(256)}
 
 _PREPEND = {"type": "Prepend", "prepend": "▁"}
-_MARK = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+MARK = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 _UNMARK = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
 _DECODERS = [_UNMARK, {"type": "ByteFallback"}, {"type": "Fuse"}]
 _STRIP = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
@@ -55,7 +55,7 @@ def write_bpe(model: CharacterBpe, texts: list[str], unknown: int) -> Json:
     merges = [(texts[left], texts[right]) for left, right, _ in model.merges.tolist()]
     options = {"unk_token": texts[unknown], "fuse_unk": True, "byte_fallback": True}
     return {
-        "normalizer": {"type": "Sequence", "normalizers": [_PREPEND] * prefixed + [_MARK]},
+        "normalizer": {"type": "Sequence", "normalizers": [_PREPEND] * prefixed + [MARK]},
         "pre_tokenizer": None,
         "decoder": {"type": "Sequence", "decoders": _DECODERS + [_STRIP] * prefixed},
         "model": {"type": "BPE", **options, "vocab": vocab, "merges": merges},
@@ -98,7 +98,7 @@ def _bpe(
             raise Lacking(option)
     pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
     late = [token for token in added if token.normalized]
-    if normalizers in ([_MARK], [_PREPEND, _MARK]) and all(map(_cuts_at_spaces, steps)):
+    if normalizers in ([MARK], [_PREPEND, MARK]) and all(map(_cuts_at_spaces, steps)):
         if any(token.lstrip or token.rstrip or token.single_word for token in late):
             raise Lacking("added tokens that look at the normalized text around them")
         return character_bpe(model["vocab"], pairs, "always" if normalizers[1:] else "never")

@@ -61,7 +61,7 @@ def load(
     options = _Options(splitting, normalize, dict(special_tokens))
     if name == "byte" and not storage.exists(name):
         return _as_asked(byte_spec(), name, False, options)
-    path, beside = _locate(name)
+    path, beside = locate(name)
     file = Source(path, _content(path), beside, splitting)
     was_named = name.endswith(file.name)  # rather than its folder or its model
     read = partial(_read, name, options, was_named)
@@ -113,7 +113,7 @@ def _as_asked(spec: TokenizerSpec, name: str, is_open: bool, options: _Options) 
     return _with_missing(spec, special_tokens)
 
 
-def _locate(name: str) -> tuple[str, Finder]:
+def locate(name: str) -> tuple[str, Finder]:
     """The main file, and a way to find the files beside it."""
     model = name.removeprefix("hf://")
     if not (model != name and hub.is_name(model)):

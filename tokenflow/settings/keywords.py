@@ -143,6 +143,11 @@ class Extending(TypedDict, total=False):
     stop_list_shared_ids: bool
 
 
+class Balancing(TypedDict, total=False):
+    dev: dict
+    ratios: dict
+
+
 class Distilling(TypedDict, total=False):
     mode: Literal["unfiltered", "clean", "strict"] | str
     max_words: Number | None
@@ -170,7 +175,7 @@ class Training(TypedDict, total=False):
     verbose: bool
 
 
-class TrainSettings(Training, Distilling, Extending, CountSettings, total=False):
+class TrainSettings(Training, Distilling, Balancing, Extending, CountSettings, total=False):
     pass
 
 
@@ -187,7 +192,7 @@ class CompareSettings(Comparing, Reading, Running, total=False):
     pass
 
 
-class TokenizerSettings(Training, Distilling, Extending, Splitting, Cutoff, total=False):
+class TokenizerSettings(Training, Distilling, Balancing, Extending, Splitting, Cutoff, total=False):
     pass
 
 
@@ -196,4 +201,14 @@ class ShardSettings(Encoding, Templating, Sharding, total=False):
 
 
 class ChatSettings(Templating, Chatting, total=False):
+    pass
+
+
+class Adapting(TypedDict, total=False):
+    prune_to: Number | None
+    add: Number | None
+    add_tokens: str | Sequence[str]
+
+
+class AdaptSettings(Adapting, Reading, Selecting, Saving, Running, total=False):
     pass

@@ -1,6 +1,7 @@
 """Learning more merges for an existing tokenizer, whose ids and merges all stay."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -96,10 +97,22 @@ def _learn(
         token = tokens[left] + tokens[right]
         return not (cut_out & {left, right} or token in taken or spell(token) in names)
 
-    merges = [old.merges]
+    merges = old.merges.tolist()
+    for left, right, merged in continued(merging, size, is_new, settings, context):
+        merges.append([left, right, merged])
+        tokens.append(tokens[left] + tokens[right])
+    return replace(old, tokens=tuple(tokens), merges=np.array(merges))
+
+
+def continued(
+    merging: Merging,
+    size: int,
+    is_new: Callable[[int, int], bool],
+    settings: TrainSettings,
+    context: Context,
+) -> Iterator[list[int]]:
+    """The left, right and merged ids of each next merge that `is_new` allows, up to `size` ids."""
     while merging.tokens < size and len(batch := next_batch(merging, size, settings)):
         batch = batch[[is_new(*pair) for pair in merging.sides(batch).tolist()]]
-        merges.append(merging.merge(batch))
-        tokens += [tokens[left] + tokens[right] for left, right, _ in merges[-1].tolist()]
+        yield from merging.merge(batch).tolist()
         context.advance(len(batch))
-    return replace(old, tokens=tuple(tokens), merges=np.concatenate(merges))

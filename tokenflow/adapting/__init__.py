@@ -1,0 +1,1 @@
+"""Changing a pretrained model's vocabulary, and its weights and configs with it."""
