@@ -8,6 +8,8 @@ from tokenflow.errors import DataError, TokenflowError, UsageError
 
 if TYPE_CHECKING:
     from tokenflow.counts import ChunkCounts
+    from tokenflow.loader import Loader
+    from tokenflow.pipelines.adapt import adapt
     from tokenflow.pipelines.compare import compare
     from tokenflow.pipelines.count import count
     from tokenflow.pipelines.encode import encode
@@ -24,12 +26,14 @@ if TYPE_CHECKING:
 __all__ = [
     "ChunkCounts",
     "DataError",
+    "Loader",
     "Manifest",
     "Ragged",
     "Text",
     "TokenflowError",
     "Tokenizer",
     "UsageError",
+    "adapt",
     "compare",
     "count",
     "encode",
@@ -43,10 +47,12 @@ __all__ = [
 _HOMES = {
     "__version__": "storage.versions",
     "ChunkCounts": "counts",
+    "Loader": "loader",
     "Manifest": "shards.manifest",
     "Ragged": "ragged",
     "Text": "sources",
     "Tokenizer": "tokenizer",
+    "adapt": "pipelines.adapt",
     "compare": "pipelines.compare",
     "count": "pipelines.count",
     "encode": "pipelines.encode",

@@ -1,0 +1,116 @@
+"""Shards as rows of one length, with the boundaries of the documents in them."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+
+from tokenflow import storage
+from tokenflow.errors import UsageError
+from tokenflow.loader.order import GROUP_DOCUMENTS
+from tokenflow.ragged import Array
+from tokenflow.shards.reader import Shards
+from tokenflow.storage.arrow import to_numpy
+
+UNTRAINED = -100  # the label that PyTorch's losses pass over
+
+
+class Rows:
+    """Packed shards give their own rows. Others are cut into rows, but never in a conversation."""
+
+    def __init__(self, shards: Shards, length: int) -> None:
+        self.shards, self.length, manifest = shards, length, shards.manifest
+        self._first_tokens: list[int] = shards.first_tokens.tolist()
+        self._known: dict[int, Array] = {}
+        self._held = 0
+        self._pad = next(id for id in (manifest.ids.pad, manifest.ids.after, 0) if id is not None)
+        self._starts: Sequence[int] = range(0, shards.tokens, length)
+        self.first_rows = -(-shards.first_tokens // length)  # of each shard, and the end
+        if manifest.has_masks and not manifest.settings.sequence_length:
+            self._starts = self._between_conversations()
+            self.first_rows = np.searchsorted(self._starts, shards.first_tokens)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def batch(self, rows: Array, size: int) -> dict[str, Array]:
+        """These rows, and then rows of padding up to `size`."""
+        length, spans = self.length, [self._span(row) for row in rows.tolist()]
+        ids = np.empty((size, length), np.int64)
+        trained = np.empty((size, length), bool) if self.shards.manifest.has_masks else None
+
+        def fill(row: int) -> Array:
+            start, stop = spans[row] if row < len(spans) else (0, 0)
+            ids[row, : stop - start] = self.shards.read(start, stop)
+            if trained is not None:
+                trained[row, : stop - start] = self.shards.read_mask(start, stop)
+            edges = self._edges_within(start, stop) + 2 * (row * length - start)
+            if stop - start < length:
+                ids[row, stop - start :] = self._pad
+                return np.append(edges, 2 * (row * length + stop - start) + 1)
+            return edges
+
+        each = storage.each if storage.is_remote(self.shards.folder) else map
+        edges = np.concatenate([2 * length * np.arange(size + 1), *each(fill, range(size))])
+        edges.sort(kind="stable")
+        # Where padding begins a row, it takes the place of that row's first document.
+        bounds, is_padding = np.divmod(edges[np.append(np.diff(edges >> 1) > 0, True)], 2)
+        lengths, labels = np.diff(bounds), ids.copy()
+        if trained is not None:
+            np.putmask(labels, ~trained, UNTRAINED)
+        labels.ravel()[bounds[:-1]] = UNTRAINED
+        for padding in np.flatnonzero(is_padding).tolist():
+            labels.ravel()[bounds[padding] : bounds[padding + 1]] = UNTRAINED
+        positions = np.repeat(bounds[:-1] % length, lengths).reshape(size, length)
+        np.subtract(np.arange(length), positions, out=positions)
+        return {
+            "input_ids": ids,
+            "labels": labels,
+            "position_ids": positions,
+            "cu_seqlens": bounds.astype(np.int32),
+        }
+
+    def _span(self, row: int) -> tuple[int, int]:
+        is_last = row + 1 == len(self._starts)
+        return self._starts[row], self._first_tokens[-1] if is_last else self._starts[row + 1]
+
+    def _edges_within(self, start: int, stop: int) -> Array:
+        shard = bisect_right(self._first_tokens, start) - 1
+        edges, end = self._edges(shard), self._first_tokens[shard + 1]
+        own = edges[edges.searchsorted(2 * start) : edges.searchsorted(2 * stop)]
+        while end < stop:
+            shard += 1
+            edges, end = self._edges(shard), self._first_tokens[shard + 1]
+            own = np.append(own, edges[: edges.searchsorted(2 * stop)])
+        return own
+
+    def _edges(self, shard: int) -> Array:
+        """Twice the place where each document begins, and one more than that for padding."""
+        if (edges := self._known.get(shard)) is None:
+            if self._held > 2 * GROUP_DOCUMENTS:
+                self._known, self._held = {}, 0
+            index, (first, end) = self.shards.index_of(shard), self._first_tokens[shard : shard + 2]
+            bounds = np.append(first + to_numpy(index["start"]), end)
+            gaps = np.diff(bounds) - to_numpy(index["length"])
+            # What is left of the padding follows a document that began in an earlier shard.
+            gaps = np.append(self.shards.shards[shard].padding - gaps.clip(0).sum(), gaps)
+            edges = np.sort(np.append(2 * bounds[:-1], 2 * (bounds - gaps)[gaps > 0] + 1))
+            self._known[shard], self._held = edges, self._held + len(index)
+        return edges
+
+    def _between_conversations(self) -> list[int]:
+        """Where rows start, if each takes as many of the next documents as fit."""
+        shards, starts = self.shards, [0]
+        edges = (self._edges(shard) >> 1 for shard in range(len(shards.shards)))
+        bounds = np.concatenate([*edges, [shards.tokens]])
+        for document in np.flatnonzero(np.diff(bounds) > self.length).tolist():
+            if not shards.mask(document).all():
+                raise UsageError(
+                    f"Conversation {document:,} of {shards.folder} has {len(shards[document]):,} "
+                    f"tokens, more than a row's {self.length:,}. Raise sequence_length, or encode "
+                    f"with --max-length {self.length}."
+                )
+        while (full := starts[-1] + self.length) < shards.tokens:
+            last = bounds.item(bounds.searchsorted(full, "right") - 1)
+            starts.append(last if last > starts[-1] else full)
+        return starts
