@@ -98,7 +98,13 @@ def shares_of(corpora: Sequence[Corpus]) -> dict[str, float]:
 class Counting:
     """`ReadDocuments | CountChunks`, fitted to the size of the inputs and the counts among them."""
 
-    def __init__(self, runner: Runner, corpora: Sequence[Corpus], settings: CountSettings) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        corpora: Sequence[Corpus],
+        settings: CountSettings,
+        apart: bool = False,
+    ) -> None:
         runner.check_reach(corpora)
         if any(corpus.counts and corpus.reading.sample for corpus in corpora):
             log.warning("--sample applies to text only: counts are taken whole. See --weights.")
@@ -116,6 +122,7 @@ class Counting:
             buckets=min(2 + self.size // _BYTES_PER_BUCKET, _MOST_BUCKETS),
             shares=shares_of(corpora),
             weights=dict(zip(named, settings.weights, strict=False)),
+            apart=list(named) if apart else (),
             work=runner.job,
             **splitting.model_dump(),
         )

@@ -12,9 +12,8 @@ from tokenflow.console import results
 from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import UsageError
 from tokenflow.interchange import tokenflow_json
-from tokenflow.pipelines.count import find
 from tokenflow.pipelines.encode import encode
-from tokenflow.pipelines.train import run_training
+from tokenflow.pipelines.train import find_text, run_training
 from tokenflow.settings import EncodeSettings, TokenizerSettings, TrainSettings, keywords
 from tokenflow.settings.config import Config, RunSettings
 from tokenflow.settings.signatures import takes
@@ -23,6 +22,7 @@ from tokenflow.sources import places
 from tokenflow.storage import work
 from tokenflow.tokenizer import as_tokenizer
 from tokenflow.training.checks import checked
+from tokenflow.training.languages import with_dev_read
 
 
 @takes(RunSettings)
@@ -59,7 +59,7 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
     saved = storage.join(storage.absolute(home), tokenflow_json.NAME)
     if EncodeSettings.parse(plan.encode).append and storage.exists(saved):
         return None  # new files must get the ids of the old
-    corpora = find(plan.train_inputs, settings, work_folder, folder)
+    corpora = find_text(plan.train_inputs, settings, work_folder, folder)
     for file in (file for corpus in corpora for file in corpus.files):
         is_pipe = file.path.startswith(work_folder) and not places.is_url(file.name)
         if is_pipe and plan.train_inputs == plan.encode_inputs:
@@ -68,6 +68,7 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
     recipe = settings.given(TokenizerSettings) | {
         "weights": list(map(str, settings.weights)),
         "extend": settings.extend and as_tokenizer(settings.extend).fingerprint,
+        "dev": {name: texts.checksum for name, texts in with_dev_read(settings).dev.items()},
         "algorithm": settings.algorithm if is_named else uuid.uuid4().hex,
     }
 

@@ -23,6 +23,7 @@ from tokenflow.sources.part import Ledger
 from tokenflow.storage import work
 from tokenflow.storage.checked import deliver
 from tokenflow.tokenizer import Tokenizer
+from tokenflow.training import languages
 from tokenflow.training.checks import checked, needs, refuse_counts
 from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.job import Job
@@ -96,10 +97,12 @@ def _train(
         return Trained(train_tokenizers(None, settings), Ledger())
     if not given:
         raise UsageError("Name the text or the counts to train on.")
-    corpora = found or find(inputs, settings, runner.folder, folder)
+    corpora = found or find_text(inputs, settings, runner.folder, folder)
     if needs(settings).data == "text":
         return _from_sample(runner, corpora, settings)
-    counting = Counting(runner, corpora, settings)
+    if apart := needs(settings).by_source:
+        corpora = _as_languages(corpora, settings)
+    counting = Counting(runner, corpora, settings, apart)
     own = {
         k: v
         for k, v in settings.given(TokenizerSettings).items()
@@ -108,13 +111,29 @@ def _train(
     try:
         return counting.then(TrainTokenizer(summary=True, work=runner.job, **own))
     except TooManyChunksError as error:
-        counts = error.counts
+        if not (counts := error.counts):
+            raise
         name = f"counts-{work.fingerprint(counts.histogram.rows.tolist())[:8]}.parquet"
         kept = storage.join(folder or tempfile.mkdtemp(prefix="tokenflow-"), name)
         saved.save(kept, counts.pieces(), counts.splitting, counting.inherited_cutoff)
         raise TokenflowError(
             f"{error} The counts are kept in {kept}: train from that file."
         ) from None
+
+
+def find_text(
+    inputs: Any, settings: TrainSettings, work_folder: str, output: str | None
+) -> list[Corpus]:
+    if needs(settings).by_source and isinstance(inputs, list | tuple) and len(inputs) > 1:
+        inputs = dict(zip(languages.names_of(inputs), inputs, strict=True))
+    return find(inputs, settings, work_folder, output)
+
+
+def _as_languages(corpora: list[Corpus], settings: TrainSettings) -> list[Corpus]:
+    languages.check(by_name(corpora), settings)
+    if shares_of(corpora):
+        log.info("parity balances the languages itself, so their weights shape only the shards.")
+    return [replace(corpus, share=None) for corpus in corpora]
 
 
 def _from_sample(runner: Runner, corpora: Sequence[Corpus], settings: TrainSettings) -> Trained:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from tokenflow.counts.tables import CountBucket, CountTable, Table
 from tokenflow.counts.weighing import Weights, divided
 from tokenflow.errors import UsageError
 from tokenflow.settings import Reading, Splitting, keywords
+from tokenflow.settings.base import as_list
 from tokenflow.settings.selecting import Selecting
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import mixing
@@ -39,6 +40,7 @@ class CountChunks(beam.PTransform):
     A bucket must fit in one element: 2 GB, or some 50 million distinct chunks. With a `work`
     folder it need not: references to files are yielded, whose `load()` gives the ChunkCounts.
     `shares` gives each named source its share of the counted bytes; `weights` then multiplies.
+    `apart` names every source, in order, and keeps their counts apart for the parity algorithm.
     """
 
     @takes(Splitting)
@@ -48,6 +50,7 @@ class CountChunks(beam.PTransform):
         buckets: int = BUCKETS,
         shares: Mapping[str, float] | None = None,
         weights: Mapping[str, Any] | None = None,
+        apart: Sequence[str] = (),
         work: Job | storage.Location | None = None,
         **settings: Unpack[keywords.Splitting],
     ) -> None:
@@ -57,6 +60,7 @@ class CountChunks(beam.PTransform):
         fractions = Selecting.parse({"weights": list(weights.values())}).weights
         self.weights = Weights.of(dict(zip(weights, fractions, strict=True)))
         self.shares = mixing.parse_weights(shares or {})
+        self.apart = list(as_list(apart))
         self.counter = _Counter(Splitting.parse(settings), checked_buckets(buckets))
         self.job = Job.of(work)
 
@@ -68,8 +72,10 @@ class CountChunks(beam.PTransform):
         if self.shares or self.weights.factors:
             weighing = self.weights, self.shares, sizes, documents.windowing.is_default()
             counted |= "Weigh" >> step(_weigh, self.job, *weighing)
+        if self.apart:
+            counted |= "Apart" >> step(_apart, self.job, self.apart)
         buckets = counted | SumCounts(self.job, self.counter.splitting).per_bucket()
-        if not self.job.folder:
+        if not (self.job.folder or self.apart):
             return buckets | "Unwrap" >> beam.FlatMap(_in_memory)
         buckets.element_type = CountBucket
         return buckets
@@ -89,6 +95,15 @@ def _weigh(entry: Any, job: Job, weights: Any, shares: Any, sizes: Any, is_whole
         weights = weights.with_shares(shares, sizes)
     weighted = [tables.weighted(table, weights.factors[terms.source]) for table in terms.tables]
     return bucket, terms._replace(tables=weighted, scale=weights.scale)
+
+
+def _apart(entry: Any, job: Job, names: list[str]) -> Any:
+    """The ledgers stay together, under no source."""
+    bucket, terms = entry
+    if terms.source not in names:
+        raise UsageError(f"`apart` lacks the source {terms.source!r}. Name every source in it.")
+    source = (names.index(terms.source), terms.source) if terms.tables else ()
+    return (bucket, *source), terms
 
 
 def checked_buckets(buckets: int) -> int:
@@ -204,4 +219,5 @@ class SumCounts(beam.CombineFn):
 
 
 def _numbered(entry: Any) -> Any:
-    return replace(entry[1], number=entry[0])
+    number, *source = as_list(entry[0])
+    return replace(entry[1], number=number, source=tuple(source) or None)

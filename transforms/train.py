@@ -49,7 +49,7 @@ class Trained:
 class TooManyChunksError(TokenflowError):
     """The merge loop would not fit in memory. A command saves these counts for another try."""
 
-    counts: CountBucket
+    counts: CountBucket | None  # a file cannot keep sources apart
 
 
 class TrainTokenizer(beam.PTransform):
@@ -123,7 +123,8 @@ def _from_counts(buckets: list[CountBucket], job: Job, shipped: Shipped[TrainSet
     settings = shipped.get()
     if not any(len(bucket.histogram.rows) for bucket in buckets):
         raise DataError(sources.NO_TEXT)
-    total = CountBucket.joined(buckets)
+    apart = CountBucket.by_source(buckets) if checks.needs(settings).by_source else {}
+    total = CountBucket.joined(buckets, add_up=not apart)
     cutoff, prices = total.histogram.cutoff_for(settings), checks.needs(settings).memory
     needed, room = total.histogram.cost(cutoff, *prices), _room(job, least=job.memory)
     if needed > room:
@@ -132,10 +133,11 @@ def _from_counts(buckets: list[CountBucket], job: Job, shipped: Shipped[TrainSet
             f"{readable_size(needed + LIBRARY_MEMORY)}, more than --max-memory. With --freq-cutoff "
             f"{total.histogram.lowest_cutoff(room, *prices)} it would fit."
         )
-        error.counts = total
+        error.counts = None if apart else total
         raise error
     with _context(job) as context:
-        tokenizers = train_tokenizers(total.load(cutoff), settings, context)
+        counts = {name: own.load(cutoff) for name, own in apart.items()} or total.load(cutoff)
+        tokenizers = train_tokenizers(counts, settings, context)
     return Trained(tokenizers, total.ledger, total.histogram, cutoff)
 
 

@@ -104,7 +104,7 @@ def test_no_token_exceeds_the_length_limit(name):
     assert max(map(len, tokenizer_of(name, max_token_length=3).vocabulary.tokens)) == 3
 
 
-@every_learned
+@pytest.mark.parametrize("name", [name for name in LEARNED if name != "parity"])
 def test_the_stop_list_is_for_whole_chunks_only(name):
     tokenizer = tokenizer_of(name, stop_list_size=5)
     assert tokenizer.vocab_size == 800

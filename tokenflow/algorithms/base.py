@@ -22,6 +22,7 @@ class Needs:
     memory: tuple[int, int] = MERGING_MEMORY
     splitting: Splitting | None = None  # by which text is cut into passages
     least_size: int = 256  # the ids that single bytes take
+    by_source: bool = False  # whether it takes each source's counts apart, in a dict by name
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Algorithm(Protocol):
     ) -> list[TokenizerSpec]:
         """A tokenizer for each size, of at most so many tokens, with the 256 bytes first.
 
-        `data` is None, a ChunkCounts or a Ragged of passages, as `needs` asked. The sizes leave
+        `data` is None, counts or a Ragged of passages, as `needs` asked. The sizes leave
         out the stop list and the special tokens, which the caller adds.
         """
 

@@ -24,15 +24,19 @@ OPTIONS = (*MERGING_OPTIONS, "stop_list_size", "stop_list_shared_ids", "extend")
 
 
 def learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
-    # While merging, bytes are numbered in the order that breaks ties.
-    numbers = np.argsort(BYTES_BY_CHARACTER).astype(np.uint8).tobytes()
-    text = np.frombuffer(counts.chunks.flat.tobytes().translate(numbers), np.uint8)
-    words = Ragged.from_lengths(text, counts.chunks.lengths)
+    words = in_tie_order(counts.chunks)
     merging = Merging(words, counts.counts, np.ones(256), settings.max_token_length)
-    del text, words
+    del words
     merges = merge_up_to(size, merging, settings, context)
     ids = np.concatenate([BYTES_BY_CHARACTER, np.arange(256, merging.tokens)])
     return with_merges(Vocabulary(BYTES), ids[merges])
+
+
+def in_tie_order(chunks: Ragged) -> Ragged:
+    """While merging, bytes are numbered in the order that breaks ties."""
+    numbers = np.argsort(BYTES_BY_CHARACTER).astype(np.uint8).tobytes()
+    text = np.frombuffer(chunks.flat.tobytes().translate(numbers), np.uint8)
+    return Ragged.from_lengths(text, chunks.lengths)
 
 
 def merge_up_to(size: int, merging: Merging, settings: TrainSettings, context: Context) -> Array:

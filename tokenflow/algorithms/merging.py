@@ -9,21 +9,17 @@ from tokenflow.kernels.pairmap import new_pair_map
 from tokenflow.ragged import Array, Ragged, read_only, with_room
 
 
-class Merging:
+class Words:
     """Weighted words of tokens, with the counts of their pairs kept current through merges."""
 
-    def __init__(self, words: Ragged, weights: Array, lengths: Array, longest: int | None) -> None:
-        """`lengths` gives each token's size in bytes; no merge will be longer than `longest`."""
+    def __init__(self, words: Ragged, weights: Array, possible_pairs: int) -> None:
         size = len(words.flat)
         check_size(words, weights)
-        self.tokens = len(lengths)
-        self._lengths = lengths.astype(np.int64)
-        self._longest = longest or 2**62
         self._newest = np.zeros((0, 2), np.int32)
         self._cells = pairs.new_cells(size, weights.max(initial=0))
         # Each merged occurrence removes a cell and lists two places. Untouched memory is free.
         self._places = np.empty(3 * size, np.int32)
-        most = min(size, self.tokens**2)
+        most = min(size, possible_pairs)
         self._pairs = np.zeros(most, pairs.PAIR)
         self._known, self._used = pairs.link_words(
             words.flat,
@@ -34,6 +30,22 @@ class Merging:
             self._pairs,
             self._places,
         )
+
+    def _make_room(self, formed: int, tokens: int) -> None:
+        """For so many more pairs, and so many tokens in all."""
+        self._pairs = with_room(self._pairs, self._known + formed, self._known)
+        self._newest = with_room(self._newest, tokens, len(self._newest))
+
+
+class Merging(Words):
+    """Words whose pairs are merged by their counts, the commonest first."""
+
+    def __init__(self, words: Ragged, weights: Array, lengths: Array, longest: int | None) -> None:
+        """`lengths` gives each token's size in bytes; no merge will be longer than `longest`."""
+        super().__init__(words, weights, len(lengths) ** 2)
+        self.tokens = len(lengths)
+        self._lengths = lengths.astype(np.int64)
+        self._longest = longest or 2**62
         self._heap, self._queued = np.zeros((0, 3), np.int64), 0
         self._enqueue(0)
 
@@ -57,9 +69,7 @@ class Merging:
         """Give each pair the next token. Returns rows of left, right and merged ids."""
         chosen, known = self._pairs[batch], self._known
         first, self.tokens = self.tokens, self.tokens + len(batch)
-        formed = 2 * int(np.minimum(chosen["places"], self.tokens).sum())
-        self._pairs = with_room(self._pairs, known + formed, known)
-        self._newest = with_room(self._newest, self.tokens, len(self._newest))
+        self._make_room(2 * int(np.minimum(chosen["places"], self.tokens).sum()), self.tokens)
         self._lengths = lengths = with_room(self._lengths, self.tokens, first)
         lengths[first : self.tokens] = lengths[chosen["left"]] + lengths[chosen["right"]]
         self._known, self._used = pairs.merge(

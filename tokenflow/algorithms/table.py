@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokenflow.algorithms import bpe, byte, superword, unigram, wordpiece
+from tokenflow.algorithms import bpe, byte, parity, superword, unigram, wordpiece
 from tokenflow.algorithms.base import Algorithm
 from tokenflow.algorithms.custom import custom
 from tokenflow.algorithms.distilled import distill
@@ -15,6 +15,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     "unigram": unigram.ALGORITHM,
     "superword": superword,
     "distilled": distill,
+    "parity": parity,
 }
 
 

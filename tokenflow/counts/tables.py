@@ -1,6 +1,7 @@
 """Counts while a job runs, in memory or in its work folder, in buckets by a hash of the chunk."""
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -64,19 +65,29 @@ class CountBucket:
     histogram: CountHistogram
     splitting: Splitting
     ledger: Ledger  # the first bucket has that of the whole corpus
+    source: tuple[int, str] | None = None  # its place and name, where sources are kept apart
 
     @staticmethod
-    def joined(buckets: Iterable["CountBucket"]) -> "CountBucket":
-        """One for all hashes."""
+    def joined(buckets: Iterable["CountBucket"], add_up: bool = True) -> "CountBucket":
+        """One for all hashes. Unless they `add_up`, a chunk of two corpora is there twice."""
         buckets = sorted(buckets, key=lambda bucket: bucket.number)
         check_alike({f"counts number {n}": own.splitting for n, own in enumerate(buckets, 1)})
         tables = [table for bucket in buckets for table in bucket.tables]
         histogram = CountHistogram.sum(bucket.histogram for bucket in buckets)
-        if len({bucket.number for bucket in buckets}) < len(buckets):  # of several corpora
+        if add_up and len({bucket.number for bucket in buckets}) < len(buckets):
             total = ChunkCounts.sum([bucket.load() for bucket in buckets])
             tables, histogram = [total], CountHistogram.of(total)
         ledger = sum((bucket.ledger for bucket in buckets), Ledger())
         return CountBucket(0, tables, histogram, buckets[0].splitting, ledger)
+
+    @staticmethod
+    def by_source(buckets: Iterable["CountBucket"]) -> dict[str, "CountBucket"]:
+        """One for each source that was kept apart, in order."""
+        groups = defaultdict(list)
+        for bucket in buckets:
+            if bucket.source:
+                groups[bucket.source].append(bucket)
+        return {name: CountBucket.joined(groups[place, name]) for place, name in sorted(groups)}
 
     def pieces(self, cutoff: int = 1) -> Iterator[tuple[Ragged, Array]]:
         """The chunks that a cutoff leaves, and their counts, one table at a time."""

@@ -37,6 +37,7 @@ def of_survey(survey: "Survey", tokenizers: Mapping[str, Tokenizer]) -> Figures:
         own = {"name": name, **_compression(whole, number)}
         for (kind, group), sums in groups:
             own.setdefault(f"by_{kind}", {})[group] = _compression(sums, number)
+        own["inequality"] = {key: _inequality(own[key]) for key in own if key.startswith("by_")}
         first = survey.first_failures.get(number)
         own["round_trip_failures"] = survey.failures[number]
         own["first_failure"] = first and {"file": first.file, "near": visible(spell(first.text))}
@@ -86,6 +87,21 @@ def _compression(sums: Array, number: int) -> Figures:
         "bytes_per_token": _ratio(size, tokens),
         "tokens_per_word": _ratio(tokens, words),
     }
+
+
+def _inequality(groups: Figures) -> Figures:
+    """Between the groups' costs: in all, for a byte and for a word."""
+    known = [group for group in groups.values() if group["tokens"]]
+    return {
+        "tokens": _gini([group["tokens"] for group in known]),
+        "bytes_per_token": _gini([1 / group["bytes_per_token"] for group in known]),
+        "tokens_per_word": _gini([g["tokens_per_word"] for g in known if g["tokens_per_word"]]),
+    }
+
+
+def _gini(costs: list[float]) -> float | None:
+    places = 2 * np.arange(len(costs)) + 1 - len(costs)
+    return abs(float(places @ np.sort(costs))) / (len(costs) * sum(costs)) if costs else None
 
 
 def _renyi_efficiency(frequencies: Array, vocabulary: int) -> float | None:

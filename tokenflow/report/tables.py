@@ -53,10 +53,11 @@ def by_group(figures: Figures) -> dict[str, list[Row]]:
     tables = {}
     for kind in ("source", "script", "language"):
         groups = figures.get(f"by_{kind}", {})
-        for key in ("bytes_per_token", "tokens_per_word") if len(groups) > 1 else ():
+        for key in ("bytes_per_token", "tokens_per_word", "tokens") if len(groups) > 1 else ():
             label, spec, best = _OVERALL[key]
             some = f" (the largest {MAX_ROWS} of {len(groups):,})" * (len(groups) > MAX_ROWS)
-            tables[f"{label}, by {kind}{some}"] = [
+            ginis = [own["inequality"][f"by_{kind}"][key] for own in figures["tokenizers"]]
+            rows = [
                 _row(
                     _label(group),
                     [own[f"by_{kind}"][group][key] for own in figures["tokenizers"]],
@@ -66,6 +67,8 @@ def by_group(figures: Figures) -> dict[str, list[Row]]:
                 )
                 for group in list(groups)[:MAX_ROWS]
             ]
+            inequality = _row("Inequality", ginis, ".3f", min, "Gini")
+            tables[f"{label}, by {kind}{some}"] = [*rows, inequality]
     return tables
 
 

@@ -8,14 +8,14 @@ from tokenflow.settings.running import Running, Saving
 from tokenflow.settings.selecting import Cutoff, Selecting
 from tokenflow.settings.sharding import Sharding, Writing
 from tokenflow.settings.splitting import Splitting
-from tokenflow.settings.training import Distilling, Extending, Training
+from tokenflow.settings.training import Balancing, Distilling, Extending, Training
 
 
 class CountSettings(Reading, Splitting, Selecting, Saving, Running):
     pass
 
 
-class TrainSettings(Training, Distilling, Extending, CountSettings):
+class TrainSettings(Training, Distilling, Balancing, Extending, CountSettings):
     pass
 
 
@@ -23,7 +23,7 @@ class EncodeSettings(Reading, Encoding, Templating, Sharding, Writing, Running):
     pass
 
 
-class TokenizerSettings(Training, Distilling, Extending, Splitting, Cutoff):
+class TokenizerSettings(Training, Distilling, Balancing, Extending, Splitting, Cutoff):
     """What shapes a tokenizer, wherever its text comes from."""
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -7,7 +8,7 @@ from tokenflow.settings.base import MAX_IDS, Count, Flag, NonEmpty, Positive, Se
 from tokenflow.settings.encoding import GENERAL_ENCODERS, EncoderName
 
 END_OF_TEXT = "<|endoftext|>"
-ALGORITHM_NAMES = ("bpe", "byte", "wordpiece", "unigram", "superword", "distilled")
+ALGORITHM_NAMES = ("bpe", "byte", "wordpiece", "unigram", "superword", "distilled", "parity")
 
 
 def _known(choice: Any) -> Any:
@@ -25,6 +26,16 @@ def _sizes(value: Any) -> Any:
         if not any(part.strip().isdecimal() and int(part) < 256 for part in parts):
             return parts
     return as_list(value)
+
+
+def _by_name(value: Any) -> Any:
+    """Flags come as NAME=VALUE."""
+    if isinstance(value, Mapping):
+        return value
+    pairs = [str(item).partition("=")[::2] for item in as_list(value)]
+    if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
+        raise ValueError("write a language's name, = and its value, once for each language")
+    return dict(pairs)
 
 
 class Training(Settings):
@@ -110,6 +121,25 @@ class Distilling(Settings):
     subword_size: Positive | None = Field(
         None, description="superword: the size at which merges begin to cross words"
     )
+
+
+class Balancing(Settings):
+    """How parity tells which language is served worst."""
+
+    dev: Annotated[
+        dict[str, Any], BeforeValidator(_by_name), Flag("NAME=PATH", repeated_as="dev")
+    ] = Field({}, description="parity: a text that says the same in each language")
+    ratios: Annotated[
+        dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]],
+        BeforeValidator(_by_name),
+        Flag("NAME=R", repeated_as="ratio"),
+    ] = Field({}, description="parity: the bytes that a language needs to say what others do in 1")
+
+    @model_validator(mode="after")
+    def _one_measure(self) -> "Balancing":
+        if self.dev and self.ratios:
+            raise ValueError("--dev measures what --ratio states. Give one of them")
+        return self
 
 
 class Extending(Settings):

@@ -6,17 +6,18 @@ from tokenflow.errors import UsageError
 from tokenflow.settings import Selecting, TrainSettings
 from tokenflow.settings.encoding import GENERAL_ENCODERS
 from tokenflow.training.extend import prepared
+from tokenflow.training.languages import with_dev_read
 
 
 def checked(settings: TrainSettings, where: str = "") -> TrainSettings:
-    """The settings with `extend` loaded, and its splitting in force. `where` names their file.
+    """The settings with `extend` and `dev` loaded. `where` names their file.
 
     Checking them again changes nothing.
     """
     try:
         _check_options(settings)
         _check_needs(settings)
-        return prepared(settings)
+        return with_dev_read(prepared(settings))
     except UsageError as error:
         if where:
             raise UsageError(f"{where}: {error}") from None

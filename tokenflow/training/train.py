@@ -1,14 +1,17 @@
 """From counts or text to tokenizers: the stop list, the algorithm, then the special tokens."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from tokenflow.algorithms.base import Context
 from tokenflow.algorithms.table import resolve
+from tokenflow.console import log
 from tokenflow.counts import ChunkCounts
 from tokenflow.ragged import Ragged
 from tokenflow.settings import TrainSettings
 from tokenflow.tokenizer import Tokenizer, from_spec
+from tokenflow.training import languages
 from tokenflow.training.checks import checked, needs, refuse_counts
 from tokenflow.training.extend import extend
 from tokenflow.training.passages import passages_of
@@ -19,17 +22,24 @@ _NO_JOB = Context()
 
 
 def train_tokenizers(
-    data: ChunkCounts | Iterable[Ragged] | None, settings: TrainSettings, context: Context = _NO_JOB
+    data: ChunkCounts | Mapping[str, ChunkCounts] | Iterable[Ragged] | None,
+    settings: TrainSettings,
+    context: Context = _NO_JOB,
 ) -> list[Tokenizer]:
     """One for each size, in the order given.
 
     `data` is what `needs(settings)` asks for: None, counts that the cutoff has been applied to,
-    or batches of the sampled documents as they were read.
+    such counts by source, or batches of the sampled documents as they were read.
     """
     settings = checked(settings)
     stop_list: list[bytes] = []
-    material: ChunkCounts | Ragged | None = None
-    if isinstance(data, ChunkCounts):
+    material: Any = None
+    if isinstance(data, Mapping) or needs(settings).by_source:
+        material = data if isinstance(data, Mapping) else {"": data}
+        languages.check(material, settings)
+        if advice := languages.advice(material, settings):
+            log.warning(advice)
+    elif isinstance(data, ChunkCounts):
         refuse_counts(settings)
         if settings.extend is not None:
             return extend(data, settings, context)
