@@ -32,8 +32,8 @@ _INDEX_BYTES = 16  # about what a shard's offsets and index take for a document
 class Estimate:
     """Rows of a name and a value. Each method adds those of one stage of the job."""
 
-    def __init__(self, output: str) -> None:
-        self.output = storage.absolute(output)  # never an input
+    def __init__(self, output: str | None) -> None:
+        self.output = None if output is None else storage.absolute(output)  # never an input
         self.rows: list[tuple[str, str]] = []
 
     def __str__(self) -> str:

@@ -17,8 +17,11 @@ from tokenflow.pipelines.train import find_text, run_training
 from tokenflow.settings import EncodeSettings, TokenizerSettings, TrainSettings, keywords
 from tokenflow.settings.config import Config, RunSettings
 from tokenflow.settings.signatures import takes
+from tokenflow.shards import mixing
+from tokenflow.shards.layout import check_format
 from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import places
+from tokenflow.sources.trying import try_out
 from tokenflow.storage import work
 from tokenflow.tokenizer import as_tokenizer
 from tokenflow.training.checks import checked
@@ -43,6 +46,8 @@ def run(
         raise UsageError(f"{plan.output} is a file. The output is a folder.")
     home, shards = storage.join(plan.output, "tokenizer"), storage.join(plan.output, "shards")
     with work.holding(storage.join(folder, work.NAME)) as work_folder:
+        if not plan.tokenizer:
+            _try_encoding(plan, work_folder, folder)
         histogram = None if plan.tokenizer else _train(plan, home, work_folder, folder)
         manifest = encode(plan.encode_inputs, plan.tokenizer or home, shards, **plan.encode)
         if manifest.documents:
@@ -51,6 +56,15 @@ def run(
             write_report(storage.join(folder, "report.html"), shards, histogram)
             results.info(f"There is a report in {storage.join(plan.output, 'report.html')}.")
     return manifest
+
+
+def _try_encoding(plan: Config, work_folder: str, folder: str) -> None:
+    """Find now what would stop the encode stage, and not after hours of training."""
+    settings = EncodeSettings.parse(plan.encode)
+    check_format(settings)
+    for source in mixing.parse_sources(plan.encode_inputs, settings):
+        if not settings.watch:  # or else its files are yet to come
+            try_out(source.inputs, source.reading, work_folder, folder)
 
 
 def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHistogram | None:
@@ -76,7 +90,7 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
         trained = run_training(plan.train_inputs, home, settings, corpora)
         return storage.checksum(saved), trained.histogram.rows.tolist() if trained.histogram else []
 
-    read = [(c.files, c.reading, c.counts, c.name, c.share) for c in corpora]
+    read = [(c.files, c.reading.without_limits(), c.counts, c.name, c.share) for c in corpora]
     facts = "training", read, sorted(recipe.items())
     checksum, rows = work.once(work_folder, facts, tuple[str, list[list[int]]], train)
     if not storage.exists(saved) or storage.checksum(saved) != checksum:

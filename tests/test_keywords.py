@@ -53,6 +53,7 @@ SPELLED = {
     "join": "Locations",
     "chat_template": "str | PathLike[str] | None",
     "sample": "Number | None",
+    "shuffle": "bool | Number | None",
     "vocab_size": "Number | Sequence[Number]",
     "weights": "Number | Fraction | Sequence[Number | Fraction]",
 }

@@ -7,7 +7,8 @@ import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
 
 from tokenflow.errors import without_passwords
 
@@ -31,6 +32,23 @@ def printable(text: str | bytes, keep: str = "") -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def say(line: str, stream: TextIO) -> None:
+    """Write around any progress bar. That no one listens any more is no reason to stop a job."""
+    from tqdm import tqdm
+
+    try:
+        tqdm.write(printable(line, keep="\n"), stream)
+        stream.flush()
+    except OSError:
+        discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream nowhere, or Python would complain of it at exit."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def readable_size(size: float) -> str:
@@ -111,5 +129,6 @@ class _Cell(io.StringIO):
 class _Lines(io.StringIO):
     def write(self, text: str) -> int:
         if line := text.strip():
-            print(line, file=sys.stderr, flush=True)
+            with suppress(OSError):
+                print(line, file=sys.stderr, flush=True)
         return len(text)

@@ -16,7 +16,7 @@ from tokenflow.ragged import Ragged
 from tokenflow.settings import Reading
 from tokenflow.sources.documents import sift
 from tokenflow.sources.part import BATCH_BYTES, Documents, Records
-from tokenflow.tokenizer import as_utf8
+from tokenflow.tokenizer import Tokenizer, as_utf8
 from tokenflow.transforms.job import Job
 from tokenflow.transforms.read import Document, FileRanges, Receipt
 
@@ -82,6 +82,11 @@ def _size(element: Any) -> int:
         return sum(map(len, strings_in(element))) + 1
     if isinstance(element, list) and all(isinstance(item, str | bytes) for item in element):
         return sum(map(len, element)) + len(element)
+    if isinstance(element, Tokenizer) or hasattr(element, "tokenizers"):
+        raise UsageError(
+            "A tokenizer came in place of documents. Give it as an argument: "
+            "documents | WriteShards(output, tokenizer)."
+        )
     raise UsageError(
         f"Documents must be str or bytes, not {type(element).__name__}. "
         "Pick out the text first, or make a Document of it, with beam.Map."

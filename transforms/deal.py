@@ -33,10 +33,13 @@ class Gather(beam.PTransform):
         self.job, self.may_be_empty = job, may_be_empty
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        if self.may_be_empty:
-            return elements | beam.combiners.ToList()
         grouped = elements | "Key" >> step(_under_one_key, self.job) | beam.GroupByKey()
-        return grouped | "List" >> step(_listed, self.job)
+        listed = grouped | "List" >> step(_listed, self.job)
+        if not self.may_be_empty:
+            return listed
+        # As ToList would, which Beam's direct runner cannot run with `--streaming`.
+        found = beam.pvalue.AsSingleton(listed, default_value=[])
+        return elements.pipeline | beam.Impulse() | "Or none" >> beam.Map(_second, found)
 
 
 def _queue(element: Any, job: Job, plan: Callable[..., Iterable[Any]], *more: Any) -> Any:
@@ -53,6 +56,10 @@ def _take(thread: Any, job: Job) -> Iterator[Any]:
 
 def _under_one_key(element: Any, job: Job) -> tuple[int, Any]:
     return 0, element
+
+
+def _second(_: bytes, found: Any) -> Any:
+    return found
 
 
 def _listed(group: Any, job: Job) -> list[Any]:

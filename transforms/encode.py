@@ -63,6 +63,11 @@ class GivenTokenizer:
     """A transform's tokenizer: loaded now, or else trained by the same pipeline."""
 
     def __init__(self, given: Any, settings: Encoding) -> None:
+        if given is None or isinstance(given, beam.PTransform):
+            raise UsageError(
+                "Give a tokenizer, its location, or what TrainTokenizer yields: trained = counts | "
+                "TrainTokenizer(...), and then documents | WriteShards(output, trained)."
+            )
         given = given.pvalue if isinstance(given, AsSideInput) else given
         self.settings = settings
         self.trained = given if isinstance(given, beam.PCollection) else None
@@ -77,6 +82,8 @@ class GivenTokenizer:
 
 
 def _shipped(tokenizers: Any, job: Job, settings: Encoding) -> Any:
+    # With `summary=True`, TrainTokenizer yields a record of them.
+    tokenizers = [one for found in tokenizers for one in getattr(found, "tokenizers", [found])]
     if len(tokenizers) != 1 or not isinstance(tokenizers[0], Tokenizer):
         kinds = ", ".join(type(found).__name__ for found in tokenizers[:5]) or "nothing"
         raise UsageError(f"Encoding takes one Tokenizer, and got {kinds}. Train one vocab_size.")

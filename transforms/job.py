@@ -37,6 +37,7 @@ class Monitor:
     shipped: dict[str, Any] = field(default_factory=dict)
     failure: BaseException | None = None  # the first
     shelves: dict[int, Shelf] = field(default_factory=dict)
+    is_running: bool = False
 
 
 MONITORS: dict[str, Monitor] = {}  # by job id, while a pipeline runs in this process

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
@@ -24,7 +25,7 @@ from tokenflow.settings.base import as_list
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import history
 from tokenflow.shards.mixing import Source, named_in
-from tokenflow.sources import Corpora, Corpus
+from tokenflow.sources import Corpora, Corpus, places
 from tokenflow.sources.part import Documents, Ledger, Task
 from tokenflow.storage.grouped import Grouped
 from tokenflow.storage.work import fingerprint
@@ -74,8 +75,7 @@ class FileRanges:
     @property
     def facts(self) -> Any:
         """All that its documents depend on, and what tells it from another task with the same."""
-        limits = {"max_bad_records", "max_record_size"}
-        facts = self.parts, self.reading.model_dump(exclude=limits), self.place[0], self.copy
+        facts = self.parts, self.reading.without_limits(), self.place[0], self.copy
         return *facts, *map(xxhash.xxh3_128_hexdigest, self.copies)
 
     def read(
@@ -165,24 +165,46 @@ class ReadDocuments(beam.PTransform):
         shared = start.pipeline.options.view_as(GoogleCloudOptions).temp_location
         copies = storage.join(shared or tempfile.gettempdir(), f"tokenflow-{self.job.id}")
         plan = _Plan(self.reading, self.job.folder or copies)
+        if not (self.job.folder or shared):  # for a pipeline that fails, and for ranges
+            atexit.register(_remove_own, copies, os.getpid())
         if self.given is None:
             tasks = start | Deal(plan.of_locations, self.job)
         else:
             inputs = ship(self.given, self.job)
             tasks = start | beam.Impulse() | Deal(plan.of_inputs, self.job, inputs)
         if any(reading.dedup for reading in self._readings()):
-            if not (self.job.folder or shared):
-                atexit.register(storage.remove, copies)
             job = replace(self.job, folder=plan.copies)
             tasks |= MarkCopies(job, self.given.earlier if isinstance(self.given, Listed) else ())
         if self.unpack:
-            return tasks | "Read" >> beam.FlatMap(self.unpack, self.job)
+            documents = tasks | "Read" >> beam.FlatMap(self.unpack, self.job)
+            if not self.job.folder and _may_copy(self.given):
+                ended = documents | "Await the end" >> beam.combiners.Count.Globally()
+                _ = ended | "Remove copies" >> beam.Map(_remove_copies, copies)
+            return documents
         tasks.element_type = FileRanges
         return tasks
 
     def _readings(self) -> list[Reading]:
         named = self.given.corpora.values() if isinstance(self.given, Listed) else self.given
         return [source.reading for source in named] if named else [self.reading]
+
+
+def _may_copy(given: Any) -> bool:
+    return isinstance(given, list) and any(
+        places.is_url(path)
+        or (Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()))
+        for source in given
+        for path in source.inputs
+    )
+
+
+def _remove_copies(_: int, folder: str) -> None:
+    storage.remove(folder)
+
+
+def _remove_own(folder: str, process: int) -> None:
+    if process == os.getpid():  # and not a forked child's exit
+        storage.remove(folder)
 
 
 def _named(inputs: Any, reading: Reading) -> list[Source]:

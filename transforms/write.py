@@ -11,6 +11,7 @@ from apache_beam.transforms.window import GlobalWindow
 from typing_extensions import Unpack
 
 from tokenflow import storage
+from tokenflow.console import log
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.interchange.side_files import CHAT
 from tokenflow.settings import Encoding, Sharding, ShardSettings, keywords
@@ -59,7 +60,7 @@ class WriteShards(beam.PTransform):
     def __init__(
         self,
         output: storage.Location | HeldFolder,
-        tokenizer: Any,
+        tokenizer: Any = None,
         *,
         overwrite: bool = False,
         weights: Mapping[str, float] | None = None,
@@ -95,6 +96,8 @@ class WriteShards(beam.PTransform):
                 "WriteShards finishes each window once. Use windows that do not merge, "
                 "with the default trigger and no allowed lateness."
             )
+        if not documents.is_bounded:
+            _warn_of_checkpoints(documents.pipeline)
         tokenizer, base = self.tokenizer.for_workers(self.job), ship(self.base, self.job)
         stages = stages_for(writer.sharding, bool(writer.weights), self.job)
         write = beam.Map(writer.write, self.job, tokenizer)
@@ -208,6 +211,7 @@ class _Writer:
     ) -> Manifest:
         journal.finish(str(job.folder), folder)
         if draft and not self.is_written(folder):
+            journal.clear_abandoned(str(job.folder), folder)
             store, sharding = draft.assembler.store, draft.assembler.sharding
             publication = Publication(store, FORMATS[sharding.format], folder, base.get())
             publication.add_shards(draft.shards)
@@ -266,6 +270,16 @@ class _Writer:
         self, job: Job, tokenizer: Shipped[Tokenizer], kinds: Collection[Kind] = TEXT
     ) -> PieceStore:
         return PieceStore(str(job.folder), choose_ids(tokenizer.get(), self.sharding, kinds))
+
+
+def _warn_of_checkpoints(pipeline: beam.Pipeline) -> None:
+    """Beam's Flink runner holds the output of a bundle that a checkpoint ends until the next."""
+    options = pipeline.options.get_all_options(drop_default=True, retain_unknown_options=True)
+    if "checkpointing_interval" in options and "finish_bundle_before_checkpointing" not in options:
+        log.warning(
+            "On Flink, a checkpoint can hold elements back for ever. "
+            "Add --finish_bundle_before_checkpointing to the pipeline's options."
+        )
 
 
 def _moment(timestamp: Any) -> str:

@@ -12,18 +12,20 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from tokenflow import machine
-from tokenflow.console import Progress
+from tokenflow.console import Progress, log, plural, readable_size
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import Running
 from tokenflow.storage import faults
-from tokenflow.transforms.job import MONITORS, Monitor
+from tokenflow.transforms.job import LIBRARY_MEMORY, MONITORS, Monitor
+
+_WORKER_MEMORY = 300_000_000  # an encoder's caches, or a block of a shuffle; neither can shrink
 
 
 class Local(Runner):
     def __init__(self, running: Running) -> None:
         super().__init__(running)
-        self.workers = running.workers or machine.cores()
         memory = running.max_memory or int(0.8 * machine.memory())
+        self.workers = _workers(running, memory)
         self.job = replace(self.job, threads=self.workers, max_memory=memory)
 
     @contextmanager
@@ -42,8 +44,25 @@ class Local(Runner):
             yield (pipeline := beam.Pipeline(FnApiRunner(), options))
             _wait(pipeline, monitor)
         finally:
-            del MONITORS[self.job.id]
+            if not monitor.is_running:  # after a second Ctrl-C, it is what stops the workers
+                del MONITORS[self.job.id]
             monitor.progress.close()
+
+
+def _workers(running: Running, memory: int) -> int:
+    """As many as were asked for, unless they would not fit or could only wait for each other."""
+    wanted, useful = running.workers or machine.cores(), max(64, 4 * machine.cores())
+    fitting = (memory - LIBRARY_MEMORY) // _WORKER_MEMORY
+    workers = max(min(wanted, useful, fitting), 1)
+    if running.max_memory and not fitting > 0:
+        least = readable_size(LIBRARY_MEMORY + _WORKER_MEMORY)
+        log.warning(f"A job may need {least} with one worker, which is more than --max-memory.")
+    if workers < wanted:
+        reason = f"each needs {readable_size(_WORKER_MEMORY)}, and --max-memory is "
+        reason = "more would be no faster" if workers == useful else reason + readable_size(memory)
+        tell = log.warning if running.workers else log.info
+        tell(f"Using {plural(workers, 'worker')}, not {wanted:,}: {reason}.")
+    return workers
 
 
 class _Options(PipelineOptions):
@@ -65,8 +84,10 @@ def _wait(pipeline: beam.Pipeline, monitor: Monitor) -> None:
         except BaseException as error:
             monitor.failure = monitor.failure or error
         finally:
+            monitor.is_running = False
             finished.set()
 
+    monitor.is_running = True
     threading.Thread(target=run, daemon=True).start()
     try:
         finished.wait()
@@ -83,7 +104,7 @@ def _wait(pipeline: beam.Pipeline, monitor: Monitor) -> None:
 
 def _is_news(record: logging.LogRecord) -> bool:
     """Beam wrongly warns that in_memory is not parallel, and logs failures that we will raise."""
-    failed = any(monitor.failure for monitor in list(MONITORS.values()))
+    failed = any(own.failure and own.is_running for own in list(MONITORS.values()))
     return not failed and "in_memory" not in record.getMessage()
 
 

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 from pydantic import TypeAdapter
 
-from tests.shards.corpus import EOS, TOKENIZER
+import tokenflow
+from tests.shards.corpus import EOS, TOKENIZER, documents, ids_of, write_jsonl
 from tokenflow.settings import Sharding
 from tokenflow.shards import assemble, packing, shuffle
 from tokenflow.shards.index import INDEX
@@ -72,3 +73,22 @@ def test_only_plain_native_shards_are_pieces_as_they_lie(store, piece, settings)
     if not settings:
         [spans] = assemble.plan([piece.whole()], sharding)
         assert assemble.Assembler(store, sharding, "name", ["file"])(spans, "shard").piece == piece
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"shuffle": 1}, {"sequence_length": 16, "packing": "best-fit"}]
+)
+def test_tiny_documents_are_loaded_a_few_at_a_time(encode, out, tmp_path, monkeypatch, settings):
+    texts, loaded = [str(number) for number in range(1000)], []
+
+    def load(store, stream, load=PieceStore.load):
+        columns, index = load(store, stream)
+        loaded.append(len(index))
+        return columns, index
+
+    monkeypatch.setattr("tokenflow.shards.pieces._DOCUMENTS_LOADED", 100)
+    monkeypatch.setattr(PieceStore, "load", load)
+    encode(corpus := write_jsonl(tmp_path / "tiny.jsonl", texts), **settings)
+    assert sorted(documents(out)) == sorted(map(ids_of, texts))
+    assert max(loaded, default=0) <= 200
+    tokenflow.verify(out, corpus)

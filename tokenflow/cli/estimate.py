@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tokenflow.cli.flags import add_settings, given_settings
+from tokenflow.console import say
 from tokenflow.settings import CountSettings, EncodeSettings, TrainSettings
 
 if TYPE_CHECKING:
@@ -15,9 +17,14 @@ if TYPE_CHECKING:
 
 
 def add_flag(parser: argparse.ArgumentParser, instead: Callable[..., None]) -> None:
-    """With the flag, `instead(args)` is called in place of the command's `run`."""
+    """With the flag, `instead(args)` is called in place of `run`, and no output is needed."""
+
+    class Instead(argparse.Action):
+        def __call__(self, parser: Any, namespace: Any, *_: Any) -> None:
+            namespace.run, parser._option_string_actions["--output"].required = instead, False
+
     help = "show what the job would read and cost, and stop"
-    parser.add_argument("--estimate", dest="run", action="store_const", const=instead, help=help)
+    parser.add_argument("--estimate", dest="run", action=Instead, nargs=0, help=help)
 
 
 def add_counting(
@@ -40,7 +47,7 @@ def _of_counting(group: type[CountSettings], args: argparse.Namespace) -> None:
         estimate.encode(
             args.inputs, tokenizer, settings.only(EncodeSettings).model_copy(update=marked)
         )
-    print(estimate)
+    say(str(estimate), sys.stdout)
 
 
 def of_encoding(args: argparse.Namespace, tokenizer: Tokenizer | str) -> None:
@@ -49,7 +56,7 @@ def of_encoding(args: argparse.Namespace, tokenizer: Tokenizer | str) -> None:
 
     estimate = Estimate(args.output)
     estimate.encode(args.inputs, tokenizer, settings)
-    print(estimate)
+    say(str(estimate), sys.stdout)
 
 
 def of_running(args: argparse.Namespace) -> None:
@@ -57,11 +64,11 @@ def of_running(args: argparse.Namespace) -> None:
     from tokenflow.settings.config import Config
     from tokenflow.training.checks import checked
 
-    plan = Config.load(args.config, given_settings(args) | {"output": args.output})
+    plan = Config.load(args.config, given_settings(args) | {"output": args.output}, writes=False)
     if not plan.tokenizer:
         checked(TrainSettings.parse(plan.train), args.config)
-    estimate = Estimate(plan.output)
+    estimate = Estimate(plan.output or None)
     tokenizer = plan.tokenizer or estimate.count(plan.train_inputs, TrainSettings.parse(plan.train))
     if tokenizer:
         estimate.encode(plan.encode_inputs, tokenizer, EncodeSettings.parse(plan.encode))
-    print(estimate)
+    say(str(estimate), sys.stdout)

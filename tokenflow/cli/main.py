@@ -5,13 +5,16 @@ import errno
 import io
 import logging
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tokenflow.cli import interrupts, startup
-from tokenflow.console import log, printable, results
+from tokenflow.console import discard, log, results, say
 from tokenflow.errors import TokenflowError, UsageError, suggest
 
 # Each is a module here, with `add_arguments(parser)` and `run(args)`. Only the chosen one loads.
@@ -32,11 +35,23 @@ COMMANDS = {
 }
 _ON_BEAM = {"run", "count", "train", "encode", "verify", "compare", "adapt"}
 
+_JOBS = {"run", "count", "train", "encode", "adapt"}  # they print only through `say`
+# What other tools call these.
+_MEANT = {"--filter": "--where", "--num-proc": "--workers", "--threads": "--workers"}
+
 
 def program() -> NoReturn:
     """`main` as a whole process, which is free to change how Python imports and collects."""
     startup.begin()
-    status = main(before_beam=startup.import_beam)
+    try:
+        status = main(before_beam=startup.import_beam)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except KeyboardInterrupt:  # once more, while the first was being reported
+        os._exit(130)
+    if status == 130:  # after a second Ctrl-C, Python would wait for the workers
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
     startup.end()
     sys.exit(status)
 
@@ -44,8 +59,10 @@ def program() -> NoReturn:
 def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = lambda: None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may not be UTF-8
+    args = argparse.Namespace(command=None)
     try:
         with interrupts.never_dropped():
+            _show_messages(quiet=False)
             args = _parse(sys.argv[1:] if argv is None else list(argv))
             _show_messages(quiet=getattr(args, "quiet", False))
             if args.command in _ON_BEAM:
@@ -54,10 +71,10 @@ def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = la
         sys.stdout.flush()
     except TokenflowError as error:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
-    except BrokenPipeError:
-        # The reader has had enough, as `head` does. Python would complain again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
+        if isinstance(error, BrokenPipeError) and not (error.filename or args.command in _JOBS):
+            discard(sys.stdout)  # the reader has had enough, as `head` does
+            return 0
         place = f"{error.filename}: " if error.filename else ""
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = " Free some space, then run the same command to resume." if full else ""
@@ -69,7 +86,25 @@ def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = la
     return 0
 
 
+class _Last(argparse.Action):
+    """Stores one value, and says so if that replaces another."""
+
+    given: Any = None
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if flag and self.given not in (None, value):
+            is_list = "," in str(self.metavar)
+            several = f" To give several, write {flag} {self.given},{value}." * is_list
+            log.warning(f"{flag} is given more than once, and the last counts: {value}.{several}")
+        self.given = value
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Last)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
@@ -104,7 +139,7 @@ def _parse_command(command: argparse.ArgumentParser, argv: list[str]) -> argpars
         if word.startswith("--") and name not in own:
             known = _beam_flags() if "--runner" in own else {}
             if name not in known:
-                raise UsageError(f"Unknown option {name}.{suggest(name, [*own, *known])}")
+                raise UsageError(f"Unknown option {name}.{_hint(name, own, known)}")
             beams.append(word)
             takes_value = known[name] and name == word
         else:
@@ -116,6 +151,13 @@ def _parse_command(command: argparse.ArgumentParser, argv: list[str]) -> argpars
     return args
 
 
+def _hint(name: str, own: Collection[str], beams: Collection[str]) -> str:
+    """Beam has hundreds of flags, so one of them is always a little like any word."""
+    if meant := _MEANT.get(name.replace("_", "-")):
+        return f" Did you mean {meant}?" if meant in own else " See --help."
+    return suggest(name, [*own, *get_close_matches(name, beams, cutoff=0.85)]) or " See --help."
+
+
 def _beam_flags() -> dict[str, bool]:
     from tokenflow.pipelines.runners.base import beam_flags
 
@@ -124,11 +166,9 @@ def _beam_flags() -> dict[str, bool]:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         stream = sys.stdout if record.name == results.name else sys.stderr
-        tqdm.write(printable(prefix + record.getMessage(), keep="\n"), stream)
+        say(prefix + record.getMessage(), stream)
 
 
 _MESSAGES = _Messages()
@@ -141,5 +181,5 @@ def _show_messages(quiet: bool) -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    print("tokenflow:", printable(message, keep="\n"), file=sys.stderr)
+    say(f"tokenflow: {message}", sys.stderr)
     return status

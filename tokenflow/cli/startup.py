@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -24,6 +25,9 @@ class _Deferred(ModuleType):
 
 
 def begin() -> None:
+    for name in ("stdin", "stdout", "stderr"):  # `2>&-` leaves none, and its number to a work file
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115
     # Beam and Numba make half a million objects that live to the end: looking at them is waste.
     gc.set_threshold(1_000_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its idle threads spin, on our cores

@@ -70,7 +70,11 @@ def write(
     header = {"format": FORMAT, "version": VERSION, "splitting": splitting.to_saved()}
     schema = _SCHEMA.with_metadata({FORMAT: json.dumps(header | {"cutoff": cutoff})})
     options = {"compression": "zstd", "use_dictionary": ["count"], "write_page_checksum": True}
-    with storage.creating(path) as draft, pq.ParquetWriter(draft, schema, **options) as writer:
+    with (
+        storage.creating(path) as draft,
+        draft.open("wb") as file,
+        pq.ParquetWriter(file, schema, **options) as writer,
+    ):
         for chunks, counts in groups:
             writer.write_batch(pa.record_batch([chunks.to_arrow(), to_arrow(counts)], schema))
 

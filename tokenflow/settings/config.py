@@ -23,7 +23,7 @@ class Config:
     encode: dict[str, Any]
 
     @staticmethod
-    def load(path: str, overrides: Mapping[str, Any]) -> "Config":
+    def load(path: str, overrides: Mapping[str, Any], writes: bool = True) -> "Config":
         """A key goes to each job that takes it, unless it stands under `train` or `encode`."""
         top = yaml_file.load(path)
         known = ["inputs", "output", *RunSettings.model_fields]
@@ -32,7 +32,8 @@ class Config:
         train = _for_job(top, "train", overrides, TrainSettings, path)
         encode = _for_job(top, "encode", overrides, EncodeSettings, path)
         output, tokenizer = overrides.get("output") or top.get("output"), top.get("tokenizer")
-        if output in (None, ""):
+        output = "" if output is None else output
+        if writes and output == "":
             raise UsageError(f"{path} names no output folder. Add `output:`, or pass -o.")
         if not isinstance(output, str):
             raise UsageError(f"{path}: `output` must be one folder's name. Put it in quotes.")

@@ -66,7 +66,7 @@ class Chatting(TypedDict, total=False):
 
 class Sharding(Chatting, Layout, total=False):
     val_fraction: float
-    shuffle: Number | None
+    shuffle: bool | Number | None
     sequence_length: Number | None
     packing: Literal["concatenate", "best-fit"] | str
     pad_token: str | None

@@ -23,6 +23,9 @@ def _codec(name: str) -> str:
         return name
     try:
         "a".encode(name)
+        b"\xff".decode(name, "replace")  # which idna, for one, cannot
+        if codecs.lookup(name).name == "punycode":  # it cannot be read in pieces
+            raise ValueError
     except (LookupError, ValueError):
         raise ValueError("name a text encoding, such as utf-8, utf-16 or windows-1252") from None
     return codecs.lookup(name).name.removesuffix("-sig")
@@ -109,3 +112,7 @@ class Reading(Choosing):
     max_record_size: Annotated[Size, Flag("SIZE")] = Field(
         2_000_000_000, description="the largest document or line to hold in memory"
     )
+
+    def without_limits(self) -> dict[str, Any]:
+        """All that documents depend on. Raising a limit must not undo finished work."""
+        return self.model_dump(exclude={"max_bad_records", "max_record_size"})

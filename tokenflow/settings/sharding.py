@@ -1,10 +1,15 @@
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 from typing_extensions import Self
 
 from tokenflow.settings.base import Count, Flag, NonEmpty, Positive, Settings
 from tokenflow.settings.chatting import USUAL_DATE, Chatting
+
+
+def _seed(value: Any) -> Any:
+    """`shuffle: true` asks for any order, and `false` for none."""
+    return {"true": 0, "false": None}.get(str(value).lower(), value)
 
 
 class Layout(Settings):
@@ -61,8 +66,8 @@ class Sharding(Chatting, Layout):
     val_fraction: Annotated[float, Flag("F")] = Field(
         0.0, ge=0, lt=1, description="the share of documents set aside, by a hash of their text"
     )
-    shuffle: Annotated[Count | None, Flag("SEED")] = Field(
-        None, description="shuffle documents across the whole corpus"
+    shuffle: Annotated[Count | None, BeforeValidator(_seed), Flag("SEED")] = Field(
+        None, description="shuffle documents across the whole corpus; true is seed 0"
     )
     sequence_length: Positive | None = Field(None, description="write rows of this many tokens")
     packing: Literal["concatenate", "best-fit"] = Field(

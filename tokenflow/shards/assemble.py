@@ -8,6 +8,8 @@ from typing import IO
 
 import numpy as np
 
+from tokenflow.console import log, plural
+from tokenflow.errors import UsageError
 from tokenflow.settings.sharding import Sharding
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Block, Contents
@@ -17,6 +19,8 @@ from tokenflow.shards.layout import shard_sizes
 from tokenflow.shards.manifest import FileRecord
 from tokenflow.shards.pieces import Draft, Piece, PieceStore, Stream, covering, divide
 from tokenflow.storage.arrow import to_numpy
+
+_MANY_SHARDS, _MOST_SHARDS = 20_000, 1_000_000  # one worker holds a record of each
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ def copies_nothing(sharding: Sharding) -> bool:
 def plan(stream: Stream, sharding: Sharding) -> Sequence[Stream]:
     """The spans that go in each shard."""
     size, least = shard_sizes(sharding)
+    if size and (shards := sum(span.tokens for span in stream) // size) > _MANY_SHARDS:
+        message = f"These settings make {shards:,} shards of {plural(size, 'token')}."
+        if shards > _MOST_SHARDS:
+            raise UsageError(f"{message} The most is {_MOST_SHARDS:,}. Raise --shard-tokens.")
+        log.warning(f"{message} For fewer files, raise --shard-tokens.")
     return divide(stream, size, least) if size else [[span] for span in stream if span.tokens]
 
 

@@ -27,9 +27,14 @@ def stand_in(source: int) -> int:
 
 
 def read_index(location: str, checksum: str | None = None) -> pa.Table:
-    data = storage.read(location) if storage.is_remote(location) else mapped(location)
-    if checksum:
-        checked.verified(data, checksum, location)
+    if storage.is_remote(location):
+        data = storage.read(location)
+        if checksum:
+            checked.verified(data, checksum, location)
+    else:
+        if checksum:  # and not through the map, all of whose pages would then count as memory
+            checked.check_file(location, checksum)
+        data = mapped(location)
     return pa.ipc.open_file(data).read_all()
 
 

@@ -4,6 +4,7 @@ All that must be written is written in the work folder first, and last a journal
 Whichever run finds the journal carries it out; or undoes it, if one of its files is damaged.
 """
 
+import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,10 @@ from tokenflow import storage
 from tokenflow.console import log
 from tokenflow.errors import DataError
 from tokenflow.shards.manifest import NAME, Inside, Manifest
-from tokenflow.storage import checked
+from tokenflow.storage import checked, work
 
 _JOURNAL = "publishing.json"
+_ABANDONED = re.compile(rf"{re.escape(work.NAME)}-[0-9a-f]{{32}}")
 
 
 class Journal(BaseModel, defer_build=True):
@@ -56,6 +58,18 @@ def finish(work_folder: str, output: str) -> None:
     else:
         _carry_out(journal, work_folder, output)
     storage.remove(location)
+
+
+def clear_abandoned(work_folder: str, output: str) -> None:
+    """Remove what failed pipelines have left in `output`. Nothing can resume from their folders."""
+    for name in filter(_ABANDONED.fullmatch, storage.names_in(output)):
+        if (folder := storage.join(output, name)) == work_folder:
+            continue
+        with suppress(FileNotFoundError, ValidationError):
+            journal = Journal.model_validate_json(storage.read(storage.join(folder, _JOURNAL)))
+            if not _is_published(journal, output):
+                _undo(journal, output)
+        storage.remove(folder)
 
 
 def was_begun(work_folder: str) -> bool:

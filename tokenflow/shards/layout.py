@@ -14,6 +14,7 @@ from tokenflow.sources import Corpora
 from tokenflow.tokenizer import Tokenizer
 
 SHARD_TOKENS = 10**8  # in a native shard, where pieces cannot serve as they are
+_LONGEST_ROW = 1 << 25  # a worker holds it in memory
 
 
 TEXT: tuple[Kind] = ("text",)
@@ -25,7 +26,7 @@ def choose_ids(
     tokenizer: Tokenizer, sharding: Sharding, kinds: Collection[Kind] = TEXT
 ) -> IdLayout:
     """For an output with these kinds of documents. Only plain text gets markers."""
-    _check_format(sharding)
+    check_format(sharding)
     _check_kinds(sharding, kinds)
     before = after = pad = None
     if "text" in kinds and (sharding.bos or sharding.bos_token):
@@ -125,10 +126,12 @@ def _check_kinds(sharding: Sharding, kinds: Collection[Kind]) -> None:
         raise UsageError("Laying chats end to end would cut them. Use --packing best-fit.")
 
 
-def _check_format(sharding: Sharding) -> None:
+def check_format(sharding: Sharding) -> None:
     name, format = sharding.format, FORMATS[sharding.format]
     if sharding.sequence_length and not format.reads_rows:
         raise UsageError(f"{name} cuts its own sequences. Leave out --sequence-length.")
+    if (sharding.sequence_length or 0) > _LONGEST_ROW:
+        raise UsageError(f"A row holds at most {_LONGEST_ROW:,} tokens. Lower --sequence-length.")
     if sharding.shard_tokens and format.is_one_file:
         raise UsageError(f"{name} reads one file for each split. Leave out --shard-tokens.")
     size, least = shard_sizes(sharding)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ from tokenflow.storage.arrow import to_arrow, to_numpy
 
 _BLOCK = 1 << 21  # tokens copied at a time
 _LONGEST = spill.MOST_IN_MEMORY // 4  # tokens of a document that is loaded into memory
+# A loaded document takes 130 bytes beside its tokens. This shapes a shuffle and a packing.
+_DOCUMENTS_LOADED = 1 << 19
 _WAITING = 1024  # documents that may wait to enter the index
 
 
@@ -43,6 +46,10 @@ class Piece:
     def data(self) -> FileRecord:
         return self.columns["ids"]
 
+    def crowding(self, block: int) -> int:
+        """What each token counts for, so that a block of that many has not too many documents."""
+        return max(self.documents * block // (max(self.tokens, 1) * _DOCUMENTS_LOADED), 1)
+
     def whole(self) -> Span:
         return Span(self, 0, self.tokens)
 
@@ -63,22 +70,30 @@ class Span:
 Stream = Sequence[Span]
 
 
-def divide(stream: Stream, size: int, least: int = 1) -> list[list[Span]]:
-    """Cut after every `size` tokens, except where fewer than `least` would be left."""
-    left = sum(span.tokens for span in stream)
+def divide(stream: Stream, size: int, least: int = 1, to_load: bool = False) -> list[list[Span]]:
+    """Cut after every `size` tokens, except where fewer than `least` would be left.
+
+    Blocks `to_load` are cut sooner where the documents are tiny.
+    """
+    left = bulk(stream, size) if to_load else sum(span.tokens for span in stream)
     groups: list[list[Span]] = []
     room = 0
     for span in stream:
-        start = span.start
+        start, each = span.start, span.piece.crowding(size) if to_load else 1
         while start < span.stop:
-            if not room:
+            if room <= 0:
                 room = size if left - size >= least else left
                 left -= room
                 groups.append([])
-            stop = min(span.stop, start + room)
+            stop = min(span.stop, start - -room // each)
             groups[-1].append(Span(span.piece, start, stop))
-            start, room = stop, room - (stop - start)
+            start, room = stop, room - (stop - start) * each
     return groups
+
+
+def bulk(stream: Stream, block: int) -> int:
+    """Its tokens, as they count against a block of that many."""
+    return sum(span.tokens * span.piece.crowding(block) for span in stream)
 
 
 def covering(span: Span, index: pa.Table) -> Span:
@@ -128,10 +143,14 @@ class PieceStore:
         A pair ends where its second document does.
         """
         index = self.table(span.piece.index)
-        starts = to_numpy(index["start"])
-        ends = starts + to_numpy(index["length"])
-        first = np.searchsorted(ends, span.start, "right")
-        last = np.searchsorted(starts, span.stop) if cut else ends.searchsorted(span.stop, "right")
+        rows, starts, lengths = range(len(index)), index["start"], index["length"]
+
+        def end(row: int) -> int:  # row by row, so that the rest of a large index is not loaded
+            return starts[row].as_py() + lengths[row].as_py()
+
+        first, last = (bisect_right(rows, token, key=end) for token in (span.start, span.stop))
+        if cut:
+            last = bisect_left(rows, span.stop, key=lambda row: starts[row].as_py())
         first, last = (row - row % self.ids.together for row in (first, last))
         index = index.slice(first, last - first)
         if span.piece.origins:
@@ -229,7 +248,9 @@ class PieceStore:
     def relabel(self, piece: Piece, stem: str) -> Piece:
         """The same tokens, with an index that names files and rows."""
         with self.indexing(stem) as index:
-            index.add(self.index(piece.whole()), piece.tokens)
+            size = piece.tokens // (piece.documents // (2 * _DOCUMENTS_LOADED) + 1) + 1
+            for [span] in divide([piece.whole()], size):
+                index.add(self.index(span), 0)  # its starts count from the piece's first token
         return replace(piece, index=index.record, origins=())
 
 

@@ -16,7 +16,7 @@ from tokenflow.shards import assemble, mixing, packing, shuffle
 from tokenflow.shards.accounts import Totals, passes_in, warn_of_shortfalls
 from tokenflow.shards.assemble import Assembled, Assembler
 from tokenflow.shards.manifest import Input
-from tokenflow.shards.pieces import Piece, Span, Stream, covering, divide
+from tokenflow.shards.pieces import Piece, Span, Stream, bulk, covering, divide
 from tokenflow.shards.publish import Group
 from tokenflow.shards.shuffle import Dealt
 from tokenflow.storage.grouped import Grouped
@@ -164,8 +164,9 @@ class Scattering:
     RESULT: ClassVar = Dealt
 
     def plan(self, pile: Pile, draft: Draft | None = None) -> list[Step]:
-        parts = shuffle.piles_for(pile.tokens) if pile.divisible else 1
-        return _steps(pile, divide(pile.spans, shuffle.BLOCK_TOKENS), parts) if parts > 1 else []
+        size = shuffle.BLOCK_TOKENS
+        parts = shuffle.piles_for(bulk(pile.spans, size)) if pile.divisible else 1
+        return _steps(pile, divide(pile.spans, size, to_load=True), parts) if parts > 1 else []
 
     def work(self, step: Step, assembler: Assembler, stem: str) -> Dealt:
         seed = repr((self.seed, step.pile.group, step.pile.place, step.number))
@@ -219,7 +220,7 @@ class Packing:
     RESULT: ClassVar = Piece
 
     def plan(self, pile: Pile, draft: Draft) -> list[Step]:
-        return _steps(pile, divide(pile.spans, packing.BLOCK_TOKENS))
+        return _steps(pile, divide(pile.spans, packing.BLOCK_TOKENS, to_load=True))
 
     def work(self, step: Step, assembler: Assembler, stem: str) -> Piece:
         return packing.pack(assembler.store, self.row_length, step.pile.spans, stem)

@@ -16,6 +16,7 @@ from tokenflow import storage
 from tokenflow.errors import DataError, UsageError
 from tokenflow.interchange import chat_style, tokenflow_json
 from tokenflow.ragged import Array, offsets_of
+from tokenflow.shards.edition import Edition
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Sliceable
 from tokenflow.shards.index import INDEX, read_index, stand_in, with_column
@@ -42,6 +43,13 @@ def open_shards(
 
     With `tokenizer`, refuse shards that another tokenizer wrote.
     """
+    if isinstance(folder, list | tuple):
+        raise UsageError(
+            "open_shards opens one folder. Write [open_shards(folder) for folder in folders], "
+            "or encode all the inputs into one."
+        )
+    if not (isinstance(split, str) and isinstance(source, str | None)):
+        raise UsageError("open_shards opens one split and one source. Call it once for each.")
     folder = storage.absolute(folder)
     manifest = Manifest.load(folder)
     is_in_mix = source and any(account.weight for account in manifest.sources)
@@ -91,9 +99,10 @@ class Shards(Sequence[Array]):
         self._checked: set[int] = set()
         # A process may hold only so many maps; and a bucket's indexes take real memory.
         indexes = 16 if storage.is_remote(folder) else 256
-        self._index = functools.lru_cache(indexes)(self._open_index)
-        self._data = functools.lru_cache(16_384)(self._open_data)
-        self._masks = functools.lru_cache(16_384)(self._open_mask)
+        self._edition = edition = Edition(folder, manifest)
+        self._index = functools.lru_cache(indexes)(edition.checking(self._open_index))
+        self._data = functools.lru_cache(16_384)(edition.checking(self._open_data))
+        self._masks = functools.lru_cache(16_384)(edition.checking(self._open_mask))
 
     @property
     def tokens(self) -> int:
@@ -164,6 +173,8 @@ class Shards(Sequence[Array]):
             first, end = self.first_tokens[shard : shard + 2].tolist()
             blocks.append(opened(shard)[start - first : min(stop, end) - first])
             start, shard = end, shard + 1
+        if self._edition.is_local:  # in a bucket, each request names its version
+            self._edition.check()
         if len(blocks) == 1:
             return blocks[0]
         return np.concatenate([np.empty(0, dtype), *blocks])

@@ -50,6 +50,8 @@ def warn(manifest: Manifest) -> None:
         log.warning("No document fell in the validation split. Raise --val-fraction.")
     elif not splits["val"] and (warning := FORMATS[settings.format].without_val):
         log.warning(f"{warning} Set --val-fraction.")
+    if 2 * sum(shard.padding for shard in manifest.shards) > manifest.tokens:
+        log.warning("Most of the tokens are padding. Lower --sequence-length.")
     _, least = shard_sizes(settings)
     if short := [shard for shard in manifest.shards if shard.tokens < least]:
         log.warning(

@@ -4,6 +4,7 @@ So a crash may tear any of them, and only what is delivered to the user is flush
 """
 
 import errno
+import functools
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -29,6 +30,18 @@ def verified(data: Any, expected: str, location: str) -> Any:
     if checksum(data) != expected:
         raise damaged(location)
     return data
+
+
+def check_file(path: str, expected: str) -> None:
+    """Check a local file without holding it in memory, unless it is as it was last time."""
+    status = Path(path).stat()
+    _check_version(path, expected, (status.st_ino, status.st_ctime_ns, status.st_size))
+
+
+@functools.lru_cache(maxsize=4096)
+def _check_version(path: str, expected: str, version: object) -> None:
+    if storage.checksum(path) != expected:
+        raise damaged(path)
 
 
 def write_sealed(location: str, data: bytes) -> None:

@@ -30,6 +30,8 @@ def is_remote(location: str) -> bool:
 
 def absolute(location: Location) -> str:
     """The spelling that means the same to a worker in another directory."""
+    if not isinstance(location, str | os.PathLike):
+        raise UsageError(f"Name one file or folder, not a {type(location).__name__}.")
     location = os.fspath(location).removeprefix("file://")
     if not location:  # as from a shell variable that is not set
         raise UsageError("A location's name is empty. For the working directory, write a dot.")
@@ -154,7 +156,9 @@ def remove(location: str) -> None:
             paths = buckets.ask(location, lambda system: system.find(location))
             each(_delete, map(buckets.filesystem(location).unstrip_protocol, paths))
         elif Path(location).is_dir() and not Path(location).is_symlink():
-            shutil.rmtree(location)
+            while Path(location).exists():  # it gives up if a file goes from under it
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(location)
         else:
             Path(location).unlink()
 

@@ -17,6 +17,12 @@ def stamp_of(info: dict[str, Any]) -> str:
     return next((str(info[key]) for key in _STAMPS if info.get(key)), "")
 
 
+def version_of(location: str) -> tuple[int, str]:
+    """The size and the stamp that a file has now."""
+    info = buckets.ask(location, lambda system: system.info(location))
+    return info["size"], stamp_of(info)
+
+
 def encoding_of(info: dict[str, Any]) -> str | None:
     """How an object in Cloud Storage is packed, by its own account. Its size is the packed one."""
     return None if (encoding := info.get("contentEncoding")) == "identity" else encoding

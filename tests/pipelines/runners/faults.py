@@ -175,6 +175,11 @@ class Bench:
             own = [p for p in paths if ("/steps/" in p or "/tables/" in p) and p[-4:] != ".tmp"]
             self.damage(chance, own)
 
+    def expect(self, outputs):
+        found = self.contents()
+        wrong = sorted({path for path, _ in found.items() ^ outputs[-1].items()})
+        assert found in outputs, f"wrong bytes in {wrong}"
+
     def case(self, seed):
         chance, job = random.Random(seed), list(JOBS)[seed % len(JOBS)]
         changes = chance.random() < 0.25
@@ -196,14 +201,14 @@ class Bench:
             may_stop = status in (1, 2) and (changes or "meddle" in faults)
             assert may_stop or status in (0, -signal.SIGKILL), f"status {status}"
             if status == 0:
-                assert self.contents() in right[before : state[VERSION] + 1], "wrong bytes"
+                self.expect(right[before : state[VERSION] + 1])
                 return
             if chance.random() < 0.8:
                 self.damage(chance, [p for p in self.files() if WORK in p and ".lock" not in p])
             if changes:
                 self.set_input(1)
         if self.run(job) == 0:
-            assert self.contents() == right[-1], "wrong bytes after the last run"
+            self.expect(right[-1:])
         else:  # the job had finished before its input changed
             assert changes and "--overwrite" in self.log.read_text(), "the last run failed"
             kept = {path: data for path, data in self.contents().items() if WORK not in path}

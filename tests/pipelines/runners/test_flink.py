@@ -181,7 +181,9 @@ def test_a_job_that_never_ends_writes_each_window_with_each_document_once(
             time.sleep(0.5)
 
     first = int(time.time()) // 5 * 5
-    options = PipelineOptions([*flink.flags, "--streaming", "--checkpointing_interval=5000"])
+    # So often that one is sure to fall in the first bundle, which hangs a job without that flag.
+    checkpoints = ["--checkpointing_interval=400", "--finish_bundle_before_checkpointing"]
+    options = PipelineOptions([*flink.flags, "--streaming", *checkpoints])
     pipeline = beam.Pipeline(options=options)
     _ = (
         pipeline

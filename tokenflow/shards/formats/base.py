@@ -1,7 +1,10 @@
 """What a trainer's reader expects: names, the file of tokens, and the files beside it."""
 
+import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Protocol
 
 import numpy as np
@@ -9,6 +12,7 @@ import pyarrow as pa
 
 from tokenflow import storage
 from tokenflow.ragged import Array
+from tokenflow.shards.edition import changed
 from tokenflow.shards.manifest import (
     FileRecord,
     IdLayout,
@@ -18,6 +22,7 @@ from tokenflow.shards.manifest import (
     check_size,
     damaged,
 )
+from tokenflow.storage import buckets, pinned
 from tokenflow.storage.arrow import mapped, to_numpy
 
 IGNORED = -100  # the label of a token that is not trained
@@ -47,18 +52,23 @@ class Sliceable(Protocol):
     def __getitem__(self, tokens: slice, /) -> Array: ...
 
 
-@dataclass(frozen=True)
 class FlatFile:
-    """An array that follows a header. Each slice is read when it is asked for."""
+    """An array that follows a header in a bucket. Each slice is read from the same version."""
 
-    location: str
-    dtype: str
-    header_size: int
+    def __init__(self, location: str, dtype: str, header_size: int) -> None:
+        self.location, self.dtype, self.header_size = location, dtype, header_size
+        self._version = pinned.version_of(location)
+        self._opened: dict[tuple[int, int], pinned.Patient] = {}  # by process and thread
 
     def __getitem__(self, tokens: slice) -> Array:
         width, count = np.dtype(self.dtype).itemsize, tokens.stop - tokens.start
         offset = self.header_size + tokens.start * width
-        data = storage.read_range(self.location, offset, count * width)
+        if (user := (os.getpid(), threading.get_ident())) not in self._opened:
+            error = partial(changed, self.location)
+            self._opened[user] = buckets.ask(
+                self.location, lambda _: pinned.Patient(self.location, error, self._version)
+            )
+        data = self._opened[user].fetch(offset, offset + count * width)
         return np.frombuffer(data, self.dtype, count)
 
 
