@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,14 @@ def gpt2_file() -> str:
     from huggingface_hub import hf_hub_download
 
     return hf_hub_download("openai-community/gpt2", "tokenizer.json")
+
+
+def install_datatrove(scratch: Path) -> Path:
+    """Apart, since it would bring its own versions of packages that the others use."""
+    if not (packages := scratch / "datatrove").exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", packages]
+        subprocess.run([*pip, "datatrove==0.10.1", "loguru", "humanize"], check=True)
+    return packages
 
 
 def train_gigabpe(*files: str) -> None:

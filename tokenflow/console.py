@@ -84,7 +84,7 @@ class Progress:
             options |= {"dynamic_ncols": True}
         else:
             options = {"delay": 30, "mininterval": 30, "file": _Lines(), "ncols": 0}
-        self._lock = threading.Lock()
+        self.label, self._lock = label, threading.Lock()
         self._bar = Bar(
             desc=label,
             total=total,

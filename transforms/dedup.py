@@ -28,11 +28,13 @@ class MarkCopies(beam.PTransform):
 
     job: Job
     earlier: Sequence[Grouped] = ()
+    size: int = 0  # of the files, to show progress
 
     def expand(self, tasks: beam.PCollection) -> beam.PCollection:
         if not tasks.windowing.is_default() or not tasks.is_bounded:
             raise UsageError("dedup compares all documents, so it takes no windows or streams.")
-        job = self.job
+        job, stage = self.job, self.job.stage
+        job.begin("Hashing", self.size, "B")
         return (
             tasks
             | "Hash" >> step(_hash, job)
@@ -40,7 +42,7 @@ class MarkCopies(beam.PTransform):
             | "Deal buckets" >> Deal(_plan_buckets, job, ship(self.earlier, job))
             | "Compare" >> step(_compare, job)
             | "Gather copies" >> Gather(job)
-            | "Deal again" >> Deal(_plan_tasks, job)
+            | "Deal again" >> Deal(_plan_tasks, job, stage)
             | "Mark" >> step(_mark, job)
         )
 
@@ -103,9 +105,9 @@ def _compare(bucket: Any, job: Job) -> Any:
     )
 
 
-def _plan_tasks(done: list[Any], job: Job) -> Iterator[Any]:
+def _plan_tasks(done: list[Any], job: Job, stage: str) -> Iterator[Any]:
     hashed, *found = (content for _, content in sorted(done, key=lambda entry: entry[0]))
-    job.begin("Reading again", sum(getattr(own.task, "size", 0) for own in hashed), "B")
+    job.begin(stage, sum(getattr(own.task, "size", 0) for own in hashed), "B")
     shipped = ship(found, job)
     return ((number, own, shipped) for number, own in enumerate(hashed))
 

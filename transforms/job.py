@@ -97,6 +97,11 @@ class Job:
         if self.has_driver:
             check_held(str(self.folder), self.id)
 
+    @property
+    def stage(self) -> str:
+        """The label of the progress that is shown."""
+        return monitor.progress.label if (monitor := MONITORS.get(self.id)) else ""
+
     def begin(self, label: str, total: int, unit: str) -> None:
         """Show the progress of a new stage."""
         if monitor := MONITORS.get(self.id):

@@ -117,8 +117,11 @@ class Listed:
     later: Sequence[Corpora] = ()  # what was appended to them, round by round
 
     def __post_init__(self) -> None:
-        size = sum(corpus.size for _, corpus in self.in_order())
-        self.task_bytes = self.task_bytes or max(TASK_BYTES, size // MAX_TASKS)
+        self.task_bytes = self.task_bytes or max(TASK_BYTES, self.size // MAX_TASKS)
+
+    @property
+    def size(self) -> int:
+        return sum(corpus.size for _, corpus in self.in_order())
 
     def in_order(self) -> list[tuple[Any, Corpus]]:
         return [entry for corpora in (self.corpora, *self.later) for entry in corpora.items()]
@@ -174,7 +177,8 @@ class ReadDocuments(beam.PTransform):
             tasks = start | beam.Impulse() | Deal(plan.of_inputs, self.job, inputs)
         if any(reading.dedup for reading in self._readings()):
             job = replace(self.job, folder=plan.copies)
-            tasks |= MarkCopies(job, self.given.earlier if isinstance(self.given, Listed) else ())
+            listed = self.given if isinstance(self.given, Listed) else Listed({})
+            tasks |= MarkCopies(job, listed.earlier, listed.size)
         if self.unpack:
             documents = tasks | "Read" >> beam.FlatMap(self.unpack, self.job)
             if not self.job.folder and _may_copy(self.given):

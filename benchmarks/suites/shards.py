@@ -1,6 +1,5 @@
 """What shuffling costs, and datatrove's own tokenizing step."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,10 +16,7 @@ def run(bench: Bench) -> None:
         "Text → shuffled shards", plain, Entry("--shuffle", [*plain.command, "--shuffle", 0])
     )
 
-    # Apart, since datatrove would bring its own versions of packages that the others use.
-    packages = bench.scratch / "datatrove"
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", packages]
-    subprocess.run([*pip, "datatrove==0.10.1", "loguru", "humanize"], check=True)
+    packages = peers.install_datatrove(bench.scratch)
     files = min(bench.cores, len(parquet))  # it gives each core whole files
     theirs = call(f"{__name__}:encode_datatrove", packages, gpt2, bench.out, *parquet[:files])
     bench.race(

@@ -26,10 +26,10 @@ def some_rows(count=240):
     ]
 
 
-def write(path, rows):
+def write(path, rows, group=40):
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".parquet":
-        pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=7)
+        pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=group)
     elif path.suffix == ".arrow":
         table = pa.Table.from_pylist(rows)
         with pa.ipc.new_file(path, table.schema) as writer:

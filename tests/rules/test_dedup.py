@@ -86,6 +86,7 @@ def test_encode_writes_duckdbs_choice_with_any_workers(recipe, tmp_path, cli):
     assert "up to date" in cli("encode", *inputs, "-t", out, "-o", out, *flags).stderr
 
 
+@pytest.mark.slow
 def test_count_train_and_compare_see_the_same_documents(recipe):
     inputs, settings, chosen = recipe
     plain = tokenflow.Text(*chosen)
@@ -150,7 +151,7 @@ def test_a_changed_side_file_makes_the_output_stale(tmp_path, out, save):
         tokenflow.encode(docs, TOKENIZER, out, exclude_ids=save("ids.txt", "1\n2"), **settings)
 
 
-def test_chats_are_copies_whatever_their_shape(tmp_path):
+def test_chats_are_copies_whatever_their_shape(tmp_path, out, model, tok):
     def said(question, role="role", content="content", names=("user", "assistant")):
         return [{role: names[0], content: question}, {role: names[1], content: "yes"}]
 
@@ -160,6 +161,6 @@ def test_chats_are_copies_whatever_their_shape(tmp_path):
         for word in ("two", "low")
     ]
     inputs = [write(tmp_path / "a.parquet", first), write(tmp_path / "b.jsonl", other)]
-    counts = tokenflow.count(inputs, chat=True, where="score > 0", dedup=True).to_dict()
-    expected = tokenflow.Text("one\nyes", "two\nyes", "low\nyes")
-    assert counts == tokenflow.count(expected).to_dict()
+    manifest = tokenflow.encode(inputs, model, out, chat=True, where="score > 0", dedup=True)
+    assert documents(out) == [tok.encode_chat(said(w)).ids.tolist() for w in ("one", "two", "low")]
+    assert manifest.sources[0].skipped == {"duplicate": 1, "filtered": 1}

@@ -110,6 +110,22 @@ def test_excluded_ids(form, read, save, tmp_path):
     assert found.ledger.skipped == {"excluded": 2}
 
 
+@pytest.mark.parametrize("content", ['["d0", "d2"]', '"d0"\n"d2"\n'])
+def test_a_list_may_be_bare_json(content, read, docs, save):
+    assert read(docs, id_column="id", exclude_ids=save("ids.json", content)).rows[:2] == [1, 3]
+
+
+def test_lists_inside_a_list_are_refused(read, docs, save):
+    with pytest.raises(DataError, match="one id"):
+        read(docs, id_column="id", exclude_ids=save("ids.json", '{"ids": ["d0", "d2"]}'))
+
+
+def test_whole_numbers_that_were_saved_as_floats_are_the_same_ids(read, save, tmp_path):
+    rows = [{"id": id, "text": "a"} for id in (1.0, float("nan"), 2.0)]
+    docs = write(tmp_path / "a.parquet", rows)
+    assert read(docs, id_column="id", exclude_ids=save("ids.txt", "2")).rows == [0, 1]
+
+
 def test_lists_add_up_and_may_be_empty(read, docs, save):
     lists = [save("none.txt", ""), save("one", "d0\n"), save("two.jsonl", '{"doc": "d2"}\n')]
     assert read(docs, id_column="id", exclude_ids=lists).rows[:2] == [1, 3]

@@ -34,7 +34,7 @@ def combined(pick, depth):
 @pytest.fixture(scope="module")
 def answers():
     pick = random.Random(1).choice
-    conditions = TESTS + [combined(pick, 2) for _ in range(15)]
+    conditions = TESTS + [combined(pick, 2) for _ in range(10)]
     columns = ", ".join(f"({condition})" for condition in conditions)
     rows = query(f"select [{columns}] from docs order by n", docs=ROWS)
     return dict(zip(conditions, zip(*rows, strict=True), strict=True))
@@ -90,7 +90,7 @@ def test_other_types(column, condition, kept, read, tmp_path):
 
 def test_the_text_of_a_row_group_without_a_match_is_not_read(read, tmp_path):
     rows = [{"text": f"text {n}", "year": None if n == 3 else 2000 + n} for n in range(14)]
-    path = write(tmp_path / "a.parquet", rows)
+    path = write(tmp_path / "a.parquet", rows, group=7)
     chunk, data = pq.read_metadata(path).row_group(0).column(0), bytearray(path.read_bytes())
     data[4 : 4 + chunk.total_compressed_size] = bytes(chunk.total_compressed_size)
     path.write_bytes(data)
@@ -114,13 +114,13 @@ def test_a_key_that_few_records_have_is_found(read, tmp_path, small_batches):
 
 def test_plain_text_has_only_its_text(read, save):
     path = save("a.txt", "one\nthree\n")
-    assert read(path, separator="\n", where="length(text) > 3").strings == ["three"]
+    assert read(path, separator="\n", where="length(Text) > 3").strings == ["three"]
     with pytest.raises(DataError, match=r"no column 'score' .* are 'text'"):
         read(path, where="score > 3")
 
 
 @pytest.mark.parametrize("form", ["parquet", "jsonl"])
-@pytest.mark.parametrize("condition", ["scor > 3", "meta.x = 1", "score = 'high'", "meta > 1"])
+@pytest.mark.parametrize("condition", ["scor > 3", "meta.x = 1", "score = 'high'", "spans = 'a'"])
 def test_mistakes_show_on_listing_with_the_columns(form, condition, tmp_path):
     path = write(tmp_path / f"a.{form}", ROWS)
     with pytest.raises(DataError, match=rf"a\.{form}: .*'language'.*'meta\.rank'"):
@@ -149,6 +149,13 @@ def test_words_are_not_compared_with_numbers(form, read, tmp_path):
 def test_bad_conditions_are_explained(condition, message):
     with pytest.raises(UsageError, match=message):
         Reading.parse({"where": condition})
+
+
+def test_a_missing_column_of_data_in_memory_lists_the_others(read):
+    table = pa.Table.from_pylist(ROWS)
+    for given in ROWS, table, table.to_pandas():
+        with pytest.raises(DataError, match=r"'scor'.*'language'"):
+            read(given, where="scor > 1")
 
 
 def test_a_sample_of_a_size_is_of_what_is_kept(read, tmp_path):

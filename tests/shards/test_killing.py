@@ -10,10 +10,17 @@ from tests.shards.corpus import contents, some_texts, write_jsonl
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("trials", "job"), [(12, "encode"), (8, "encode --shuffle 1 --format megatron"), (4, "count")]
+    ("trials", "job"),
+    [
+        (12, "encode"),
+        (8, "encode --shuffle 1 --format megatron"),
+        (4, "count"),
+        (4, "encode --dedup --where length(text)>50"),
+    ],
 )
 def test_a_killed_job_resumes_to_the_same_bytes(tmp_path, saved, trials, job):
-    corpus = write_jsonl(tmp_path / "in.jsonl", some_texts(1000, longest=800))
+    texts = some_texts(800, longest=800)
+    corpus = write_jsonl(tmp_path / "in.jsonl", texts + texts[::4])
     killer = [sys.executable, "-m", "tests.shards.killer", tmp_path, str(trials)]
     flags = [] if job == "count" else ["-t", saved, "--val-fraction", "0.1"]
     done = subprocess.run(

@@ -152,9 +152,9 @@ def _item(test: Test, column: pa.Array) -> pa.Array:
     """What each list holds at the test's place; null where it is too short."""
     if pa.types.is_large_string(column.type):
         return _texts([_json_item(test, text) for text in column.to_pylist()])
-    if pa.types.is_null(column.type):
-        return column
     for item in test.items:
+        if pa.types.is_null(column.type):
+            break
         short = pc.list_slice(column, item - 1, item, return_fixed_size_list=False)
         rows = pc.list_parent_indices(short).cast(pa.int64())
         column = short.flatten().take(pc.index_in(to_arrow(np.arange(len(column))), rows))

@@ -1,5 +1,7 @@
 """Texts and keys as 128-bit hashes. Among a trillion, the odds that two collide are 1 in 10^15."""
 
+from itertools import pairwise
+
 import numpy as np
 import xxhash
 
@@ -10,7 +12,8 @@ BYTES_EACH = 32  # of a table, for each digest that it has room for
 
 def digests(rows: Ragged) -> Array:
     """XXH3 of each row's bytes, as two words."""
-    joined = b"".join(map(xxhash.xxh3_128_digest, rows.to_bytes()))
+    data, bounds = rows.values.data, pairwise(rows.offsets.tolist())
+    joined = b"".join([xxhash.xxh3_128_digest(data[start:stop]) for start, stop in bounds])
     return np.frombuffer(joined, "<u8").reshape(-1, 2)
 
 

@@ -9,12 +9,12 @@ from tokenflow.errors import DataError
 from tokenflow.ragged import Array
 from tokenflow.rules import conditions, syntax
 from tokenflow.settings import Reading
-from tokenflow.sources import schemas, side_tables
-from tokenflow.sources.formats.helpers.columns import as_labels
+from tokenflow.sources import formats, schemas, side_tables
+from tokenflow.sources.formats.helpers import names
 from tokenflow.sources.formats.helpers.unicode import strings
 from tokenflow.sources.part import File, Records, Side, Sides
 from tokenflow.sources.shelf import Shelf
-from tokenflow.sources.side_tables import Keyed, Mirror, values_of
+from tokenflow.sources.side_tables import Keyed, Mirror, as_keys, values_of
 from tokenflow.storage.arrow import to_arrow
 
 
@@ -31,15 +31,17 @@ class Filter:
         own = set(syntax.columns_in(reading.where)).difference(*(s.columns for s in sides.joined))
         own |= {side.key for side in sides.joined if side.key}
         own |= {reading.id_column} if reading.id_column and self.excluded else set()
-        self.tests_text = reading.text_column in own and not reading.chat
-        self.columns = sorted(own - {reading.text_column} if self.tests_text else own)
+        # Plain text has no column for a reader to find under another spelling.
+        spelling = names.loose if formats.FORMATS[file.format].plain else str
+        texts = {name for name in own if spelling(name) == spelling(reading.text_column)}
+        self.texts = set() if reading.chat else texts
+        self.columns = sorted(own - self.texts)
 
     def keep(self, records: Records, rows: Array, skipped: Counter[str]) -> Array:
         """Those of `rows` that the rules let through. The rest are counted in `skipped`."""
         reading = self.reading
         columns = {name: values_of(records, name, self.file) for name in self.columns}
-        if self.tests_text:
-            columns[reading.text_column] = strings(records.texts)
+        columns |= {name: strings(records.texts) for name in self.texts}
         for side, table in self.joined:
             if isinstance(table, Mirror):
                 more = table.next(len(records.texts))
@@ -79,7 +81,7 @@ class Filter:
         if self.reading.join_missing == "drop":
             skipped["not_joined"] += int((~is_found).sum())
             return rows[is_found]
-        key = as_labels(keys)[rows[np.argmin(is_found)]].as_py()
+        key = as_keys(keys)[rows[np.argmin(is_found)]].as_py()
         others = " or the side files after it" * bool(side.files[1:])
         raise DataError(
             f"{self.file.name}: the {side.key} {key and key[:80]!r} is not in "

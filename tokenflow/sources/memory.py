@@ -119,6 +119,9 @@ def _used_columns(frame: Any, reading: Reading) -> Any:
     used = dict.fromkeys(name for path in wanted for name, _ in names.steps(path, present))
     if reading.chat:
         used |= dict.fromkeys(chat_rows.columns(present, reading))
+    tested = () if reading.join else syntax.columns_in(reading.where)
+    if lacking := [path for path in tested if not any(names.steps(path, present))]:
+        raise DataError(f"The data frame: {names.missing(lacking[0], present, reading)}")
     return frame[list(used)] if used else frame.head(1).astype(str)
 
 
@@ -147,11 +150,14 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
     texts: list[bytes | None] = []
     values: list[dict[str, bytes | None]] = []
     wanted = labels(reading, syntax.columns_in(reading.where))
-    kept = None  # those that the first batch has
+    kept: list[str] | None = None  # those that the first batch has
+    keys: list[str] = []  # of the first document
     noted: Counter[str] = Counter()
     size = 0
     for number, text in enumerate(documents, 1):
         values.append(_values(text, wanted, reading) if isinstance(text, Mapping) else {})
+        if number == 1 and isinstance(text, Mapping):
+            keys = list(map(str, text))
         if number == 1 and (isinstance(text, os.PathLike) or _names_a_file(text)):
             log.warning(
                 f"The first document in memory is the name of a file, {text}. "
@@ -171,12 +177,11 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
         texts.append(text)
         size += len(text or b"")
         if size > BATCH_BYTES or len(texts) == _BATCH_ROWS:
-            kept = _present(wanted, values, reading) if kept is None else kept
+            kept = _present(wanted, values, keys, reading) if kept is None else kept
             yield _batch(texts, values, kept, reading)
             texts, values, size = [], [], 0
-    yield _batch(
-        texts, values, _present(wanted, values, reading) if kept is None else kept, reading
-    )
+    kept = _present(wanted, values, keys, reading) if kept is None else kept
+    yield _batch(texts, values, kept, reading)
     account(Ledger(noted=noted), reading)
 
 
@@ -193,12 +198,14 @@ def _values(row: Mapping[str, Any], wanted: list[str], reading: Reading) -> dict
 
 
 def _present(
-    wanted: list[str], values: list[dict[str, bytes | None]], reading: Reading
+    wanted: list[str], values: list[dict[str, bytes | None]], keys: list[str], reading: Reading
 ) -> list[str]:
-    """Documents may lack ids."""
-    return [
-        n for n in wanted if n == reading.id_column or not values or any(n in v for v in values)
-    ]
+    """Documents may lack ids, and what side files hold."""
+    found = {reading.id_column}.union(*values) if values else {*wanted}
+    for name in labels(reading, ()):
+        if name not in found:
+            raise DataError(f"The documents in memory: {names.missing(name, keys, reading, 'key')}")
+    return [name for name in wanted if name in found]
 
 
 def _names_a_file(text: Any) -> bool:

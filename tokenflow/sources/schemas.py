@@ -151,4 +151,6 @@ def _list(file: File, reading: Reading) -> Side:
         if file.format == "delimited":  # it might lack a header, and so lose its first id
             raise DataError(f"{file.name} needs the header {key!r}, or else a name ending in .txt.")
         (key,) = types
+    if types and pa.types.is_nested(types[names.match(key, types) or key]):
+        raise refusal(file, textless, f"each row needs one id to exclude, and {key!r} holds more.")
     return Side((file,), key)

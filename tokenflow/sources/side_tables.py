@@ -1,6 +1,7 @@
 """Reading side files: row by row, or into a table in memory that finds rows by their keys."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,15 @@ def values_of(records: Records, name: str, file: File) -> pa.Array:
         return column
     is_filled = pc.binary_length(column).cast(pa.bool_())
     return pc.if_else(is_filled, column, pa.nulls(len(column), column.type))
+
+
+def as_keys(column: pa.Array) -> pa.Array:
+    """The number 7 and the text 7 are one key. So is 7.0, as pandas saves it beside a null."""
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), pa.nulls(len(column), column.type), column)
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
+    return as_labels(column)
 
 
 def tables_in(file: File, names: Sequence[str], reading: Reading) -> Iterator[tuple[pa.Table, int]]:
@@ -65,7 +75,7 @@ class Mirror:
         return {name: table[name].slice(0, count).combine_chunks() for name in self.side.names}
 
     def check_ids(self, own: pa.Array, theirs: pa.Array) -> None:
-        own, theirs = as_labels(own), as_labels(theirs)
+        own, theirs = as_keys(own), as_keys(theirs)
         if len(wrong := to_numpy(pc.indices_nonzero(pc.not_equal(own, theirs)))):
             at = int(wrong[0])
             ids = f"{theirs[at].as_py()[:80]!r}, and not {own[at].as_py()[:80]!r}"
@@ -144,8 +154,8 @@ def _loaded(sides: tuple[Side, ...], reading: Reading, repeated: str, memory: in
 
 
 def _hashed(keys: pa.Array) -> tuple[Array, Array]:
-    """The rows that have a key, and its digest. The number 7 and the text 7 are one key."""
-    labels = as_labels(keys)
+    """The rows that have a key, and its digest."""
+    labels = as_keys(keys)
     present = to_numpy(pc.indices_nonzero(pc.binary_length(labels))).astype(np.int64)
     return present, digests(Ragged.from_arrow(labels.take(to_arrow(present))))
 
@@ -175,7 +185,7 @@ def _repeated(side: Side, digest: Array, reading: Reading) -> DataError:
     places = []
     for file in side.files:
         for table, _ in tables_in(file, [side.key], reading):
-            present, hashed = _hashed(keys := as_labels(table[side.key].chunk(0)))
+            present, hashed = _hashed(keys := as_keys(table[side.key].chunk(0)))
             places += [(file.name, keys[row]) for row in present[(hashed == digest).all(1)][:2]]
         if places[1:]:
             break

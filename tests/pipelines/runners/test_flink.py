@@ -24,6 +24,7 @@ from apache_beam.transforms.periodicsequence import PeriodicImpulse
 import tokenflow
 from tests.conftest import ROOT, unavailable
 from tests.pipelines.runners.conftest import contents, each
+from tests.rules.tables import write
 from tokenflow.pipelines.runners import running_job
 from tokenflow.settings import Running
 from tokenflow.transforms import (
@@ -141,6 +142,22 @@ def test_distilling_and_a_packed_mix_give_the_bytes_of_a_local_run(flink, corpus
         return made
 
     assert run(runner="FlinkRunner", beam_options=flink.flags[1:]) == run()
+
+
+def test_rules_and_dedup_give_the_bytes_of_a_local_run(
+    flink, cli, documents, tokenizer, tmp_path, small_tasks
+):
+    rows = [{"id": n, "text": documents[n * 7 % 400]} for n in range(900)]
+    docs = write(tmp_path / "docs.jsonl", rows)
+    labels = write(tmp_path / "labels.parquet", [{"id": n, "score": n % 9} for n in range(900)])
+    (ids := tmp_path / "ids.txt").write_text("3\n400\n")
+    command = ["encode", docs, "-t", tokenizer, "--dedup", "--where", "score > 2", "--join", labels]
+    command += ["--join-key", "id", "--exclude-ids", ids, "--id-column", "id", "-o"]
+    succeed(cli(*command, tmp_path / "local"))
+    succeed(cli(*command, tmp_path / "flink", *flink.flags))
+    skipped = tokenflow.Manifest.load(tmp_path / "flink").sources[0].skipped
+    assert set(skipped) == {"filtered", "excluded", "duplicate"}
+    assert contents(tmp_path / "flink") == contents(tmp_path / "local")
 
 
 def test_a_pipeline_of_one_s_own_filters_trains_and_encodes(flink, corpus, documents, tmp_path):

@@ -96,7 +96,9 @@ def extract_labels(block: Block, path: str, reading: Reading) -> Values:
     values, mended = _extract(block, path), {}
     for row in np.flatnonzero(np.isin(values.kinds, (kernel.ODD, kernel.MISSING))).tolist():
         with suppress(_BadRecordError):
-            value = _look_up(_parse(block, row), path, reading)
+            value = _parse(block, row)
+            if reading.text_column or not isinstance(value, str):  # a list of ids may be bare
+                value = _look_up(value, path, reading)
             if value is not None:
                 label = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
                 mended[row] = label.encode(errors="backslashreplace")
@@ -117,7 +119,7 @@ def types_of_keys(block: Block, wanted: Sequence[str]) -> dict[str, Any]:
         with suppress(_BadRecordError):
             for path, value in _paths(_parse(block, row)):
                 seen.setdefault(path, set()).update([type(value)] * (value is not None))
-    known = {_Number: pa.int64(), bool: pa.bool_(), dict: pa.struct([])}
+    known = {_Number: pa.int64(), bool: pa.bool_(), dict: pa.struct([]), list: pa.list_(pa.null())}
     return {
         path: known.get(kinds.pop() if len(kinds) == 1 else str, pa.large_string())
         for path, kinds in seen.items()
