@@ -27,8 +27,10 @@ test-cloud:
 	$(VENV)-cloud/bin/pytest -m cloud tests/pipelines/runners
 
 # PyTorch makes transformers slow to import. conda-forge's build needs no GPU libraries.
+# It needs conda's C++ library, and a wheel that is imported first would load the system's.
 test-torch: $(VENV)-torch/has-trl
-	$(VENV)-torch/bin/python -m pytest -m torch $$(grep -rl --include='*.py' mark.torch tests)
+	LD_LIBRARY_PATH=$(abspath $(VENV)-torch/lib) OMP_NUM_THREADS=1 \
+		$(VENV)-torch/bin/python -m pytest -m torch $$(grep -rl --include='*.py' mark.torch tests)
 
 $(VENV)-torch/has-trl: setup.py | $(BIN)/uv
 	rm -rf $(VENV)-torch

@@ -23,6 +23,7 @@ from tokenflow.cli import main
 from tokenflow.settings.config import Config
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NEEDS_TRL = ROOT / "docs/fine-tuning.md"  # tests/shards/test_trl.py runs it
 BLOCK = re.compile(r"^```(\w+)( illustrative)?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -57,9 +58,8 @@ def commands(code):
     return [words for words in lines if words]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, here, cli):
+def run_examples(page, here, cli):
+    """Return what its Python defined."""
     namespace = {"__name__": "example"}
     for language, illustrative, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if name := re.match(r"# (\w+\.(?:yaml|py))\n", code):
@@ -76,6 +76,13 @@ def test_examples_run(page, here, cli):
                     assert done.returncode == 0, (words, done.stderr)
                 elif not illustrative:
                     subprocess.run(words, check=True)
+    return namespace
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", sorted(set(PAGES) - {NEEDS_TRL}), ids=lambda page: page.name)
+def test_examples_run(page, here, cli):
+    run_examples(page, here, cli)
 
 
 @pytest.mark.slow

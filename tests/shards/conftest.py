@@ -1,6 +1,7 @@
 import pytest
 
 import tokenflow
+from tests.shards.chats import TEMPLATE
 from tests.shards.corpus import TOKENIZER, some_texts, write_jsonl
 
 
@@ -46,3 +47,9 @@ def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tokenizer")
     TOKENIZER.save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("template") / "plain.jinja").write_text(TEMPLATE)
+    return path

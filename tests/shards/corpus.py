@@ -4,6 +4,9 @@ import json
 import random
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 import tokenflow
 from tokenflow.vocabulary import AddedToken, Vocabulary
 from tokenflow.vocabulary.tokens import BYTES
@@ -36,6 +39,14 @@ def write_jsonl(path, texts):
 
 def documents(folder, split="train", **options):
     return [ids.tolist() for ids in tokenflow.open_shards(folder, split, **options)]
+
+
+def table_rows(folder, split="train"):
+    if (state := folder / split / "state.json").exists():
+        names = [entry["filename"] for entry in json.loads(state.read_text())["_data_files"]]
+        tables = [pa.ipc.open_stream(folder / split / name).read_all() for name in names]
+        return pa.concat_tables(tables).to_pylist()
+    return pq.read_table(folder / split).to_pylist()
 
 
 def contents(folder):

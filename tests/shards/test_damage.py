@@ -36,7 +36,7 @@ def edit_manifest(out, change):
     content = json.loads((out / "manifest.json").read_text())
     change(content)
     for shard in content["shards"]:
-        for stored in (shard["data"], shard["index"]):
+        for stored in (shard["data"], shard["index"], *shard["extras"]):
             if (path := out / stored["path"]).is_file():
                 stored |= {"size": path.stat().st_size, "checksum": storage.checksum(path)}
     del content["checksum"]
@@ -45,7 +45,8 @@ def edit_manifest(out, change):
 
 @pytest.mark.parametrize(
     "format",
-    ["native", *(pytest.param(name, marks=pytest.mark.slow) for name in list(FORMATS)[1:])],
+    # The last is Parquet again.
+    ["native", *(pytest.param(name, marks=pytest.mark.slow) for name in list(FORMATS)[1:-1])],
 )
 def test_verify_names_any_damaged_file_and_the_reader_never_crashes(encode, corpus, out, format):
     manifest = encode(corpus / "a.jsonl", format=format)

@@ -1,26 +1,13 @@
-"""The formats that are tables, and every format's masks, as plain readers find them."""
+"""The formats that are tables, as plain readers find them."""
 
-import json
 import random
 from itertools import pairwise
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import tokenflow
-from tests.shards.corpus import documents, ids_of
+from tests.shards.corpus import documents, ids_of, table_rows
 from tokenflow import DataError
-
-TABLES = ["parquet", "hf", "megatron-bridge"]
-
-
-def table_rows(folder, split="train"):
-    if (state := folder / split / "state.json").exists():
-        names = [entry["filename"] for entry in json.loads(state.read_text())["_data_files"]]
-        tables = [pa.ipc.open_stream(folder / split / name).read_all() for name in names]
-        return pa.concat_tables(tables).to_pylist()
-    return pq.read_table(folder / split).to_pylist()
 
 
 @pytest.mark.parametrize("format", ["parquet", "hf"])

@@ -18,6 +18,13 @@ class Stretch(NamedTuple):
     trained: bool
 
 
+class Trained(NamedTuple):
+    """For a report."""
+
+    share: str
+    samples: dict[str, list[tuple[str, bool]]]  # by caption: texts, and whether they are trained
+
+
 def stretches(shards: Shards, document: int, most: int | None = None) -> list[Stretch]:
     """Of a document's first tokens, with all its markers."""
     mask, ids = shards.mask(document)[:most], shards[document][:most]

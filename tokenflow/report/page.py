@@ -10,6 +10,7 @@ from tokenflow.counts.histogram import CountHistogram
 from tokenflow.report import charts, tables, web
 from tokenflow.report.excerpts import PROBES
 from tokenflow.report.figures import RARE, Figures
+from tokenflow.report.masks import Trained
 from tokenflow.report.terminal import visible
 from tokenflow.report.tokens import cut, shortened, spellings
 from tokenflow.report.usage import Usage
@@ -27,6 +28,7 @@ def save_report(
     histogram: CountHistogram | None,
     caveat: str = "",
     sources: Sequence[Sequence[Sequence[str]]] = (),  # tables, each with a row of headings
+    trained: Trained | None = None,
 ) -> None:
     def cuts(text: bytes) -> list[dict[str, object]]:
         return [vars(cut(tokenizer, text)) for tokenizer in tokenizers.values()]
@@ -40,6 +42,7 @@ def save_report(
         corpus=tables.corpus(figures),
         caveat=caveat,
         sources=sources,
+        trained=trained,
         rare=RARE,
         overall=tables.overall(figures),
         groups=tables.by_group(figures),

@@ -8,19 +8,20 @@ import numpy as np
 from tokenflow import storage
 from tokenflow.counts.histogram import CountHistogram
 from tokenflow.ragged import Array
-from tokenflow.report import sources
+from tokenflow.report import masks, sources
 from tokenflow.report.excerpts import excerpt
 from tokenflow.report.figures import of_usage
 from tokenflow.report.page import save_report
 from tokenflow.report.tokens import title
 from tokenflow.report.usage import Usage, length_bins
+from tokenflow.shards import summary
 from tokenflow.shards.reader import Shards, open_shards
 from tokenflow.storage.arrow import to_numpy
 from tokenflow.tokenizer import Tokenizer
 
 WINDOWS, WINDOW_TOKENS = 128, 1 << 17  # the most that is read, spread evenly
 INDEXES = 32  # the most shards whose documents' lengths are read
-SAMPLES = 5
+SAMPLES, MARKED_TOKENS = 5, 8192
 
 
 def write_report(
@@ -35,6 +36,8 @@ def write_report(
         return
     tokenizer = shards.tokenizer
     markers = [id for id in (manifest.ids.before, manifest.ids.after) if id is not None]
+    if manifest.has_masks:
+        markers = []  # a chat has none besides its template's, so all tokens count
     usage = Usage(
         _frequencies(shards, tokenizer.vocab_size), length_bins(_lengths(shards) - len(markers))
     )
@@ -44,7 +47,7 @@ def write_report(
     own = {"tokens": tokens, "bytes_per_token": ratio, **of_usage(tokenizer, usage, ratio)}
     figures = {"documents": manifest.documents, "bytes": size, "tokenizers": [own]}
     name, samples = title(tokenizer), dict(_samples(shards, tokenizer))
-    notes = _caveat(shards), sources.of_manifest(manifest)
+    notes = _caveat(shards), sources.of_manifest(manifest), _trained(shards)
     save_report(location, figures, {name: tokenizer}, [usage], samples, histogram, *notes)
 
 
@@ -70,6 +73,17 @@ def _samples(shards: Shards, tokenizer: Tokenizer) -> Iterator[tuple[str, bytes]
     for number in _spread(len(shards), SAMPLES):
         text = tokenizer.decode_bytes(shards[number][:2000], skip_special=True, ignore_unknown=True)
         yield f"Document {number:,}", excerpt(np.frombuffer(text, np.uint8))
+
+
+def _trained(shards: Shards) -> masks.Trained | None:
+    if not shards.manifest.has_masks:
+        return None
+    samples = {}
+    for number in _spread(len(shards), SAMPLES):
+        cut = f", the first {MARKED_TOKENS:,} tokens" * (len(shards[number]) > MARKED_TOKENS)
+        stretches = masks.stretches(shards, number, MARKED_TOKENS)
+        samples[f"Document {number:,}{cut}"] = [(masks.legible(s), s.trained) for s in stretches]
+    return masks.Trained(summary.trained(shards.manifest), samples)
 
 
 def _spread(count: int, most: int) -> list[int]:

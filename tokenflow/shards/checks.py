@@ -11,7 +11,7 @@ import xxhash
 
 from tokenflow import storage
 from tokenflow.ragged import Array
-from tokenflow.shards.manifest import check_content, damaged
+from tokenflow.shards.manifest import Manifest, check_content, damaged
 from tokenflow.shards.reader import Shards
 from tokenflow.storage.arrow import to_numpy
 
@@ -26,19 +26,31 @@ def check_shard(shards: Shards, number: int) -> None:
         check_content(shards.folder, stored)
     location = storage.join(shards.folder, shard.data.path)
     index, first = shards.index_of(number), int(shards.first_tokens[number])
-    starts = to_numpy(index["start"])
-    markers = {
-        "start": (ids.before, starts),
-        "end": (ids.after, starts + to_numpy(index["length"]) - 1),
-    }
+    plain = _plain(shards.manifest, to_numpy(index["file"]))
+    starts, lengths = (to_numpy(index[name])[plain] for name in ("start", "length"))
+    markers = {"start": (ids.before, starts), "end": (ids.after, starts + lengths - 1)}
+    trained = 0
     for start in range(0, shard.tokens, _BLOCK):
-        block = shards.read(first + start, first + min(start + _BLOCK, shard.tokens))
+        span = first + start, first + min(start + _BLOCK, shard.tokens)
+        block = shards.read(*span)
+        if ids.masks:
+            trained += int(shards.read_mask(*span).sum())
         if (largest := int(block.view(f"u{ids.width}").max())) >= ids.vocab_size:
             raise damaged(location, f"holds id {largest:,}, beyond its {ids.vocab_size:,} tokens")
         for kind, (marker, places) in markers.items():
             here = places[slice(*places.searchsorted([start, start + len(block)]))] - start
-            if marker is not None and not ids.masks and (block[here] != marker).any():
+            if marker is not None and (block[here] != marker).any():
                 raise damaged(location, f"has a document without its {kind} marker")
+    if trained != (shard.trained or 0):
+        raise damaged(location, f"has {trained:,} trained tokens, and not what the manifest says")
+
+
+def _plain(manifest: Manifest, files: Array) -> Array | slice:
+    """Which documents are known to be plain text. A chat has only its template's markers."""
+    if not manifest.has_masks:
+        return slice(None)
+    chats = {source.name for source in manifest.sources if source.reading.get("chat")}
+    return np.isin(files, [n for n, own in enumerate(manifest.inputs) if own.source not in chats])
 
 
 def sum_shard(shards: Shards, number: int) -> Array:

@@ -173,6 +173,11 @@ class Manifest(Record):
     def tokens(self) -> int:
         return sum(shard.tokens for shard in self.shards)
 
+    @property
+    def trained(self) -> int | None:
+        """How many of the tokens are trained, where there are masks."""
+        return sum(shard.trained or 0 for shard in self.shards) if self.has_masks else None
+
     def files(self) -> Iterator[FileRecord]:
         for shard in self.shards:
             yield from (shard.data, shard.index, *shard.extras)

@@ -1,5 +1,6 @@
 """What to tell the user about a finished output."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 
@@ -18,9 +19,21 @@ def describe(manifest: Manifest, folder: str, seconds: float) -> str:
     ]
     if not is_named(manifest):
         lines += _of_one_source(manifest)
+    if manifest.ids.pairs:
+        pairs = plural(manifest.documents // 2, "preference pair")
+        lines.append(f"  Pairs: {pairs}, each a chosen document and then a rejected one")
     if padding := sum(shard.padding for shard in manifest.shards):
         lines.append(f"  Padding: {plural(padding, 'token')}, {padding / manifest.tokens:.2%}")
+    if manifest.trained:
+        split = "" if any(shard.split == "train" for shard in manifest.shards) else " --split val"
+        command = f"tokenflow decode {shlex.quote(folder)}{split} --document 0 --show-mask"
+        lines.append(f"  Trained: {trained(manifest)}. To see which: {command}")
     return "\n".join(lines)
+
+
+def trained(manifest: Manifest) -> str:
+    tokens, count = sum(source.tokens for source in manifest.sources), manifest.trained or 0
+    return f"{count:,} of {plural(tokens, 'token')}, {count / tokens:.1%}"
 
 
 def is_named(manifest: Manifest) -> bool:

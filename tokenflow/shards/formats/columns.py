@@ -32,6 +32,7 @@ class Labelled:
     """`input_ids`, with `labels` for chats and `seq_lengths` for packed rows."""
 
     pair_ids: str  # what follows `chosen_` and `rejected_` in the name of a pair's ids
+    empty_in_pairs: tuple[str, ...] = ()  # columns that a reader asks for, and that hold nothing
 
     def of(self, group: Group, ids: IdLayout) -> dict[str, Ragged]:
         flat: dict[str, Array] = {self.pair_ids if ids.pairs else "input_ids": group.block["ids"]}
@@ -44,11 +45,12 @@ class Labelled:
             columns["seq_lengths"] = Ragged(np.diff(group.sequences).astype(np.int32), group.rows)
         if not ids.pairs:
             return columns
+        nothing = Ragged(np.empty(0, np.int8), np.zeros(len(group.bounds) // 2 + 1, np.int64))
         return {
             f"{side}_{name}": column[first::2]
             for first, side in enumerate(_SIDES)
             for name, column in columns.items()
-        }
+        } | dict.fromkeys(self.empty_in_pairs, nothing)
 
     def names(self, ids: IdLayout, mask: bool) -> Sequence[str]:
         if ids.pairs:

@@ -71,5 +71,5 @@ FORMAT = Streams(
     "{split}/data-{number:05}",
     ".arrow",
     in_folder=_listings,
-    columns=Labelled(pair_ids="input_ids"),  # as LlamaFactory names them
+    columns=Labelled("input_ids", ("images", "videos", "audios")),  # as LlamaFactory wants pairs
 )
