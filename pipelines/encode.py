@@ -47,7 +47,7 @@ def encode(
     parsed = EncodeSettings.parse(settings)
     named = mixing.parse_sources(inputs, parsed)
     kinds: set[Kind] = {"chats" if source.reading.chat else "text" for source in named}
-    parsed = settled(parsed, kinds)
+    parsed = mixing.with_own_limits(settled(parsed, kinds), named)
     if parsed.append or parsed.watch:
         history.check_appendable(parsed, named, "--watch" if parsed.watch else "--append")
     folder = storage.absolute(output)

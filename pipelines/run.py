@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tokenflow.console import results
 from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import UsageError
 from tokenflow.interchange import tokenflow_json
+from tokenflow.interchange.chat_style import read_templates
 from tokenflow.pipelines.encode import encode
 from tokenflow.pipelines.train import find_text, run_training
 from tokenflow.settings import EncodeSettings, TokenizerSettings, TrainSettings, keywords
@@ -39,8 +41,7 @@ def run(
     """Write tokenizer/, shards/ and report.html in the output folder. Settings beat the file's."""
     given = {**settings} if inputs is None else {**settings, "inputs": inputs}
     plan = Config.load(os.fspath(config), given | {"output": output and os.fspath(output)})
-    if not plan.tokenizer:
-        checked(TrainSettings.parse(plan.train), os.fspath(config))
+    plan = sorted_out(plan, os.fspath(config))
     folder = storage.absolute(plan.output)
     if storage.exists(folder) and not storage.is_folder(folder):
         raise UsageError(f"{plan.output} is a file. The output is a folder.")
@@ -67,6 +68,18 @@ def _try_encoding(plan: Config, work_folder: str, folder: str) -> None:
             try_out(source.inputs, source.reading, work_folder, folder)
 
 
+def sorted_out(plan: Config, path: str) -> Config:
+    """With training checked, and without what only training has a use for among the rest."""
+    if plan.tokenizer:
+        return plan
+    checked(TrainSettings.parse(plan.train), path)
+    named = mixing.parse_sources(plan.encode_inputs, EncodeSettings.parse(plan.encode))
+    are_chats = [source.reading.chat for source in named]
+    idle = ["chat_template"] * (not any(are_chats)) + ["bos_token", "eos_token"] * all(are_chats)
+    used = {k: v for k, v in plan.encode.items() if k not in idle or plan.train.get(k) != v}
+    return replace(plan, encode=used)
+
+
 def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHistogram | None:
     """Train, unless an interrupted run did."""
     settings = TrainSettings.parse(plan.train)
@@ -83,6 +96,7 @@ def _train(plan: Config, home: str, work_folder: str, folder: str) -> CountHisto
         "weights": list(map(str, settings.weights)),
         "extend": settings.extend and as_tokenizer(settings.extend).fingerprint,
         "dev": {name: texts.checksum for name, texts in with_dev_read(settings).dev.items()},
+        "chat_template": settings.chat_template and read_templates(settings.chat_template),
         "algorithm": settings.algorithm if is_named else uuid.uuid4().hex,
     }
 

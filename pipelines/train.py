@@ -13,6 +13,7 @@ from tokenflow.console import log, results
 from tokenflow.counts import saved
 from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.interchange import exporting, side_files, tokenflow_json
+from tokenflow.interchange.chat_style import read_templates
 from tokenflow.pipelines.count import Counting, by_name, find, report, shares_of
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
@@ -59,12 +60,17 @@ def run_training(
     """A caller that has `found` the inputs already passes them on: a pipe can be read only once."""
     started, folder = time.monotonic(), None if output is None else storage.absolute(output)
     settings = checked(settings)
+    templates = read_templates(settings.chat_template) if settings.chat_template else {}
     homes = _homes(folder, settings.vocab_size) if folder else []
     with running_job(settings, folder and storage.join(folder, work.NAME)) as runner:
         guarded = [] if settings.overwrite else list(filter(_holds_tokenizer, homes))
         if guarded:
             log.info(f"{output} holds a tokenizer. Unless this is the same, it takes --overwrite.")
-        trained = _train(runner, inputs, found, settings, folder)
+        trained = learn(runner, inputs, found, settings, folder)
+        trained.tokenizers[:] = [
+            replace(own, carried=side_files.with_templates(own.carried, templates))
+            for own in trained.tokenizers
+        ]
         housed = list(zip(trained.tokenizers, homes, strict=False))
         for tokenizer, home in housed:
             if home in guarded and not _holds(home, tokenizer):
@@ -83,7 +89,7 @@ def run_training(
     return trained
 
 
-def _train(
+def learn(
     runner: Runner,
     inputs: Any,
     found: list[Corpus] | None,

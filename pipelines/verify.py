@@ -55,7 +55,8 @@ def verify(
 def _match(manifest: Manifest, inputs: Any, runner: Runner, folder: str) -> list[File]:
     """A file for each of the manifest's inputs: by path, or if they have moved, by position."""
     first = manifest.sources[0].reading
-    reading = Reading.parse({n: v for n, v in first.items() if n not in Choosing.model_fields})
+    of_one_source = {*Choosing.model_fields, "keep_column"}
+    reading = Reading.parse({n: v for n, v in first.items() if n not in of_one_source})
     inputs = [source.inputs for source in mixing.named_in(inputs, Reading())]
     recorded = [(entry.name, entry.size) for entry in manifest.inputs]
     given = sources.find(inputs, reading, runner.folder, folder, recorded=recorded).files

@@ -24,6 +24,8 @@ from tokenflow.settings.config import Config
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NEEDS_TRL = ROOT / "docs/fine-tuning.md"  # tests/shards/test_trl.py runs it
+# That one needs sources of its own, which tests/pipelines/test_recipe.py gives it.
+CONFIGS = sorted({*ROOT.glob("configs/*.yaml")} - {ROOT / "configs/four-sources.yaml"})
 BLOCK = re.compile(r"^```(\w+)( illustrative)?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -86,7 +88,7 @@ def test_examples_run(page, here, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.name)
 def test_configs_run(path, here, request):
     """On the small corpus and this machine, whatever inputs and cluster they name."""
     if Config.load(str(path), {}).tokenizer not in (None, "byte"):

@@ -54,6 +54,7 @@ SPELLED = {
     "chat_template": "str | PathLike[str] | None",
     "sample": "Number | None",
     "shuffle": "bool | Number | None",
+    "source_limits": "Mapping[str, Any]",
     "vocab_size": "Number | Sequence[Number]",
     "weights": "Number | Fraction | Sequence[Number | Fraction]",
 }

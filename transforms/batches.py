@@ -20,13 +20,15 @@ from tokenflow.tokenizer import Tokenizer, as_utf8
 from tokenflow.transforms.job import Job
 from tokenflow.transforms.read import Document, FileRanges, Receipt
 
+_ID = "\0id"  # the name of no column
+
 
 @dataclass(frozen=True)
 class Batch:
     """Documents that came through Beam. They are read as FileRanges are."""
 
     rows: Ragged  # of text, or of ids that EncodeDocuments made
-    names: list[str | None]  # empty if no document has an id
+    labels: Mapping[str, list[str | None]]  # ids and columns, if any document has them
     source: str | None
     reading: Reading
 
@@ -35,7 +37,7 @@ class Batch:
     ) -> Iterator[Documents]:
         import pyarrow as pa
 
-        labels = {name: pa.array(self.names, pa.large_string()) for name in columns}
+        labels = {name: pa.array(self.labels[name], pa.large_string()) for name in columns}
         found = sift(
             Records(self.rows, 0, labels), 0, self.reading, receipt.ledger, passages, columns
         )
@@ -110,15 +112,21 @@ def _joined(elements: list[Any]) -> Iterator[Any]:
 def _batch(documents: list[Any], source: str | None, chat: bool) -> Batch:
     pieces: list[Ragged] = []
     ids: list[Any] = []
+    columns: list[Mapping[str, Any]] = []
     for are_batches, run in groupby(documents, lambda element: isinstance(element, Ragged)):
         items = list(run)
         if are_batches:
             pieces += items
             ids += [None] * sum(map(len, items))
+            columns += [{}] * sum(map(len, items))
         else:
             pieces.append(Ragged.from_bytes(as_utf8(getattr(item, "text", item)) for item in items))
             ids += [getattr(item, "id", None) for item in items]
-    if ids.count(None) == len(ids):
-        return Batch(Ragged.concatenate(pieces), [], source, Reading(chat=chat))
-    names = [None if id is None else str(id) for id in ids]
-    return Batch(Ragged.concatenate(pieces), names, source, Reading(id_column="id", chat=chat))
+            columns += [getattr(item, "columns", {}) for item in items]
+    labels = {_ID: ids} if ids.count(None) < len(ids) else {}
+    reading = Reading(id_column=_ID if labels else None, chat=chat)
+    if kept := tuple(dict.fromkeys(name for own in columns for name in own)):
+        labels |= {name: [own.get(name) for own in columns] for name in kept}
+        reading = Reading.parse(reading.given(Reading) | {"keep_column": kept})
+    texts = {name: [None if v is None else str(v) for v in own] for name, own in labels.items()}
+    return Batch(Ragged.concatenate(pieces), texts, source, reading)

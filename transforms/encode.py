@@ -1,6 +1,7 @@
 """From documents to ids."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -13,6 +14,7 @@ from tokenflow import machine, storage
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged
 from tokenflow.settings import Encoding, Sharding, keywords
+from tokenflow.settings.sharding import Limits
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import chat_framing
 from tokenflow.shards.framing import split_and_frame
@@ -98,9 +100,10 @@ class Framed(NamedTuple):
     split: Split
     tokens: Ragged
     rows: Array  # in their Part
-    names: pa.Array | None
+    names: pa.Array | None = None
     mask: Array | None = None  # of chats: a byte for each of `tokens.flat`, 1 where it is trained
     pairs: bool = False  # whether each two of `tokens` are chosen and rejected, of the same row
+    kept: Sequence[pa.Array] = ()  # a column for each of `keep_column`
 
     @property
     def kind(self) -> Kind:
@@ -116,39 +119,77 @@ def framed(
     job: Job,
 ) -> Iterator[Framed]:
     """Read and encode in one go, so that no text passes through Beam unless it came that way."""
-    column, ledger = documents.reading.id_column, receipt.ledger
-    share = sharding.val_fraction
-    for batch in documents.read(receipt, job, [column] if column else []):
-        if documents.reading.chat:
-            yield from _framed_chats(batch, tokenizer.get(), ids, sharding, ledger, job, column)
-            continue
-        if batch.texts.values.dtype == np.uint8:
-            encoded = encode_narrow(
-                tokenizer.get(), batch.texts, ledger.noted, sharding.allow_special
-            )
-        else:
-            encoded = _checked(batch.texts, ids)
-            ledger.text_bytes -= len(encoded.flat)  # they were not text
-        for split, rows, tokens in split_and_frame(batch.texts, encoded, ids, share, ledger):
-            names = None if (own := batch.ids(column)) is None else own.take(rows)
-            yield Framed(split, tokens, batch.rows[rows], names)
+    reading, ledger = documents.reading, receipt.ledger
+    limits = sharding.limits_of(documents.source)
+    markers = 0 if reading.chat else (ids.before is not None) + (ids.after is not None)
+    encode = _of_chats if reading.chat else _of_texts
+    for batch in documents.read(receipt, job, reading.labels):
+        sizes, splits = encode(batch, tokenizer.get(), ids, sharding, ledger, job)
+        for own in splits:
+            if limits.min_tokens or limits.max_tokens:
+                own = _within(own, limits, markers, sizes, ledger)
+            if len(own.rows):
+                found = batch.ids(reading.id_column)
+                names = None if found is None else found.take(own.rows)
+                kept = [batch.columns[name].take(own.rows) for name in reading.keep_column]
+                yield own._replace(rows=batch.rows[own.rows], names=names, kept=kept)
 
 
-def _framed_chats(
+# The bytes that the ledger has for each row of a batch; and each split, by its rows in the batch.
+_Encoded = tuple[Array, Iterator[Framed]]
+
+
+def _of_texts(
     batch: Documents,
     tokenizer: Tokenizer,
     ids: IdLayout,
     sharding: Sharding,
     ledger: Ledger,
     job: Job,
-    column: str | None,
-) -> Iterator[Framed]:
+) -> _Encoded:
+    if is_text := batch.texts.values.dtype == np.uint8:
+        encoded = encode_narrow(tokenizer, batch.texts, ledger.noted, sharding.allow_special)
+    else:
+        encoded = _checked(batch.texts, ids)
+        ledger.text_bytes -= len(encoded.flat)
+    splits = split_and_frame(batch.texts, encoded, ids, sharding.val_fraction, ledger)
+    return batch.texts.lengths * is_text, (Framed(s, tokens, rows) for s, rows, tokens in splits)
+
+
+def _of_chats(
+    batch: Documents,
+    tokenizer: Tokenizer,
+    ids: IdLayout,
+    sharding: Sharding,
+    ledger: Ledger,
+    job: Job,
+) -> _Encoded:
     cores = min(job.threads or 1, machine.cores())  # on a cluster, each has a worker of its own
     chats = chat_encoder(tokenizer, sharding).encode(batch.texts.to_bytes(), ledger.noted, cores)
     chat_framing.enter(chats, batch, ledger)
-    for split, rows, own, pairs in chat_framing.split_chats(chats, ids, sharding.val_fraction):
-        names = batch.columns[column].take(rows) if column else None
-        yield Framed(split, own.rows, batch.rows[rows], names, own.mask, pairs)
+    splits = chat_framing.split_chats(chats, ids, sharding.val_fraction)
+    return np.bincount(chats.rows, chats.texts.lengths), (
+        Framed(split, own.rows, rows, None, own.mask, pairs) for split, rows, own, pairs in splits
+    )
+
+
+def _within(own: Framed, limits: Limits, markers: int, sizes: Array, ledger: Ledger) -> Framed:
+    """A pair goes if either half does."""
+    lengths = (own.tokens.lengths - markers).reshape(-1, 1 + own.pairs)
+    too_few = (lengths < (limits.min_tokens or 0)).any(axis=1)
+    too_many = (lengths > (limits.max_tokens or np.inf)).any(axis=1) & ~too_few
+    if not (lost := too_few | too_many).any():
+        return own
+    ledger.documents -= int(lost.sum())
+    ledger.text_bytes -= int(sizes[own.rows[:: 1 + own.pairs][lost]].sum())
+    ledger.skipped += Counter(
+        too_few_tokens=int(too_few.sum()), too_many_tokens=int(too_many.sum())
+    )
+    kept = np.repeat(~lost, 1 + own.pairs)
+    mask = None if own.mask is None else own.mask[np.repeat(kept, own.tokens.lengths)]
+    return own._replace(
+        tokens=own.tokens.take(np.flatnonzero(kept)), rows=own.rows[kept], mask=mask
+    )
 
 
 def _checked(encoded: Ragged, ids: IdLayout) -> Ragged:

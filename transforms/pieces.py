@@ -35,6 +35,7 @@ class Written:
     ranges: FileRanges | None  # None for documents that came through Beam
     pieces: dict[Split, Piece]
     receipt: Receipt
+    kept: tuple[str, ...]  # the names of its columns
 
 
 def write_pieces(
@@ -45,6 +46,7 @@ def write_pieces(
     sharding: Sharding,
 ) -> Written:
     ranges = documents if isinstance(documents, FileRanges) else None
+    store = store.keeping(documents.reading.keep_column)
 
     def write(stem: str) -> _Pieces:
         receipt = Receipt()
@@ -60,19 +62,21 @@ def write_pieces(
                     )
                 part = len(receipt.records) if ranges else -1
                 writers[batch.split].add_encoded(
-                    batch.tokens, part, batch.rows, batch.names, batch.mask
+                    batch.tokens, part, batch.rows, batch.names, batch.mask, batch.kept
                 )
         add_metrics(tokens=sum(writer.tokens for writer in writers.values()))
         return {split: writer.piece for split, writer in writers.items()}, receipt
 
     if not ranges:  # two batches may be equal, and no one reads a failed attempt's files
-        return Written(documents.source, None, *write(work.random_stem()))
+        return Written(documents.source, None, *write(work.random_stem()), store.ids.kept)
     loaded = tokenizer.get()
     facts = ["encoding", ranges.facts, loaded.fingerprint, store.ids, sharding.val_fraction]
     if ranges.reading.chat or sharding.allow_special:
         facts += [repr(style_of(loaded, sharding)), sharding.longest_chat, sharding.too_long]
+    if given := sharding.limits_of(ranges.source).model_dump(exclude_none=True):
+        facts.append(given)
     done = work.once(store.folder, facts, _Pieces, write, lambda: job.advance(ranges.size))
-    return Written(ranges.source, ranges, *done)
+    return Written(ranges.source, ranges, *done, store.ids.kept)
 
 
 def in_order(written: Sequence[Written]) -> list[Written]:

@@ -45,6 +45,7 @@ class Document:
     text: str | bytes | Mapping[str, Any]  # a mapping is a row that holds a conversation
     id: str | None = None
     source: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict, hash=False)  # to keep beside it
 
 
 @dataclass
@@ -157,6 +158,8 @@ class ReadDocuments(beam.PTransform):
                 raise UsageError("Bare texts would lose their source's name. Add labels=True.")
             if self.reading.id_column:
                 log.warning("id_column has no effect on bare texts. To keep ids, add labels=True.")
+            if self.reading.keep_column:
+                raise UsageError("Bare texts would lose their keep_column. Add labels=True.")
         is_ready = inputs is None or isinstance(inputs, Listed)
         # Not `self.inputs`, which Beam would print into the job graph.
         self.given = inputs if is_ready else _named(inputs, self.reading)
@@ -216,6 +219,8 @@ def _named(inputs: Any, reading: Reading) -> list[Source]:
         raise UsageError("There are no sources to read.")
     if any(source.weight for source in named):
         raise UsageError("Reading mixes nothing. Give weights to CountChunks or WriteShards.")
+    if any(source.limits for source in named):
+        raise UsageError("Reading counts no tokens. Give WriteShards the source_limits.")
     return [replace(s, inputs=list(map(_location, as_list(s.inputs)))) for s in named]
 
 
@@ -285,11 +290,14 @@ def _texts(
 
 
 def _labelled(ranges: Any, job: Job) -> Iterator[Any]:
-    column = ranges.reading.id_column
-    for batch in _judged(ranges, job, [column] if column else []):
-        ids = [None] * len(batch.texts) if (own := batch.ids(column)) is None else own.to_pylist()
-        for text, id in zip(batch.texts.to_bytes(), ids, strict=True):
-            yield Document(_decoded(text, ranges), id, ranges.source)
+    reading = ranges.reading
+    for batch in _judged(ranges, job, reading.labels):
+        found = batch.ids(reading.id_column)
+        ids = [None] * len(batch.texts) if found is None else found.to_pylist()
+        columns = {name: batch.columns[name].to_pylist() for name in reading.keep_column}
+        for row, text in enumerate(batch.texts.to_bytes()):
+            kept = {name: values[row] for name, values in columns.items()}
+            yield Document(_decoded(text, ranges), ids[row], ranges.source, kept)
 
 
 def _decoded(text: bytes, ranges: FileRanges) -> Any:

@@ -186,7 +186,8 @@ class _Writer:
         name = self.tokenizer_name or storage.join(folder, TOKENIZER)
         kinds = {piece.kind for own in written for piece in own.pieces.values()}
         kinds |= kinds_in(old.ids) if old and old.documents else set()
-        store = self._store(job, tokenizer, kinds or TEXT)
+        kept = [*(old.ids.kept if old else ()), *(name for own in written for name in own.kept)]
+        store = self._store(job, tokenizer, kinds or TEXT).keeping(kept)
         if old and old.documents and store.ids.masks != old.has_masks:
             raise UsageError(f"{folder} holds no masks, so chats cannot be added to it.")
         if store.ids.masks:

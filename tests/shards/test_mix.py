@@ -15,6 +15,7 @@ import tokenflow
 from tests.shards.corpus import TOKENIZER, documents, write_jsonl
 from tokenflow import DataError
 from tokenflow.report.run import write_report
+from tokenflow.shards.packing import best_fit
 from tokenflow.transforms import Document, WriteShards
 
 SHARES = {"web": 0.5, "code": 0.2, "talk": 0.3}
@@ -135,3 +136,10 @@ def test_documents_from_a_pipeline_are_mixed_in_both_splits_and_keep_their_sourc
     assert shares(documents(out, "val")) == pytest.approx(SHARES, abs=0.005)
     web = tokenflow.open_shards(out, "val", source="web")
     assert shares(web) == {"web": 1} and web.origin(0).source == "web"
+
+
+def test_packed_rows_with_masks_hold_the_mix_even_if_lengths_are_all_alike():
+    lengths = np.random.default_rng(0).permutation([1500] * 2000 + [200] * 15_000)
+    order, _, _ = best_fit(lengths, 2048, "seed")
+    for part in np.array_split(lengths[order], 8):
+        assert part[part == 200].sum() / part.sum() == pytest.approx(0.5, abs=0.06)

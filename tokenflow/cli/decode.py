@@ -48,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
         if args.json:
             origin = {k: v for k, v in shards.origin(number)._asdict().items() if v is not None}
             entry = {"document": number, **origin, "text": text.decode(errors="surrogateescape")}
+            if columns := shards.columns(number):
+                entry["columns"] = columns
             if shards.manifest.ids.pairs:
                 entry["side"] = "rejected" if number % 2 else "chosen"
             if stretches:

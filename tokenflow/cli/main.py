@@ -20,6 +20,7 @@ from tokenflow.errors import TokenflowError, UsageError, suggest
 # Each is a module here, with `add_arguments(parser)` and `run(args)`. Only the chosen one loads.
 COMMANDS = {
     "run": "count, train and encode as a YAML file says",
+    "plan": "show the mix that a YAML file describes, and run nothing",
     "count": "count the chunks of a corpus, to train from later",
     "train": "train a tokenizer on text, counts or both",
     "encode": "encode a corpus into token shards",
@@ -33,7 +34,7 @@ COMMANDS = {
     "compare": "measure tokenizers on a corpus",
     "playground": "serve a page that cuts text as you type",
 }
-_ON_BEAM = {"run", "count", "train", "encode", "verify", "compare", "adapt"}
+_ON_BEAM = {"run", "plan", "count", "train", "encode", "verify", "compare", "adapt"}
 
 _JOBS = {"run", "count", "train", "encode", "adapt"}  # they print only through `say`
 # What other tools call these.

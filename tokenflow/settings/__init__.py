@@ -15,11 +15,11 @@ class CountSettings(Reading, Splitting, Selecting, Saving, Running):
     pass
 
 
-class TrainSettings(Training, Distilling, Balancing, Extending, CountSettings):
+class TrainSettings(Training, Distilling, Balancing, Extending, Templating, CountSettings):
     pass
 
 
-class EncodeSettings(Reading, Encoding, Templating, Sharding, Writing, Running):
+class EncodeSettings(Templating, Reading, Encoding, Sharding, Writing, Running):
     pass
 
 

@@ -53,6 +53,11 @@ class Settings(BaseModel):
         stop = "" if reason.endswith("?") else "."
         return f"{name} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}{stop}"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the settings that were added since."""
+        defaults = vars(self.model_construct())
+        super().__setstate__(state | {"__dict__": defaults | state["__dict__"]})
+
     def given(self, *groups: type["Settings"]) -> dict[str, Any]:
         """Those of these groups' settings that were given, as keywords."""
         names = self.model_fields_set & {name for group in groups for name in group.model_fields}

@@ -64,17 +64,19 @@ class Chatting(TypedDict, total=False):
     allow_special: bool
 
 
-class Sharding(Chatting, Layout, total=False):
+class Limits(TypedDict, total=False):
+    min_tokens: Number | None
+    max_tokens: Number | None
+
+
+class Sharding(Limits, Chatting, Layout, total=False):
     val_fraction: float
     shuffle: bool | Number | None
     sequence_length: Number | None
     packing: Literal["concatenate", "best-fit"] | str
     pad_token: str | None
     token_budget: Number | None
-
-
-class Templating(TypedDict, total=False):
-    chat_template: str | PathLike[str] | None
+    source_limits: Mapping[str, Any]
 
 
 class Sampling(TypedDict, total=False):
@@ -124,16 +126,21 @@ class Reading(Choosing, total=False):
     separator: str | None
     encoding: str | None
     id_column: str | None
+    keep_column: str | Sequence[str]
     sample: Number | None
     max_bad_records: Number
     max_record_size: Number
 
 
-class EncodeSettings(Reading, Encoding, Templating, Sharding, Writing, Running, total=False):
+class CountSettings(Reading, Splitting, Selecting, Saving, Running, total=False):
     pass
 
 
-class CountSettings(Reading, Splitting, Selecting, Saving, Running, total=False):
+class Templating(TypedDict, total=False):
+    chat_template: str | PathLike[str] | None
+
+
+class EncodeSettings(Templating, Reading, Encoding, Sharding, Writing, Running, total=False):
     pass
 
 
@@ -175,7 +182,9 @@ class Training(TypedDict, total=False):
     verbose: bool
 
 
-class TrainSettings(Training, Distilling, Balancing, Extending, CountSettings, total=False):
+class TrainSettings(
+    Training, Distilling, Balancing, Extending, Templating, CountSettings, total=False
+):
     pass
 
 

@@ -59,6 +59,11 @@ Conditions = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator
 Locations = Annotated[
     tuple[Annotated[str, BeforeValidator(_absolute)], ...], BeforeValidator(as_list)
 ]
+Names = Annotated[
+    tuple[NonEmpty, ...],
+    BeforeValidator(as_list),
+    AfterValidator(lambda n: tuple(dict.fromkeys(n))),
+]
 Separator = Annotated[NonEmpty, AfterValidator(_unescaped)]
 Codec = Annotated[str, AfterValidator(_codec)]
 Sample = Annotated[Any, PlainValidator(_fraction_or_size)]
@@ -105,6 +110,9 @@ class Reading(Choosing):
     id_column: Annotated[NonEmpty | None, Flag("NAME")] = Field(
         None, description="the column or key that names each document"
     )
+    keep_column: Annotated[Names, Flag("NAME", repeated_as="keep-column")] = Field(
+        (), description="a column or key to carry beside each document in shards, as text"
+    )
     sample: Annotated[Sample | None, Flag("FRACTION|SIZE")] = Field(
         None, description="use only this much of the text, such as 0.1 or 500MB, chosen evenly"
     )
@@ -116,3 +124,8 @@ class Reading(Choosing):
     def without_limits(self) -> dict[str, Any]:
         """All that documents depend on. Raising a limit must not undo finished work."""
         return self.model_dump(exclude={"max_bad_records", "max_record_size"})
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that go with each document."""
+        return list(dict.fromkeys(filter(None, [self.id_column, *self.keep_column])))

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -60,7 +61,27 @@ class Layout(Settings):
         return self
 
 
-class Sharding(Chatting, Layout):
+class Limits(Settings):
+    min_tokens: Positive | None = Field(
+        None, description="leave out documents with fewer tokens, not counting markers"
+    )
+    max_tokens: Positive | None = Field(None, description="leave out documents with more")
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> "Limits":
+        if self.max_tokens and (self.min_tokens or 0) > self.max_tokens:
+            raise ValueError("--min-tokens cannot be more than --max-tokens")
+        return self
+
+
+def _as_pairs(given: Any) -> Any:
+    return sorted(given.items()) if isinstance(given, Mapping) else given
+
+
+_LimitsByName = Annotated[tuple[tuple[str, Limits], ...], BeforeValidator(_as_pairs)]  # hashable
+
+
+class Sharding(Limits, Chatting, Layout):
     """All that shapes the output, besides the text and the tokenizer."""
 
     val_fraction: Annotated[float, Flag("F")] = Field(
@@ -79,6 +100,9 @@ class Sharding(Chatting, Layout):
     token_budget: Positive | None = Field(
         None, description="training tokens to draw from weighted sources"
     )
+    source_limits: Annotated[_LimitsByName, Flag(hidden=True)] = Field(
+        (), description="for the sources of these names, their own min_tokens and max_tokens"
+    )
 
     @model_validator(mode="after")
     def _check_rows(self) -> "Sharding":
@@ -91,6 +115,9 @@ class Sharding(Chatting, Layout):
     @property
     def longest_chat(self) -> int | None:
         return self.max_length or self.sequence_length
+
+    def limits_of(self, source: str | None) -> Limits:
+        return dict(self.source_limits).get(source or "") or self.only(Limits)
 
     def for_chats(self) -> Self:
         """With the defaults that chats have, spelled out for the manifest."""

@@ -58,7 +58,8 @@ class Assembler:
         """Write one shard. It is empty if it lies within a document that may not be cut."""
         first = spans[0].piece
         if self.is_ready(spans):
-            piece = self.store.relabel(first, stem) if first.origins else first
+            is_stale = first.origins or self.store.ids.kept
+            piece = self.store.relabel(first, stem) if is_stale else first
             shard = self._contents(piece.index, piece.tokens)
             beside = {MASK_SUFFIX: piece.columns["mask"]} if shard.ids.masks else {}
         else:

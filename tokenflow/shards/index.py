@@ -1,5 +1,8 @@
 """The index of a piece or a shard: where each document lies, and where it came from."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -19,6 +22,28 @@ INDEX = pa.schema(
         ("id", pa.large_string()),
     ]
 )
+
+
+# The names that an index, or a format that is a table, has for columns of its own.
+_TAKEN = re.compile(
+    r"start|length|file|row|id|labels|(input_|chosen_|rejected_|seq_|kept_).*|.*_mask", re.DOTALL
+)
+
+
+def stored_name(column: str) -> str:
+    return f"kept_{column}" if _TAKEN.fullmatch(column) else column
+
+
+def schema_with(kept: Sequence[str]) -> pa.Schema:
+    return pa.schema([*INDEX, *((stored_name(name), pa.large_string()) for name in kept)])
+
+
+def widened(index: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With nulls in the columns that it lacks."""
+    if index.schema == schema:
+        return index
+    own = dict(zip(index.column_names, index.columns, strict=True))
+    return pa.table([own.get(f.name, pa.nulls(len(index), f.type)) for f in schema], schema=schema)
 
 
 def stand_in(source: int) -> int:
@@ -45,8 +70,8 @@ def with_column(index: pa.Table, name: str, values: Array) -> pa.Table:
 class IndexWriter:
     record: FileRecord  # once it is closed
 
-    def __init__(self, file: pa.ipc.RecordBatchFileWriter) -> None:
-        self._file = file
+    def __init__(self, file: pa.ipc.RecordBatchFileWriter, schema: pa.Schema) -> None:
+        self._file, self.schema = file, schema
         self.documents = self.tokens = self.filled = 0
 
     def add(self, index: pa.Table, tokens: int) -> None:
@@ -63,7 +88,10 @@ class IndexWriter:
 def _compact(index: pa.Table) -> pa.Table:
     """One batch in buffers of its own. A slice would be written with bytes from beyond its end."""
     numbers = [to_arrow(to_numpy(index[name])) for name in INDEX.names[:-1]]
-    names = pa.nulls(len(index), pa.large_string())
-    if index["id"].null_count < len(index):  # else `take` is not worth its slow import
-        names = index["id"].take(to_arrow(np.arange(len(index)))).combine_chunks()
-    return pa.Table.from_arrays([*numbers, names], schema=INDEX)
+    texts = [
+        own.take(to_arrow(np.arange(len(own)))).combine_chunks()
+        if own.null_count < len(own)  # else `take` is not worth its slow import
+        else pa.nulls(len(own), own.type)
+        for own in index.columns[len(numbers) :]
+    ]
+    return pa.Table.from_arrays([*numbers, *texts], schema=index.schema)

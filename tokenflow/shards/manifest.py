@@ -64,6 +64,7 @@ class IdLayout(Record):
     pad: Natural | None
     masks: bool = False  # whether each token is marked as trained or not
     pairs: bool = False  # whether documents 2n and 2n + 1 of every index are a preference pair
+    kept: tuple[str, ...] = ()  # the input's columns that every index has
 
     @property
     def together(self) -> int:

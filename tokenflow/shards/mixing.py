@@ -1,7 +1,7 @@
 """Named sources, and how much of each a mix takes."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from numbers import Number
 from typing import Annotated, Any
@@ -11,6 +11,7 @@ from pydantic import Field
 from tokenflow.console import log
 from tokenflow.errors import DataError, UsageError
 from tokenflow.settings import EncodeSettings, Reading
+from tokenflow.settings.sharding import Limits
 from tokenflow.shards.manifest import NAME, PLAIN_NAME, TOKENIZER
 
 MAX_PASSES = 1000
@@ -22,9 +23,10 @@ class Source:
     inputs: Any
     reading: Reading
     weight: float | None = None
+    limits: Mapping[str, int | None] = field(default_factory=dict)  # those given for it alone
 
 
-class _Described(Reading):
+class _Described(Reading, Limits):
     inputs: Any
     weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
@@ -43,6 +45,18 @@ def parse_sources(inputs: Any, settings: EncodeSettings) -> list[Source]:
     weights = parse_weights({s.name: s.weight for s in sources if s.weight}, settings.token_budget)
     check_names([source.name for source in sources], weights)
     return sources
+
+
+def with_own_limits(settings: EncodeSettings, sources: Collection[Source]) -> EncodeSettings:
+    own = {
+        str(source.name): Limits.parse(
+            {**settings.given(Limits), **source.limits}, f"Source {source.name}"
+        )
+        for source in sources
+        if source.limits
+    }
+    pairs = tuple(sorted((dict(settings.source_limits) | own).items()))
+    return settings.model_copy(update={"source_limits": pairs})
 
 
 def parse_weights(weights: Any, token_budget: int | None = None) -> dict[str | None, float]:
@@ -86,7 +100,9 @@ def _parse_source(name: Any, value: Any, shared: Reading) -> Source:
     if type(value) is not dict:
         return Source(name, value, shared)
     described = _Described.parse(shared.model_dump(exclude_unset=True) | value, f"Source {name}")
-    return Source(name, described.inputs, described.only(Reading), described.weight)
+    return Source(
+        name, described.inputs, described.only(Reading), described.weight, described.given(Limits)
+    )
 
 
 def count_passes(

@@ -11,13 +11,14 @@ from tokenflow import spill
 from tokenflow.ragged import Array
 from tokenflow.shards.index import with_column
 from tokenflow.shards.pieces import Piece, PieceStore, Stream
+from tokenflow.shards.shuffle import random_keys
 
 BLOCK_TOKENS = 1 << 24  # packed together
 
 
-def pack(store: PieceStore, row_length: int, block: Stream, stem: str) -> Piece:
+def pack(store: PieceStore, row_length: int, block: Stream, stem: str, seed: str = "") -> Piece:
     columns, index = store.load(block)
-    order, starts, total = best_fit(columns["ids"].lengths, row_length)
+    order, starts, total = best_fit(columns["ids"].lengths, row_length, seed)
     packed = {}
     for name, documents in columns.items():
         packed[name] = spill.empty(total, documents.values.dtype, documents.values)
@@ -30,11 +31,12 @@ def pack(store: PieceStore, row_length: int, block: Stream, stem: str) -> Piece:
     return writer.piece
 
 
-def best_fit(lengths: Array, row_length: int) -> tuple[Array, Array, int]:
+def best_fit(lengths: Array, row_length: int, seed: str = "") -> tuple[Array, Array, int]:
     """The documents in their new order, where each starts, and the tokens in all the rows.
 
     A long document fills whole rows, and only its remainder is packed. It stays in one run of
     tokens, so a bin takes at most two: one that ends in the bin's row, and one that begins there.
+    With a `seed`, the bins come in random order.
     """
     sizes = ((lengths - 1) % row_length + 1).tolist()
     is_long = (lengths > row_length).tolist()
@@ -63,7 +65,10 @@ def best_fit(lengths: Array, row_length: int) -> tuple[Array, Array, int]:
 
     order, starts, at = [], [], 0
     # By the document that opened each bin, or rows would run from long documents to short ones.
-    for members in sorted(bins):
+    bins.sort()
+    if seed:  # even so, of documents of one length only the later ones open bins
+        bins = [bins[number] for number in np.argsort(random_keys(seed, len(bins)))]
+    for members in bins:
         long = [document for document in members if is_long[document]]
         for document in (*long[:1], *sorted(set(members) - set(long)), *long[1:]):
             order.append(document)

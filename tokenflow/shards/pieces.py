@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO, NamedTuple
@@ -15,7 +15,7 @@ from tokenflow import spill, storage
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.shards.formats.base import Block
 from tokenflow.shards.formats.native import HEADER_SIZE, npy_header
-from tokenflow.shards.index import INDEX, IndexWriter, read_index, with_column
+from tokenflow.shards.index import IndexWriter, read_index, schema_with, widened, with_column
 from tokenflow.shards.manifest import FileRecord, IdLayout, Kind
 from tokenflow.storage import checked
 from tokenflow.storage.arrow import to_arrow, to_numpy
@@ -128,6 +128,12 @@ class PieceStore:
         flags = {"masks": kind != "text", "pairs": kind == "pairs"}
         return replace(self, ids=self.ids.model_copy(update=flags))
 
+    def keeping(self, columns: Iterable[str]) -> PieceStore:
+        """For pieces with these columns in their index. It can read those that have fewer."""
+        return replace(
+            self, ids=self.ids.model_copy(update={"kept": tuple(dict.fromkeys(columns))})
+        )
+
     def padding(self, count: int) -> Block:
         return {name: np.full(count, pad, dtype) for name, (dtype, pad) in self.columns.items()}
 
@@ -157,7 +163,7 @@ class PieceStore:
             files, first_rows = np.array(span.piece.origins)[to_numpy(index["file"])].T
             index = with_column(index, "row", to_numpy(index["row"]) + first_rows)
             index = with_column(index, "file", files)
-        return index
+        return widened(index, schema_with(self.ids.kept))
 
     def blocks(self, span: Span) -> Iterator[Block]:
         columns = {name: self._values(span, name) for name in span.piece.columns}
@@ -224,8 +230,9 @@ class PieceStore:
 
     @contextmanager
     def indexing(self, stem: str) -> Iterator[IndexWriter]:
-        with self.creating(f"{stem}.arrow") as draft, pa.ipc.new_file(draft.file, INDEX) as table:
-            index = IndexWriter(table)
+        schema = schema_with(self.ids.kept)
+        with self.creating(f"{stem}.arrow") as draft, pa.ipc.new_file(draft.file, schema) as table:
+            index = IndexWriter(table, schema)
             yield index
         index.record = draft.record
 
@@ -271,7 +278,7 @@ class Writer:
         # Documents whose tokens are written, but which the index does not hold yet.
         self._waiting = 0
         self._numbers: list[tuple[Array, ...]] = []
-        self._names: list[pa.Array] = []
+        self._labels: list[tuple[pa.Array, ...]] = []
 
     @property
     def documents(self) -> int:
@@ -284,6 +291,7 @@ class Writer:
         rows: Array,
         names: pa.Array | None = None,
         mask: Array | None = None,
+        kept: Sequence[pa.Array] = (),
     ) -> None:
         """Append whole documents. A few wait for more, since each write to the index is slow.
 
@@ -291,7 +299,8 @@ class Writer:
         """
         starts = documents.offsets[:-1] + (self.tokens - self._index.tokens - documents.offsets[0])
         self._numbers.append((starts, documents.lengths, np.full(len(rows), file), rows))
-        self._names.append(pa.nulls(len(rows), pa.large_string()) if names is None else names)
+        names = pa.nulls(len(rows), pa.large_string()) if names is None else names
+        self._labels.append((names, *kept))
         self._write({"ids": documents.flat} | ({} if mask is None else {"mask": mask}))
         self._waiting += len(rows)
         if self._waiting >= _WAITING:
@@ -300,8 +309,9 @@ class Writer:
     def enter_waiting(self) -> None:
         if self._waiting:
             numbers = [to_arrow(np.concatenate(own)) for own in zip(*self._numbers, strict=True)]
-            index = pa.Table.from_arrays([*numbers, pa.concat_arrays(self._names)], schema=INDEX)
-            self._waiting, self._numbers, self._names = 0, [], []
+            labels = map(pa.concat_arrays, zip(*self._labels, strict=True))
+            index = pa.Table.from_arrays([*numbers, *labels], schema=self._index.schema)
+            self._waiting, self._numbers, self._labels = 0, [], []
             self._index.add(index, self.tokens - self._index.tokens)
 
     def add(self, block: Block, index: pa.Table) -> None:

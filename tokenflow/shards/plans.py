@@ -217,13 +217,17 @@ class Shuffling:
 @dataclass(frozen=True)
 class Packing:
     row_length: int
+    is_shuffled: bool
     RESULT: ClassVar = Piece
 
     def plan(self, pile: Pile, draft: Draft) -> list[Step]:
         return _steps(pile, divide(pile.spans, packing.BLOCK_TOKENS, to_load=True))
 
     def work(self, step: Step, assembler: Assembler, stem: str) -> Piece:
-        return packing.pack(assembler.store, self.row_length, step.pile.spans, stem)
+        store = assembler.store
+        # Rows of plain text keep the order that they have had in every release.
+        seed = f"rows {step.number}" if self.is_shuffled and store.ids.masks else ""
+        return packing.pack(store, self.row_length, step.pile.spans, stem, seed)
 
     def collect(self, draft: Draft, results: Sequence[tuple[Pile, list[Any]]]) -> Draft:
         return draft.regrouped((pile.group, map(Piece.whole, own)) for pile, own in results)

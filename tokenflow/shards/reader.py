@@ -19,7 +19,7 @@ from tokenflow.ragged import Array, offsets_of
 from tokenflow.shards.edition import Edition
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.formats.base import Sliceable
-from tokenflow.shards.index import INDEX, read_index, stand_in, with_column
+from tokenflow.shards.index import read_index, schema_with, stand_in, stored_name, with_column
 from tokenflow.shards.manifest import (
     TOKENIZER,
     Manifest,
@@ -189,6 +189,12 @@ class Shards(Sequence[Array]):
         file = self.manifest.inputs[entry["file"]]
         return Origin(file.name, entry["row"], entry["id"], file.source)
 
+    def columns(self, document: int) -> dict[str, str | None]:
+        """What `keep_column` kept of a document's record."""
+        shard, row = self._find(document)
+        index = self.index_of(shard)
+        return {name: index[stored_name(name)][row].as_py() for name in self.manifest.ids.kept}
+
     def decode(self, ids: Array) -> bytes:
         """The text of a document or of any run of ids, without a marker at either end."""
         if len(ids) and ids[0] == self.manifest.ids.before:
@@ -249,7 +255,10 @@ class Shards(Sequence[Array]):
         try:
             table = read_index(location)
             table.validate(full=first_time)
-            if table.schema != INDEX or not 0 <= len(table) - shard.documents <= 1:
+            if (
+                table.schema != schema_with(self.manifest.ids.kept)
+                or not 0 <= len(table) - shard.documents <= 1
+            ):
                 raise ValueError
             table = table.slice(len(table) - shard.documents)
             index = _Index(table, to_numpy(table["start"]), to_numpy(table["length"]))

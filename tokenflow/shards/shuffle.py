@@ -29,11 +29,16 @@ def piles_for(tokens: int) -> int:
     return min(-(-5 * tokens // (4 * BLOCK_TOKENS)), MAX_PILES) if tokens > BLOCK_TOKENS else 1
 
 
+def rounds_for(tokens: int) -> int:
+    piles = piles_for(tokens)
+    return 1 + (rounds_for(tokens // piles) if piles > 1 else 0)
+
+
 def deal(store: PieceStore, block: Stream, piles: int, seed: str, stem: str) -> Dealt:
     """Write a block's documents in random order, and so that each pile is one range."""
     columns, index = store.load(block)
     together = store.ids.together
-    keys = _random_keys(seed, len(index) // together)
+    keys = random_keys(seed, len(index) // together)
     order = np.argsort(keys)
     steps = np.array([2**64 * pile // piles for pile in range(piles)], np.uint64)
     firsts = np.append(keys[order].searchsorted(steps), len(order))
@@ -48,7 +53,7 @@ def draw(store: PieceStore, block: Stream, fraction: float, stem: str) -> Piece:
     """Write documents, chosen at random, that fill a fraction of a block as nearly as they can."""
     columns, index = store.load(block)
     lengths = columns["ids"].lengths.reshape(-1, store.ids.together).sum(axis=1)
-    waiting, room = np.argsort(_random_keys("draw", len(lengths))), round(fraction * lengths.sum())
+    waiting, room = np.argsort(random_keys("draw", len(lengths))), round(fraction * lengths.sum())
     is_drawn = np.zeros(len(lengths), bool)
     while len(waiting := waiting[lengths[waiting] <= room]):
         drawn, waiting = np.split(waiting, [lengths[waiting].cumsum().searchsorted(room, "right")])
@@ -63,6 +68,6 @@ def _rows(chosen: Array, together: int) -> Array:
     return (chosen[:, None] * together + np.arange(together)).ravel()
 
 
-def _random_keys(seed: str, count: int) -> Array:
+def random_keys(seed: str, count: int) -> Array:
     """Distinct random numbers. NumPy promises this generator's raw stream in every version."""
     return np.random.PCG64(xxhash.xxh3_128_intdigest(seed.encode())).random_raw(count)

@@ -98,7 +98,7 @@ def with_sides(corpus: Corpus, folder: str, arriving: bool = False) -> Corpus:
     if corpus.counts and (reading.has_rules or reading.dedup):
         log.warning("Counts hold no documents to choose among, and are taken whole.")
     if not reading.has_rules:
-        return corpus
+        return corpus if arriving else prepared(corpus)
     found = sides.attach(corpus.files, reading, list_at, arriving)
     inputs = [n for n, file in zip(corpus.file_inputs, found, strict=False) if file]
     corpus = replace(corpus, files=list(filter(None, found)), file_inputs=inputs)
@@ -107,7 +107,7 @@ def with_sides(corpus: Corpus, folder: str, arriving: bool = False) -> Corpus:
 
 def prepared(corpus: Corpus, strict: bool = True) -> Corpus:
     """With its rules checked against the columns of its files."""
-    if not corpus.reading.has_rules:
+    if not (corpus.reading.has_rules or corpus.reading.keep_column):
         return corpus
     from tokenflow.sources import schemas  # Arrow's compute functions are slow to import
 

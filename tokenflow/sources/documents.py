@@ -59,7 +59,8 @@ def read(
     """
     first_row, position = 0, part.start
     rules = _filter(part, reading, shelf or Shelf())
-    asked = list(dict.fromkeys([*columns, *(rules.columns if rules else ())]))
+    own = [name for name in columns if not rules or name not in rules.offered]
+    asked = list(dict.fromkeys([*own, *(rules.columns if rules else ())]))
     for records in formats.module(part.file.format).read(part, reading, asked):
         documents = sift(records, first_row, reading, ledger, passages, columns, rules, copies)
         _check_bad_records(ledger, reading)
@@ -130,7 +131,6 @@ def sift(
 ) -> Documents:
     """Each record that is left out counts for the first reason that applies to it."""
     texts = records.texts
-    columns = {name: own for name, own in records.columns.items() if name in (*labels, OWN_ID)}
     if reading.chat and passages:
         texts = plain_texts(texts)
     filled = texts.lengths.nonzero()[0]
@@ -149,7 +149,7 @@ def sift(
     if reading.sample and reading.sample < 1:
         chosen, texts, records.noted["thinned"] = sample(texts, reading.sample, passages)
         rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)
-    if columns:
+    if columns := {name: own for name, own in records.columns.items() if name in (*labels, OWN_ID)}:
         from tokenflow.sources.formats.helpers.columns import as_labels
         from tokenflow.storage.arrow import to_arrow
 

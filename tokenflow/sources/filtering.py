@@ -36,9 +36,13 @@ class Filter:
         texts = {name for name in own if spelling(name) == spelling(reading.text_column)}
         self.texts = set() if reading.chat else texts
         self.columns = sorted(own - self.texts)
+        self.offered = {name for side in sides.joined for name in side.columns}
 
     def keep(self, records: Records, rows: Array, skipped: Counter[str]) -> Array:
-        """Those of `rows` that the rules let through. The rest are counted in `skipped`."""
+        """Those of `rows` that the rules let through. The rest are counted in `skipped`.
+
+        The records gain the columns that the side files have `offered`.
+        """
         reading = self.reading
         columns = {name: values_of(records, name, self.file) for name in self.columns}
         columns |= {name: strings(records.texts) for name in self.texts}
@@ -52,6 +56,7 @@ class Filter:
                 rows = self._matched(rows, found[rows] >= 0, side, columns[side.key], skipped)
                 more = table.at(found)
             columns = more | columns
+            records.columns = {**more, **records.columns}
         if reading.where:
             tested = {name: columns[name] for name in syntax.columns_in(reading.where)}
             if len(rows) < len(records.texts):

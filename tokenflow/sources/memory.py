@@ -108,13 +108,17 @@ def keep(pieces: Iterable[Any], work_folder: str, suffix: str = "") -> tuple[str
 def labels(reading: Reading, present: Collection[str]) -> list[str]:
     """The columns that a job uses beside the text. With side files, some may lie in those."""
     tested = [name for name in syntax.columns_in(reading.where) if name != reading.text_column]
+    tested += reading.keep_column
     own = [name for name in tested if not reading.join or names.match(name, present)]
     return list(dict.fromkeys(filter(None, [reading.id_column, reading.join_key, *own])))
 
 
 def _used_columns(frame: Any, reading: Reading) -> Any:
     """A data frame's other columns might not convert to Arrow."""
-    wanted = [reading.text_column, *labels(reading, syntax.columns_in(reading.where))]
+    wanted = [
+        reading.text_column,
+        *labels(reading, [*syntax.columns_in(reading.where), *reading.keep_column]),
+    ]
     present = [name for name in frame.columns if isinstance(name, str)]
     used = dict.fromkeys(name for path in wanted for name, _ in names.steps(path, present))
     if reading.chat:
@@ -149,7 +153,7 @@ def _batched(documents: Iterable[Any], reading: Reading) -> Iterator[pa.RecordBa
 
     texts: list[bytes | None] = []
     values: list[dict[str, bytes | None]] = []
-    wanted = labels(reading, syntax.columns_in(reading.where))
+    wanted = labels(reading, [*syntax.columns_in(reading.where), *reading.keep_column])
     kept: list[str] | None = None  # those that the first batch has
     keys: list[str] = []  # of the first document
     noted: Counter[str] = Counter()

@@ -24,7 +24,7 @@ def prepared(files: Sequence[File], reading: Reading, strict: bool = True) -> li
     """
     if not (groups := _some_of(files)):
         return list(files)
-    tested = syntax.columns_in(reading.where)
+    tested = _wanted(reading)
     shared = {id(file.sides): file.sides for file in files if file.sides}.values()
     joins = [
         list(dict.fromkeys(file for side in own for file in side.files))
@@ -105,6 +105,11 @@ def _keys(reading: Reading) -> dict[str, str]:
     return {key: flag for key, flag in flags.items() if key}
 
 
+def _wanted(reading: Reading) -> list[str]:
+    """The columns that may lie in a file or in its side files."""
+    return list(dict.fromkeys([*syntax.columns_in(reading.where), *reading.keep_column]))
+
+
 def _shared_key(reading: Reading) -> str:
     return reading.join_key or reading.id_column or "id"
 
@@ -118,7 +123,7 @@ def _use(files: list[File], offered: Types, owned: Sequence[Types], reading: Rea
         raise refusal(files[0], _textless(reading), f"there is no column {key!r} for --join-key.")
     if not reading.join_key and not all(names.match(key, own) for own in (offered, *owned)):
         key = ""
-    tested = syntax.columns_in(reading.where)
+    tested = _wanted(reading)
     return Side(
         (), key, tuple(name for name in tested if name != key and names.match(name, offered))
     )
@@ -128,6 +133,10 @@ def _check(file: File, own: Types, offered: Sequence[Types], reading: Reading) -
     for key, flag in _keys(reading).items():
         if not names.match(key, own):
             raise refusal(file, reading, f"there is no column {key!r} for {flag}.")
+    for kept in reading.keep_column:
+        if not any(names.match(kept, types) for types in (own, *offered)):
+            problem = f"there is no column {kept!r} for --keep-column."
+            raise refusal(file, reading, f"{problem} In a config, it may stand under one source.")
     for test in syntax.tests_in(syntax.parse(reading.where)):
         kinds = [t[name] for t in (own, *offered) if (name := names.match(test.column, t))]
         if not kinds:

@@ -17,6 +17,7 @@ from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.shards.formats import rows
 from tokenflow.shards.formats.base import Block, Contents, Create, Format, Sliceable
 from tokenflow.shards.formats.columns import Columns
+from tokenflow.shards.index import stored_name
 from tokenflow.shards.manifest import Kind, Manifest, Shard, damaged
 from tokenflow.storage.arrow import to_arrow, to_numpy
 
@@ -44,7 +45,11 @@ class TableFormat(Format, ABC):
     def open_table(self, folder: str, shard: Shard) -> OpenTable: ...
 
     def write(self, create: Create, shard: Contents, blocks: Iterable[Block]) -> None:
-        groups = (_batch(self.columns.of(own, shard.ids)) for own in rows.groups(shard, blocks))
+        groups: Iterator[pa.RecordBatch] = (
+            _batch(self.columns.of(own, shard.ids)) for own in rows.groups(shard, blocks)
+        )
+        if shard.ids.kept and not shard.row_length:
+            groups = _with_kept(groups, shard)
         if (first := next(groups, None)) is None:
             create(self.suffix)  # an empty shard is never published
         else:
@@ -63,6 +68,15 @@ def _batch(columns: dict[str, Ragged]) -> pa.RecordBatch:
         for own in columns.values()
     ]
     return pa.RecordBatch.from_arrays(lists, list(columns))
+
+
+def _with_kept(groups: Iterable[pa.RecordBatch], shard: Contents) -> Iterator[pa.RecordBatch]:
+    first = 0
+    for group in groups:
+        own = to_arrow(np.arange(first, first := first + len(group)) * shard.ids.together)
+        for name in map(stored_name, shard.ids.kept):
+            group = group.append_column(name, shard.index[name].take(own).combine_chunks())
+        yield group
 
 
 def _ragged(column: pa.Array | pa.ChunkedArray) -> Ragged:
