@@ -46,7 +46,7 @@ class Hub(Files):
 
     commits = {}  # noqa: RUF012
     asked = []  # noqa: RUF012
-    before_download = None
+    before_download = busy_for = None
 
     @classmethod
     def commit(cls, changes):
@@ -67,6 +67,9 @@ class Hub(Files):
             self.send(b"", 502)
         elif path.startswith(resolve):
             self.download(path.removeprefix(resolve))
+        elif path.startswith(api) and Hub.busy_for and Hub.busy_for in path:
+            Hub.busy_for = None
+            self.send(b"", 429, RateLimit='"api";r=0;t=0')
         elif path.startswith(api):
             kind, _, rest = path.removeprefix(f"{api}/").partition("/")
             self.send(json.dumps(self.describe(kind, *self.locate(rest))).encode())
@@ -200,6 +203,13 @@ def test_the_rate_limit_is_waited_out_and_an_expired_address_renewed(encode):
     assert encode("/en/train-*") == TEXTS
     Hub.signature = "Signature=2"
     assert encode("/en/train-*", overwrite=True) == TEXTS
+
+
+@pytest.mark.parametrize("ending", ["?config=en", "/en/train-*"])
+@pytest.mark.parametrize("request_", ["/name", "/tree/"])
+def test_a_busy_hub_is_asked_again_for_its_listing(encode, ending, request_):
+    Hub.busy_for = request_
+    assert encode(ending) == TEXTS and not Hub.busy_for
 
 
 def test_a_large_file_takes_one_request_of_the_hub_and_few_of_its_storage(encode, client, tmp_path):

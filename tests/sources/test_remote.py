@@ -231,11 +231,19 @@ def test_no_scheme_s_password_is_repeated(guarded, cli, tmp_path):
 
 
 @pytest.mark.parametrize("command", [["encode", "-t", "byte"], ["count"]])
-def test_an_untested_scheme_is_refused_as_an_output(guarded, cli, save, command):
-    result = cli(*command, save("a.txt", "text"), "-o", f"{guarded}/out.parquet")
+def test_an_untested_scheme_is_refused_as_an_output(cli, save, command):
+    class Other(MemoryFileSystem):
+        protocol = "other"
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(path.removeprefix("other://"))
+
+    fsspec.register_implementation("other", Other, clobber=True)
+    result = cli(*command, save("a.txt", "text"), "-o", f"other://{command[0]}/out.parquet")
     assert result.returncode == 2
-    assert "Cannot write safely to guarded://" in result.stderr
-    assert not [path for path in Guarded.store if "out.parquet" in path]
+    assert "Cannot write safely to other://" in result.stderr
+    assert not [path for path in Other.store if "out.parquet" in path]
 
 
 @pytest.mark.parametrize(

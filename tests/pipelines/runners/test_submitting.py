@@ -5,6 +5,7 @@ import threading
 import time
 from types import SimpleNamespace
 
+import apache_beam as beam
 import pytest
 from apache_beam.coders.coder_impl import create_InputStream
 from apache_beam.metrics import MetricsFilter
@@ -107,14 +108,14 @@ def test_only_bad_data_cancels_the_job(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("library", ["tokenizers", "regex"])
 def test_a_worker_with_another_library_stops_the_job(corpus, tmp_path, monkeypatch, library):
-    def elsewhere(cluster, pipeline, submit=Cluster.submit):
+    def elsewhere(pipeline, *arguments, run=beam.Pipeline.run):
         monkeypatch.syspath_prepend(tmp_path)
         _libraries.cache_clear()
-        submit(cluster, pipeline)
+        return run(pipeline, *arguments)
 
     facts = f"Metadata-Version: 2.1\nName: {library}\nVersion: 0.0.1\n"
     storage.write(f"{tmp_path}/{library}-0.0.1.dist-info/METADATA", facts.encode())
-    monkeypatch.setattr(Cluster, "submit", elsewhere)
+    monkeypatch.setattr(beam.Pipeline, "run", elsewhere)
     try:
         with pytest.raises(TokenflowError, match=f"^A worker has {library} 0.0.1. Install"):
             tokenflow.encode(corpus, "byte", tmp_path / "out", **ELSEWHERE)
