@@ -48,7 +48,7 @@ def compare(
     with running_job(parsed, None) as runner:
         corpus = _find(inputs, parsed, runner.folder, page)
         survey = _survey(runner, corpus, as_list(inputs), named, parsed.only(Comparing))
-        figures = of_survey(survey, named)
+        figures = of_survey(survey, named, parsed.training_tokens)
         if page:
             from tokenflow.report.page import save_report
 

@@ -38,14 +38,15 @@ def run(bench: Bench) -> None:
 def time_report(config: str, output: str) -> None:
     """Inside a real run, so that the time includes the report's imports."""
     from tokenflow.pipelines import run as pipeline
+    from tokenflow.report import run as reporting
 
-    report, seconds = pipeline._report, []
+    report, seconds = reporting.write_report, []
 
     def timed(*arguments: object) -> None:
         start = time.perf_counter()
         report(*arguments)
         seconds.append(time.perf_counter() - start)
 
-    pipeline._report = timed
+    reporting.write_report = timed
     pipeline.run(config, output)
     print(*seconds)

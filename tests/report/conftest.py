@@ -4,6 +4,7 @@ import os
 import shutil
 import textwrap
 import threading
+from contextlib import contextmanager
 
 import pytest
 import tokenizers as hf
@@ -78,15 +79,21 @@ def trained(corpus, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def playground(trained, peers):
+@contextmanager
+def serving(tokenizers, port=0):
     from tokenflow.report.playground import Playground
     from tokenflow.report.tokens import load_named
 
-    with Playground(load_named({"ours": trained, HOSTILE: list(peers)[1]}), 0) as server:
+    with Playground(load_named(tokenizers), port) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def playground(trained, peers):
+    with serving({"ours": trained, HOSTILE: list(peers)[1]}) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")

@@ -18,13 +18,14 @@ from tokenflow.ragged import Ragged
 from tokenflow.report import survey
 from tokenflow.report.census import SCRIPTS, census
 from tokenflow.report.charts import kept_by_cutoff
+from tokenflow.report.verdict import on_sizes
 from tokenflow.settings import patterns
 from tokenflow.settings.training import ALGORITHM_NAMES
 
 
 @pytest.fixture(scope="module")
 def figures(corpus, peers):
-    return tokenflow.compare(corpus, list(peers), source_column="source", quiet=True)
+    return tokenflow.compare(corpus, list(peers), source_column="source", training_tokens="200k")
 
 
 @pytest.fixture(params=[0, 1], ids=["lossless", "lossy"])
@@ -88,6 +89,36 @@ def test_round_trip_failures(case, rows):
     assert bool(own["first_failure"]) == bool(failed)
     if failed:
         assert own["first_failure"]["near"][:10] in failed[0]
+
+
+def test_lost_bytes_and_tokens_too_rare_to_learn(case, rows, figures):
+    own, peer = case
+    lost, counts = 0, Counter()
+    for text in (row["text"] for row in rows):
+        counts.update(ids := peer.encode(text).ids)
+        decoded = peer.decode(ids, skip_special_tokens=False)
+        before, after = (unicodedata.normalize("NFC", own).encode() for own in (text, decoded))
+        lost += max((Counter(before) - Counter(after)).total(), before != after)
+    assert own["lost_bytes"] == lost
+    ordinary = set(range(peer.get_vocab_size())) - {peer.token_to_id("[UNK]")}
+    scale = figures["training_tokens"] / counts.total()
+    assert own["too_rare"] == sum(counts[id] * scale < 100 for id in ordinary)
+
+
+def test_the_verdict_passes_over_a_tokenizer_that_drops_the_text(cli, peers, tmp_path):
+    (tmp_path / "zh.txt").write_text("\n".join(f"赶到赶到赶到赶到{n}" for n in range(50)))
+    options = ["--separator", r"\n", "--sample", "0.5", "-t", "byte", "-t", list(peers)[1]]
+    said = cli("compare", tmp_path / "zh.txt", *options).stdout
+    assert "Only byte keeps all the text." in said.splitlines()[0]
+    assert regex.search(r"of 50 records: \d+ not in the sample", said)
+
+
+def test_the_advice_names_the_size_beyond_which_little_is_gained():
+    curves = [{"1000": 2, "2000": 3, "4000": 3.05, "5000": 3.06}, {"1000": 2, "4000": 8}, {"9": 1}]
+    figures = {"tokenizers": [{"bytes_per_token_by_size": curve} for curve in curves]}
+    level, rising = on_sizes(figures, "abc")
+    assert level.startswith("a gains little beyond 2,000 ids")
+    assert "a doubling saves 50.0%" in rising
 
 
 def test_how_numbers_and_spaces_are_cut(figures, peers):

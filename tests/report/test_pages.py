@@ -1,12 +1,13 @@
 """The report and the playground, in Chromium."""
 
+import json
 import random
 from collections import Counter
 
 import pytest
 
 import tokenflow
-from tests.report.conftest import HOSTILE
+from tests.report.conftest import HOSTILE, serving
 from tokenflow.report.playground import MAX_TEXT
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import Vocabulary
@@ -15,14 +16,33 @@ from tokenflow.vocabulary.tokens import BYTES
 pytestmark = pytest.mark.slow
 
 MARKUP = HOSTILE[: HOSTILE.index(" \x1b")]
+CUT_OFF = """[...document.querySelectorAll(".card, td")]
+  .filter((node) => node.scrollWidth > node.clientWidth + 1).map((node) => node.innerText)"""
+# WCAG's ratio, for every piece of text against the nearest background behind it.
+LEAST_CONTRAST = """() => {
+  const numbers = (colour) => colour.match(/[\\d.]+/g).map(Number);
+  const light = (colour) => numbers(colour).slice(0, 3).map((n) => n / 255)
+    .map((n) => (n <= 0.04045 ? n / 12.92 : ((n + 0.055) / 1.055) ** 2.4))
+    .reduce((sum, n, i) => sum + n * [0.2126, 0.7152, 0.0722][i], 0.05);
+  const behind = (node, colour = getComputedStyle(node).backgroundColor) =>
+    numbers(colour)[3] === 0 ? behind(node.parentElement) : colour;
+  const ratios = [...document.body.querySelectorAll(":not(script, noscript, option)")]
+    .filter((node) => [...node.childNodes].some((child) => child.data?.trim()))
+    .flatMap((node) => [null, "::before"].map((part) => {
+      const { color, opacity } = getComputedStyle(node, part);
+      const ratio = light(color) / light(behind(node));
+      return opacity < 1 ? 0 : Math.max(ratio, 1 / ratio);
+    }));
+  return Math.min(...ratios);
+}"""
 
 
 @pytest.fixture(scope="module")
 def report(corpus, trained, peers, tmp_path_factory):
     page = tmp_path_factory.mktemp("report") / "report.html"
-    marked = Tokenizer.load(trained).with_special_tokens([HOSTILE])
+    marked = Tokenizer.load(trained).with_special_tokens([HOSTILE, "\u00a0"])
     named = {"ours": marked, HOSTILE: list(peers)[1], "byte": "byte"}
-    tokenflow.compare(corpus, named, page, source_column="source", quiet=True)
+    tokenflow.compare([corpus, tokenflow.Text("")], named, page, source_column="source", quiet=True)
     return page.as_uri()
 
 
@@ -36,11 +56,14 @@ def brightness(page, property):
     return sum(map(int, colour[4:-1].split(","))) / 765
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark"), (390, "light")])
 def test_the_pages_fit_the_screen_and_follow_its_theme(visit, report, playground, width, scheme):
     for url in (report, playground.url):
         page = visit(url, width, scheme)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.evaluate("document.querySelector('#ids')?.click()")
+        assert page.evaluate(CUT_OFF) == []
+        assert page.evaluate(LEAST_CONTRAST) >= 4.5
         contrast = brightness(page, "backgroundColor") - brightness(page, "color")
         assert contrast > 0.7 if scheme == "light" else contrast < -0.7
 
@@ -50,7 +73,7 @@ def test_the_charts_are_drawn_and_tell_their_values(visit, report, trained):
     for section in ("compression", "use", "lengths", "cutoffs"):
         line = page.locator(f"#{section} .serie-0 .line").bounding_box()
         assert min(line["width"], line["height"]) > 10
-    size = Tokenizer.load(trained).vocab_size + 1
+    size = Tokenizer.load(trained).vocab_size + 2
     page.locator("#compression .serie-0 .dot").last.hover()
     assert page.inner_text("#hint").startswith(f"{size:,} tokens: ")
     page.select_option("#width", "4096")
@@ -96,9 +119,11 @@ def test_the_vocabulary_is_searched_filtered_and_sorted(visit, report, rows, tra
     assert listed_ids(page) == [id for id in ids if b"wrap" in tokenizer.token_bytes(id).lower()]
     page.fill("#query", "#300")
     assert listed_ids(page) == [300]
-    for shown, token in {"·the": b" the", "↵": b"\n", r"\xd0": b"\xd0"}.items():
+    for shown, token in {"·the": b" the", "↵": b"\n", r"\xD0": b"\xd0", "wrap ": b"wrap"}.items():
         page.fill("#query", shown)
         assert listed_ids(page)[0] == tokenizer.token_id(token)
+    page.fill("#query", "U+00A0")
+    assert page.text_content("#entries .token") == "U+00A0"
     page.fill("#query", "")
     page.select_option("#kind", "never")
     page.click("#more")
@@ -151,5 +176,116 @@ def test_the_playground_says_when_the_text_is_too_long(visit, playground):
     page = visit(playground.url)
     page.fill("#text", "abc " * MAX_TEXT)
     expect(page.locator("#problem")).to_contain_text("The limit is")
+    assert (page.locator(".cut .token").count(), page.locator(".count b").count()) == (0, 0)
     page.fill("#text", "a")
     expect(page.locator("#problem")).to_be_hidden()
+
+
+def test_the_report_gives_a_verdict_in_which_lost_text_wins_nothing(visit, report):
+    page = visit(report)
+    assert "ours needs the fewest" in page.inner_text("#verdict")
+    assert "so it wins nothing" in page.inner_text("#verdict")
+    assert "1 empty" in page.inner_text("header .caveat")
+    han = page.locator("#groups tr", has_text="Han").first.locator("td")
+    ours, lossy, _ = map(float, han.all_inner_texts())
+    assert han.evaluate_all("all => all.map(cell => cell.className)") == ["best", "", ""]
+    assert page.locator("td.best:nth-of-type(2)").count() == 0 < min(ours, lossy)
+    assert "Bytes per token" in page.inner_text("#compression caption")
+    assert "doubling saves" in page.inner_text(".advice")
+
+
+def test_the_report_of_a_run_counts_its_documents(visit, corpus, rows, tmp_path):
+    (tmp_path / "empty.jsonl").write_text('{"text": ""}\n')
+    sources = {"a": str(corpus), "b": [str(corpus), str(tmp_path / "empty.jsonl")]}
+    config = {"inputs": sources, "tokenizer": "byte", "val_fraction": 0.2}
+    (tmp_path / "run.yaml").write_text(json.dumps(config))
+    tokenflow.run(tmp_path / "run.yaml", tmp_path / "out", quiet=True)
+    page = visit((tmp_path / "out/report.html").as_uri(), 360)
+    records, *splits = page.locator("#sources tr", has=page.get_by_text("b", exact=True)).all()
+    assert records.locator("td").all_inner_texts() == [str(len(rows) + 1), str(len(rows)), "1"]
+    assert sum(int(split.locator("td").first.inner_text()) for split in splits) == len(rows)
+    assert page.evaluate(CUT_OFF) == []
+
+
+def test_after_back_the_results_agree_with_the_controls(visit, report, playground):
+    from playwright.sync_api import expect
+
+    def leave_and_return(page):
+        page.goto("about:blank")
+        page.go_back()
+
+    page = visit(playground.url)
+    page.fill("#text", "one two")
+    leave_and_return(page)
+    expect(page.locator("#text")).to_have_value("one two")
+    expect(page.locator(".cut").first).to_have_text("one two")
+    page = visit(report)
+    page.select_option("#width", "768")
+    page.select_option("#kind", "special")
+    leave_and_return(page)
+    expect(page.locator("#width")).to_have_value("768")
+    expect(page.locator('[data-size="512"]')).to_have_text("393K")
+    expect(page.locator("#found")).to_have_text("3 tokens")
+
+
+def test_of_a_long_text_only_what_is_in_view_is_drawn(visit, playground, trained):
+    from playwright.sync_api import expect
+
+    text, page = "".join(f"wrap line {n}\n" for n in range(3400)) + "end", visit(playground.url)
+    ids, card = Tokenizer.load(trained).encode(text), page.locator(".card").first
+    page.evaluate("text => document.querySelector('#text').value = text", text[:-1])
+    page.locator("#text").press("Control+End")
+    page.keyboard.type("d")
+    expect(card.locator(".count b")).to_have_text(f"{len(ids):,}")
+    assert page.locator(".token").count() < 2000 < len(ids) / 10
+    card.locator(".cut").evaluate("view => view.scrollTop = view.scrollHeight")
+    last = card.locator(f'[data-place="{len(ids) - 1}"]')
+    expect(last).to_have_attribute("data-id", str(ids[-1]))
+    last.click()
+    for _ in range(130):
+        page.keyboard.press("ArrowLeft")
+    expect(card.locator(".history h3")).to_contain_text(f"Token {ids[-131]} ")
+    for part in (".chosen", ".history"):
+        expect(card.locator(part)).to_be_in_viewport(ratio=0.9)
+    assert page.locator(".token").count() < 2000
+
+
+def test_results_are_cleared_when_the_server_goes_or_changes(visit):
+    from playwright.sync_api import expect
+
+    with serving({"first": "byte"}) as server:
+        page, port = visit(server.url), server.server_address[1]
+    page.fill("#text", "a")
+    expect(page.locator("#problem")).to_contain_text("does not answer")
+    assert page.locator(".token").count() == 0
+    with serving({"second": "byte"}, port):
+        page.fill("#text", "b")
+        expect(page.locator("#problem")).to_contain_text("Reload")
+        assert page.locator(".token").count() == 0
+        page.reload()
+        expect(page.locator(".token").first).to_be_visible()
+
+
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_every_token_is_visible_whole_and_in_reading_order(visit, with_ids):
+    from playwright.sync_api import expect
+
+    pieces = (*"❤\ufe0f👍🏽कि\u0301", "של", "ال", "ط")
+    tokenizer = Tokenizer(Vocabulary((*BYTES, *map(str.encode, pieces))), encoder="longest")
+    with serving({"pieces": tokenizer}) as server:
+        page = visit(server.url)
+        page.set_checked("#ids", with_ids)
+
+        def boxes(text):
+            page.fill("#text", text)
+            expect(page.locator(".cut .token")).to_have_count(len(tokenizer.encode(text)))
+            script = "all => all.map(node => [...node.getClientRects()].map(box => box.toJSON()))"
+            return page.locator(".cut .token").evaluate_all(script)
+
+        for text, latin in (("שלום של", 0), ("a القطار", 2)):
+            places = [max(own, key=lambda box: box["width"])["x"] for own in boxes(text)][latin:]
+            assert places == sorted(set(places), reverse=True)
+        assert all(sum(box["width"] for box in own) > 4 for own in boxes("❤\ufe0f👍🏽किe\u0301"))
+        # A token of one letter lies on two lines only if its id is broken or parted from it.
+        widths = [[box["width"] for box in own if box["width"]] for own in boxes("xyz" * 90)]
+        assert min(map(max, widths)) > 0.6 * max(map(sum, widths))

@@ -21,16 +21,22 @@ Figures = dict[str, Any]
 
 VERSION = 1
 RARE = 10  # a token that is produced fewer times than this is hardly ever produced
+LEARNABLE = 100  # times that a model should meet a token: a rule of thumb
 RENYI_ORDER = 2.5  # what best predicted model quality for Zouhar et al. (2023)
 CONTEXTS = tuple(2**power for power in range(9, 18))
 
 _HALF_CHARACTER = re.compile("[\udc00-\udcff]")
 
 
-def of_survey(survey: "Survey", tokenizers: Mapping[str, Tokenizer]) -> Figures:
+def of_survey(survey: "Survey", tokenizers: Mapping[str, Tokenizer], budget: int) -> Figures:
     groups = [(group, survey.totals[group]) for group in survey.largest_first()]
     whole = np.sum([sums for (kind, _), sums in groups if kind == "source"], axis=0)
     figures: Figures = {"version": VERSION, **_amount(whole), "tokenizers": []}
+    figures |= {
+        "records": survey.ledger.records,
+        "skipped": dict(sorted((+survey.ledger.skipped).items())),
+    }
+    figures["training_tokens"] = budget
     for (kind, group), sums in groups:
         figures.setdefault(f"by_{kind}", {})[group] = _amount(sums)
     for number, (name, tokenizer) in enumerate(tokenizers.items()):
@@ -40,6 +46,9 @@ def of_survey(survey: "Survey", tokenizers: Mapping[str, Tokenizer]) -> Figures:
         own["inequality"] = {key: _inequality(own[key]) for key in own if key.startswith("by_")}
         first = survey.first_failures.get(number)
         own["round_trip_failures"] = survey.failures[number]
+        own["lost_bytes"] = survey.lost[number]
+        frequencies = survey.usages[number].frequencies[_ordinary(tokenizer)]
+        own["too_rare"] = int((frequencies * (budget / max(1, own["tokens"])) < LEARNABLE).sum())
         own["first_failure"] = first and {"file": first.file, "near": visible(spell(first.text))}
         usage = of_usage(tokenizer, survey.usages[number], own["bytes_per_token"])
         figures["tokenizers"].append(own | usage)
@@ -50,8 +59,7 @@ def of_usage(tokenizer: Tokenizer, usage: Usage, bytes_per_token: float | None) 
     """What can be told without the text."""
     frequencies, total = usage.frequencies, int(usage.frequencies.sum())
     special = list(tokenizer.special_tokens.values())
-    ordinary = tokenizer.vocabulary.spellings.lengths > 0
-    ordinary[special] = False
+    ordinary = _ordinary(tokenizer)
     halves = np.fromiter(map(_HALF_CHARACTER.search, spellings(tokenizer)), bool)
     return {
         "vocab_size": tokenizer.vocab_size,
@@ -74,6 +82,13 @@ def of_usage(tokenizer: Tokenizer, usage: Usage, bytes_per_token: float | None) 
             ordinary & (frequencies > 0) & (frequencies < RARE)
         ).tolist(),
     }
+
+
+def _ordinary(tokenizer: Tokenizer) -> Array:
+    """For each id, whether it is a token and not special."""
+    ordinary = tokenizer.vocabulary.spellings.lengths > 0
+    ordinary[list(tokenizer.special_tokens.values())] = False
+    return ordinary
 
 
 def _amount(sums: Array) -> Figures:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from tokenflow import storage
 from tokenflow.counts.histogram import CountHistogram
-from tokenflow.report import charts, tables, web
+from tokenflow.report import charts, tables, verdict, web
 from tokenflow.report.excerpts import PROBES
 from tokenflow.report.figures import RARE, Figures
 from tokenflow.report.masks import Trained
@@ -33,14 +33,16 @@ def save_report(
     def cuts(text: bytes) -> list[dict[str, object]]:
         return [vars(cut(tokenizer, text)) for tokenizer in tokenizers.values()]
 
-    owns = figures["tokenizers"]
+    owns, names = figures["tokenizers"], list(map(visible, shortened(tokenizers)))
     kept = charts.kept_by_cutoff(histogram) if histogram else []
     page = web.render(
         "report",
-        names=list(map(visible, shortened(tokenizers))),
+        names=names,
+        verdict=verdict.verdict(figures, names),
+        advice=list(verdict.on_sizes(figures, names)),
         owns=owns,
         corpus=tables.corpus(figures),
-        caveat=caveat,
+        caveat=caveat or tables.left_out(figures),
         sources=sources,
         trained=trained,
         rare=RARE,

@@ -16,10 +16,11 @@ from tokenflow.report import web
 from tokenflow.report.merges import Merges
 from tokenflow.report.terminal import visible
 from tokenflow.report.tokens import cut, shortened
+from tokenflow.storage.work import fingerprint
 from tokenflow.tokenizer import Tokenizer
 
 LOOPBACK = "127.0.0.1"
-MAX_TEXT = 100_000  # bytes; a browser would be slow to colour more
+MAX_TEXT = 100_000  # bytes, all of which are cut again at each key
 
 # Any port will do, since a tunnel may change it.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -31,8 +32,9 @@ class Playground(ThreadingTCPServer):
     def __init__(self, tokenizers: Mapping[str, Tokenizer], port: int) -> None:
         self.tokenizers = list(tokenizers.values())
         self.merges = list(map(Merges, self.tokenizers))
-        names = map(visible, shortened(tokenizers))
-        self.page = web.render("playground", tokenizers=zip(names, self.tokenizers, strict=True))
+        named = list(zip(map(visible, shortened(tokenizers)), self.tokenizers, strict=True))
+        self.identity = fingerprint([(name, tokenizer.fingerprint) for name, tokenizer in named])
+        self.page = web.render("playground", tokenizers=named, identity=self.identity)
         for tokenizer in self.tokenizers:
             cut(tokenizer, b"Kernels compile now, and not at the first key.")
         super().__init__((LOOPBACK, port), _Handler)
@@ -56,9 +58,12 @@ class _Handler(BaseHTTPRequestHandler):
             return False
         host = self.headers.get("Host", "")
         origin = self.headers.get("Origin", f"http://{host}")
-        if _OWN_HOST.fullmatch(host) and origin == f"http://{host}":
+        if not (_OWN_HOST.fullmatch(host) and origin == f"http://{host}"):
+            self._send(HTTPStatus.FORBIDDEN, f"The playground answers only at {self.server.url}")
+        elif self.headers.get("Tokenflow-Tokenizers", self.server.identity) != self.server.identity:
+            self._send(HTTPStatus.CONFLICT, "The server has other tokenizers now. Reload the page.")
+        else:
             return True
-        self._send(HTTPStatus.FORBIDDEN, f"The playground answers only at {self.server.url}")
         return False
 
     def do_GET(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ class Survey:
     samples: dict[Group, Quote] = field(default_factory=dict)
     usages: dict[int, Usage] = field(default_factory=dict)
     failures: dict[int, int] = field(default_factory=dict)  # documents that decode otherwise
+    lost: dict[int, int] = field(default_factory=dict)  # the bytes that those lack
     first_failures: dict[int, Quote] = field(default_factory=dict)
 
     def add(self, other: Survey) -> None:
@@ -53,6 +55,7 @@ class Survey:
         _merge(self.samples, other.samples, min)
         _merge(self.usages, other.usages, operator.add)
         _merge(self.failures, other.failures, operator.add)
+        _merge(self.lost, other.lost, operator.add)
         _merge(self.first_failures, other.first_failures, min)
         if len(self.totals) > MAX_GROUPS:
             kind, _ = Counter(kind for kind, _ in self.totals).most_common(1)[0]
@@ -106,6 +109,9 @@ def measure(
         survey.usages[number] = Usage(frequencies, length_bins(ids.lengths))
         failed = _failed_rows(tokenizer, texts, ids)
         survey.failures[number] = len(failed)
+        survey.lost[number] = sum(
+            _lost(texts[row].tobytes(), tokenizer.decode_bytes(ids[row])) for row in failed
+        )
         if failed:
             row = failed[0]
             lost = _first_loss(texts[row].tobytes(), tokenizer.decode_bytes(ids[row]))
@@ -140,6 +146,19 @@ def _failed_rows(tokenizer: Tokenizer, texts: Ragged, ids: Ragged) -> list[int]:
         return []
     pairs = enumerate(zip(ids, texts.to_bytes(), strict=True))
     return [row for row, (tokens, text) in pairs if tokenizer.decode_bytes(tokens) != text]
+
+
+def _lost(text: bytes, decoded: bytes) -> int:
+    """How many bytes did not come back, wherever they stand. Composing accents loses nothing."""
+    before, after = (
+        unicodedata.normalize("NFC", data.decode(errors="surrogateescape"))
+        for data in (text, decoded)
+    )
+    ours, theirs = (
+        np.bincount(np.frombuffer(own.encode(errors="surrogateescape"), np.uint8), minlength=256)
+        for own in (before, after)
+    )
+    return max(int((ours - theirs).clip(0).sum()), int(before != after))
 
 
 def _first_loss(text: bytes, decoded: bytes) -> bytes:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from tokenflow.console import plural, readable_size
 from tokenflow.report.figures import RARE, Figures
 from tokenflow.report.terminal import BAR, aligned, quoted, visible
 from tokenflow.report.tokens import spellings
+from tokenflow.report.verdict import verdict
 from tokenflow.tokenizer import Tokenizer
 
 MAX_ROWS = 12  # groups in one table; --json has them all
@@ -28,6 +30,7 @@ _OVERALL: dict[str, tuple[str, str, Best]] = {
     "byte_fallback": ("Byte fallback", ".2%", None),
     "unknown": ("Unknown tokens", ".2%", None),
     "round_trip_failures": ("Round-trip failures", ",", None),
+    "lost_bytes": ("Bytes lost", ",", None),
 }
 
 
@@ -42,7 +45,7 @@ class Row:
 def overall(figures: Figures) -> list[Row]:
     tokenizers = figures["tokenizers"]
     return [
-        _row(label, [own[key] for own in tokenizers], spec, best)
+        _row(figures, label, [own[key] for own in tokenizers], spec, best)
         for key, (label, spec, best) in _OVERALL.items()
         if key in tokenizers[0]
     ]
@@ -59,6 +62,7 @@ def by_group(figures: Figures) -> dict[str, list[Row]]:
             ginis = [own["inequality"][f"by_{kind}"][key] for own in figures["tokenizers"]]
             rows = [
                 _row(
+                    figures,
                     _label(group),
                     [own[f"by_{kind}"][group][key] for own in figures["tokenizers"]],
                     spec,
@@ -67,7 +71,7 @@ def by_group(figures: Figures) -> dict[str, list[Row]]:
                 )
                 for group in list(groups)[:MAX_ROWS]
             ]
-            inequality = _row("Inequality", ginis, ".3f", min, "Gini")
+            inequality = _row(figures, "Inequality", ginis, ".3f", min, "Gini")
             tables[f"{label}, by {kind}{some}"] = [*rows, inequality]
     return tables
 
@@ -85,13 +89,26 @@ def sizes(figures: Figures) -> dict[int, list[str]]:
 def contexts(figures: Figures) -> list[Row]:
     within = [own["documents_within"] for own in figures["tokenizers"]]
     return [
-        _row(f"{int(context):,} tokens", [own[context] for own in within], ".1%", None)
+        _row(figures, f"{int(context):,} tokens", [own[context] for own in within], ".1%", None)
         for context in within[0]
     ]
 
 
 def corpus(figures: Figures) -> str:
     return f"{plural(figures['documents'], 'document')}, {readable_size(figures['bytes'])}"
+
+
+def left_out(figures: Figures) -> str:
+    skipped = figures.get("skipped", {})
+    reasons = (
+        f"{number:,} " + ("not in the sample" if why == "not_sampled" else why.replace("_", " "))
+        for why, number in skipped.items()
+    )
+    return (
+        f"Left out, of {plural(figures['records'], 'record')}: {', '.join(reasons)}."
+        if skipped
+        else ""
+    )
 
 
 def as_text(figures: Figures, tokenizers: Mapping[str, Tokenizer]) -> str:
@@ -116,7 +133,8 @@ def as_text(figures: Figures, tokenizers: Mapping[str, Tokenizer]) -> str:
             name: "   ".join(f'"{BAR.join(tokens)}"' for tokens in own["cuts"][kind].values())
             for name, own in owns.items()
         }
-    sections = [aligned(rows)]
+    said = aligned(list(verdict(figures, names).items()), numeric=False)
+    sections = list(filter(None, [said, aligned(rows), left_out(figures)]))
     for title, lines in notes.items():
         if filled := [[f"  {name}", line] for name, line in lines.items() if line]:
             sections.append(aligned([[title], *filled], numeric=False))
@@ -135,9 +153,15 @@ def _examples(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
     return "  ".join(quoted(spellings(tokenizer)[id]) for id in chosen)
 
 
-def _row(label: str, values: list[Any], spec: str, best: Best, note: str = "") -> Row:
+def _row(
+    figures: Figures, label: str, values: list[Any], spec: str, best: Best, note: str = ""
+) -> Row:
     numbers = [len(value) if isinstance(value, list) else value for value in values]
     cells = ["n/a" if number is None else format(number, spec) for number in numbers]
-    known = [number for number in numbers if number is not None]
-    winner = format(best(known), spec) if best and len(set(cells)) > 1 else None
-    return Row(label, cells, [cell == winner for cell in cells], note)
+    # Dropping text is the cheapest way to few tokens.
+    competes = [not own.get("lost_bytes") for own in figures["tokenizers"]]
+    known = [number for number in compress(numbers, competes) if number is not None]
+    winner = format(best(known), spec) if best and known and len(set(cells)) > 1 else None
+    return Row(
+        label, cells, [a and b == winner for a, b in zip(competes, cells, strict=True)], note
+    )

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tokenflow.settings.base import Flag, NonEmpty, Settings
+from tokenflow.settings.base import Flag, NonEmpty, Positive, Settings
 from tokenflow.settings.reading import Reading
 from tokenflow.settings.running import Running
 
@@ -13,6 +13,10 @@ class Comparing(Settings):
     )
     language_column: Annotated[NonEmpty | None, Flag("NAME")] = Field(
         None, description="the column or key that names its language (default: group by script)"
+    )
+    training_tokens: Positive = Field(
+        1_000_000_000,
+        description="how long a model would train, to judge which tokens are too rare",
     )
 
 

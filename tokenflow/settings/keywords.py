@@ -195,6 +195,7 @@ class RunSettings(TrainSettings, EncodeSettings, total=False):
 class Comparing(TypedDict, total=False):
     source_column: str | None
     language_column: str | None
+    training_tokens: Number
 
 
 class CompareSettings(Comparing, Reading, Running, total=False):

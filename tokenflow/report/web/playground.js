@@ -1,17 +1,124 @@
 
-const cards = [...document.querySelectorAll(".card")];
-
 async function ask(path, body) {
-  $("#problem").hidden = true;
+  const headers = { "Tokenflow-Tokenizers": $(".row").dataset.tokenizers };
+  let answer, problem = "";
   try {
-    const response = await fetch(path, body === undefined ? {} : { method: "POST", body });
-    if (response.ok) return await response.json();
-    $("#problem").textContent = await response.text();
+    const response = await fetch(path, { method: body ? "POST" : "GET", body, headers });
+    if (response.ok) answer = await response.json();
+    else problem = await response.text();
   } catch {
-    $("#problem").textContent = "The playground does not answer. Is the command still running?";
+    problem = "The playground does not answer. Is the command still running?";
   }
-  $("#problem").hidden = false;
+  Object.assign($("#problem"), { textContent: problem, hidden: !problem });
+  return answer;
 }
+
+const BLOCK = 150; // tokens that are drawn together, and up to twice that to reach a line's end
+const MARGIN = 200; // pixels that are drawn beyond the view
+
+// One tokenizer's results. Only the blocks in view hold their tokens; the rest hold their height.
+class Card {
+  constructor(node, place) {
+    Object.assign(this, { place, find: (selector) => node.querySelector(selector) });
+    this.view = this.find(".cut");
+    this.show();
+    this.view.onscroll = () => this.draw();
+    this.view.onclick = ({ target }) => this.choose(+target.closest(".token")?.dataset.place);
+    this.view.onkeydown = (event) => {
+      const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+      if (!step) return;
+      event.preventDefault();
+      this.choose(this.chosen < 0 ? 0 : this.chosen + step);
+    };
+    new ResizeObserver(() => requestAnimationFrame(() => this.draw())).observe(this.view);
+  }
+
+  // Without a cut, nothing is shown: old results must not pass for current ones.
+  show(cut, bytes) {
+    const { ids, tokens, lossless } = cut ?? { ids: [], tokens: [], lossless: true };
+    Object.assign(this, { ids, tokens, chosen: -1, starts: blockStarts(tokens), drawn: new Set() });
+    const ratio = ids.length ? `, ${(bytes / ids.length).toFixed(2)} bytes each` : "";
+    const count = [element("b", "", number(ids.length)), ids.length === 1 ? " token" : " tokens", ratio];
+    fill(this.find(".count"), cut ? count : ["No result."]);
+    this.view.classList.toggle("altered", !lossless);
+    this.find(".caveat").hidden = lossless;
+    const hint = element("p", "note", "Choose a token to see how it was built.");
+    fill(this.find(".history"), ids.length ? [hint] : []);
+    // The blocks stay, with their heights, so that the view does not jump at each key.
+    const blocks = this.view.children;
+    while (blocks.length >= this.starts.length) this.view.lastChild.remove();
+    while (blocks.length < this.starts.length - 1) this.view.append(element("div", "undrawn"));
+    this.draw();
+  }
+
+  draw() {
+    const blocks = [...this.view.children];
+    const isNear = (block) => {
+      const top = block.offsetTop - this.view.scrollTop;
+      return top + block.offsetHeight > -MARGIN && top < this.view.clientHeight + MARGIN;
+    };
+    blocks.forEach((block, n) => isNear(block) && this.drawBlock(n));
+    blocks.forEach((block, n) => {
+      if (!block.firstChild || isNear(block)) return;
+      block.style.height = `${block.offsetHeight}px`;
+      block.replaceChildren();
+      this.drawn.delete(n);
+    });
+  }
+
+  drawBlock(n) {
+    if (this.drawn.has(n)) return;
+    this.drawn.add(n);
+    const block = this.view.children[n], first = this.starts[n];
+    block.style.height = "auto";
+    fill(block, this.tokens.slice(first, this.starts[n + 1]).map((text, i) => {
+      const node = token(text, true), place = first + i;
+      Object.assign(node.dataset, { place, id: this.ids[place] });
+      node.title = `#${this.ids[place]}`;
+      node.classList.toggle("chosen", place === this.chosen);
+      return node;
+    }));
+  }
+
+  async choose(place) {
+    if (!(place in this.ids)) return;
+    this.chosen = place;
+    this.drawBlock(this.starts.findLastIndex((start) => start <= place));
+    this.find(".chosen")?.classList.remove("chosen");
+    const node = this.find(`[data-place="${place}"]`), history = this.find(".history");
+    node.classList.add("chosen");
+    node.scrollIntoView({ block: "nearest" });
+    const steps = await ask(`merges/${this.place}/${this.ids[place]}`);
+    if (this.chosen !== place) return;
+    fill(history, steps ? explained(this.ids[place], steps) : []);
+    history.scrollIntoView({ block: "nearest" });
+  }
+}
+
+// Where each block starts, and the end. It ends with a line if it can, or else with a word.
+function blockStarts(tokens) {
+  const starts = [0];
+  for (let start = 0; start < tokens.length; starts.push(start)) {
+    const next = tokens.slice(start + BLOCK, start + 2 * BLOCK);
+    const line = next.findIndex((text) => text.endsWith("\n")) + 1;
+    const word = next.findIndex((text) => text.startsWith(" "));
+    start = Math.min(start + BLOCK + (next.length < BLOCK ? BLOCK : line || Math.max(word, 0)), tokens.length);
+  }
+  return starts;
+}
+
+function explained(id, steps) {
+  const rows = steps.map(({ merge, tokens, joined }) => {
+    const pieces = tokens.map((text) => token(text));
+    for (const place of joined) pieces[place].classList.add("joined");
+    const label = element("span", "note", merge ? `merge ${number(merge)}` : "bytes");
+    return element("li", "", label, element("div", "tokens", ...pieces));
+  });
+  const how = ["has no merges to show", "is a single byte"][steps.length] ?? "is built like this";
+  return [element("h3", "", `Token ${id} ${how}`), element("ol", "", ...rows)];
+}
+
+const cards = [...document.querySelectorAll(".card")].map((node, place) => new Card(node, place));
 
 // One request at a time, so that answers neither pile up nor overtake each other.
 let busy = false, stale = false;
@@ -24,52 +131,11 @@ async function update() {
     const text = $("#text").value, body = new TextEncoder().encode(text);
     const cuts = await ask($("#special").checked ? "cut?special" : "cut", body);
     $("#size").textContent = `${plural([...text].length, "character")}, ${plural(body.length, "byte")}`;
-    cuts?.forEach((cut, place) => show(cards[place], cut, body.length));
+    cards.forEach((card, place) => card.show(cuts?.[place], body.length));
   }
   busy = false;
 }
 
-function show(card, { ids, tokens, lossless }, bytes) {
-  const ratio = ids.length ? `, ${(bytes / ids.length).toFixed(2)} bytes each` : "";
-  const unit = ids.length === 1 ? " token" : " tokens";
-  fill(card.querySelector(".count"), [element("b", "", number(ids.length)), unit, ratio]);
-  fill(card.querySelector(".cut"), tokens.map((text, i) => {
-    const node = token(text, true);
-    node.title = `#${(node.dataset.id = ids[i])}`;
-    return node;
-  }));
-  card.querySelector(".cut").classList.toggle("altered", !lossless);
-  card.querySelector(".caveat").hidden = lossless;
-  fill(card.querySelector(".history"), [element("p", "note", "Choose a token to see how it was built.")]);
-}
-
-async function explain(card, node) {
-  if (!node) return;
-  card.querySelector(".chosen")?.classList.remove("chosen");
-  node.classList.add("chosen");
-  const steps = await ask(`merges/${cards.indexOf(card)}/${node.dataset.id}`);
-  if (!steps || !node.isConnected || !node.matches(".chosen")) return;
-  const rows = steps.map(({ merge, tokens, joined }) => {
-    const pieces = tokens.map((text) => token(text));
-    for (const place of joined) pieces[place].classList.add("joined");
-    const label = element("span", "note", merge ? `merge ${number(merge)}` : "bytes");
-    return element("li", "", label, element("div", "tokens", ...pieces));
-  });
-  const how = ["has no merges to show", "is a single byte"][steps.length] ?? "is built like this";
-  fill(card.querySelector(".history"), [
-    element("h3", "", `Token ${node.dataset.id} ${how}`),
-    element("ol", "", ...rows),
-  ]);
-}
-
-for (const card of cards) {
-  const cut = card.querySelector(".cut");
-  cut.onclick = (event) => explain(card, event.target.closest(".token"));
-  cut.onkeydown = ({ key }) => {
-    const way = { ArrowLeft: "previousSibling", ArrowRight: "nextSibling" }[key];
-    const chosen = cut.querySelector(".chosen");
-    if (way) explain(card, chosen ? chosen[way] : cut.firstChild);
-  };
-}
 $("#text").oninput = $("#special").onchange = update;
-update();
+$("#ids").onchange = () => cards.forEach((card) => card.draw());
+followControls(update);

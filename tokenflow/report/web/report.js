@@ -21,7 +21,7 @@ function priceEmbeddings() {
   }
 }
 $("#width").onchange = priceEmbeddings;
-priceEmbeddings();
+followControls(priceEmbeddings);
 
 function hint(dot) {
   $(".near")?.classList.remove("near");
@@ -83,14 +83,18 @@ function choose() {
 // A token can be sought as it is shown, which is the only way to type a newline or half a character.
 function unescaped(query) {
   for (const [character, sign] of Object.entries(SIGNS)) query = query.replaceAll(sign, character);
-  return query.replace(/\\x([0-9a-f]{2})/g, (_, hex) => {
-    const byte = parseInt(hex, 16);
-    return String.fromCharCode(byte < 0x80 ? byte : 0xdc00 + byte);
-  });
+  const point = /U\+((?:10|[1-9a-f])[0-9a-f]{4}(?![0-9a-z])|[0-9a-f]{4})/gi;
+  return query
+    .replaceAll(BASE, "")
+    .replace(point, (_, hex) => String.fromCodePoint(parseInt(hex, 16)))
+    .replace(/\\x([0-9a-f]{2})/gi, (_, hex) => {
+      const byte = parseInt(hex, 16);
+      return String.fromCharCode(byte < 0x80 ? byte : 0xdc00 + byte);
+    });
 }
 
-function search() {
-  const query = $("#query").value, readings = [query, unescaped(query)];
+function matches(query) {
+  const readings = [query, unescaped(query) || query];
   const [typed, meant] = readings.map((text) => text.toLowerCase());
   const named = /^#\d+$/.test(query) ? Number(query.slice(1)) : -1;
   const { tokens, folded } = vocabulary, exact = [], partial = [];
@@ -100,7 +104,13 @@ function search() {
       (readings.includes(tokens[id]) ? exact : partial).push(id);
     }
   }
-  found = exact.concat(partial);
+  return exact.concat(partial);
+}
+
+function search() {
+  const query = $("#query").value;
+  found = matches(query);
+  if (!found.length && query.trim()) found = matches(query.trim()); // as copying or a phone adds
   $("#found").textContent = plural(found.length, "token");
   $("#entries").replaceChildren();
   showMore(PAGE);
@@ -119,4 +129,4 @@ function showMore(count) {
 $("#which").onchange = $("#kind").onchange = $("#order").onchange = choose;
 $("#query").oninput = search;
 $("#more").onclick = () => showMore(5 * PAGE);
-choose();
+followControls(choose);
