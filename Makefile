@@ -18,7 +18,7 @@ test-slow: $(VENV)/has-test  ## kills jobs, installs other projects, drives Chro
 test-bounds: $(VENV)/has-test  ## the tests again, with every index in every kernel checked
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
-test-cluster: $(VENV)/has-test  ## needs Java 17 and Maven
+test-cluster: $(VENV)/has-test  ## needs Java 17, Maven, Slurm and munge
 	$(BIN)/pytest -m cluster tests/pipelines/runners
 
 # Google's libraries make Beam slow to import, so they get an environment of their own.

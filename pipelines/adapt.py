@@ -15,6 +15,7 @@ from tokenflow.counts import ChunkCounts
 from tokenflow.errors import UsageError
 from tokenflow.pipelines.count import Counting, find, report
 from tokenflow.pipelines.runners import running_job
+from tokenflow.pipelines.runners.part import or_a_part
 from tokenflow.settings import CountSettings, keywords
 from tokenflow.settings.adapting import AdaptSettings
 from tokenflow.settings.signatures import takes
@@ -30,6 +31,7 @@ _STALE_NAMES = (
 
 
 @takes(AdaptSettings)
+@or_a_part
 def adapt(
     model: storage.Location,
     inputs: Any,
@@ -52,6 +54,8 @@ def adapt(
             if has_inputs
             else "Name the text that the new vocabulary is for."
         )
+    if parsed.part and not has_inputs:
+        raise UsageError("--add-token reads no text, so it has no parts.")
     old = Model(os.fspath(model))
     old.check(parsed)
     _check_output(folder, old, parsed.overwrite)

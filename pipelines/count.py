@@ -58,6 +58,8 @@ def count_to_file(inputs: Any, output: storage.Location, settings: CountSettings
     if guarded:
         log.info(f"{output} exists. Unless the counts come out the same, it takes --overwrite.")
     with running_job(settings, f"{folder}/{work.NAME}-{name}") as runner:
+        if guarded:
+            runner.pass_over(output)
         counting = Counting(runner, find(inputs, settings, runner.folder, path), settings)
         total, draft = counting.run(), runner.job.path(name)
         cutoff = total.histogram.cutoff_for(settings)

@@ -16,6 +16,7 @@ from tokenflow.interchange.common import find_in
 from tokenflow.interchange.side_files import chat_templates, read_config
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
+from tokenflow.pipelines.runners.part import or_a_part
 from tokenflow.pipelines.watch import watch
 from tokenflow.report import sources as tables
 from tokenflow.settings import EncodeSettings, Sharding, keywords
@@ -33,6 +34,7 @@ from tokenflow.transforms.write import HeldFolder, WriteShards
 
 
 @takes(EncodeSettings)
+@or_a_part
 def encode(
     inputs: Any,
     tokenizer: Tokenizer | storage.Location,
@@ -56,7 +58,8 @@ def encode(
     loaded = configured(as_tokenizer(tokenizer), parsed)
     choose_ids(loaded, parsed, kinds)  # to refuse before any file is listed
     with running_job(parsed, storage.join(folder, work.NAME)) as runner:
-        journal.finish(runner.folder, folder)
+        if not parsed.part:
+            journal.finish(runner.folder, folder)
         held = HeldFolder(folder, None, not parsed.watch, name_for_readers(tokenizer))
         result = _Encoding(runner, parsed, named, loaded, held).run()
     if not parsed.quiet:
@@ -100,7 +103,7 @@ class _Encoding:
         log.info("The output is up to date.")
         if old.settings.val_fraction and any(s.weight and not s.splits for s in old.sources):
             log.warning("An older release left validation unmixed. To mix it, pass --overwrite.")
-        return publish.mark(folder, old, complete=True)
+        return old if settings.part else publish.mark(folder, old, complete=True)
 
     def find(self) -> Corpora:
         places = self.runner.folder, self.output.path, self.settings.watch

@@ -42,6 +42,8 @@ def run(
     given = {**settings} if inputs is None else {**settings, "inputs": inputs}
     plan = Config.load(os.fspath(config), given | {"output": output and os.fspath(output)})
     plan = sorted_out(plan, os.fspath(config))
+    if plan.encode.get("part") or plan.train.get("part"):
+        raise UsageError("`run` is two jobs. Give --part to `train` and to `encode`, in turn.")
     folder = storage.absolute(plan.output)
     if storage.exists(folder) and not storage.is_folder(folder):
         raise UsageError(f"{plan.output} is a file. The output is a folder.")

@@ -17,6 +17,7 @@ from tokenflow.interchange.chat_style import read_templates
 from tokenflow.pipelines.count import Counting, by_name, find, report, shares_of
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
+from tokenflow.pipelines.runners.part import or_a_part
 from tokenflow.settings import Splitting, TokenizerSettings, TrainSettings, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.sources import Corpus
@@ -37,6 +38,7 @@ _BESIDE = (tokenflow_json.LISTING, *exporting.HF_FILES)
 
 
 @takes(TrainSettings)
+@or_a_part
 def train(
     inputs: Any = (),
     output: storage.Location | None = None,
@@ -65,6 +67,7 @@ def run_training(
     with running_job(settings, folder and storage.join(folder, work.NAME)) as runner:
         guarded = [] if settings.overwrite else list(filter(_holds_tokenizer, homes))
         if guarded:
+            runner.pass_over(output)
             log.info(f"{output} holds a tokenizer. Unless this is the same, it takes --overwrite.")
         trained = learn(runner, inputs, found, settings, folder)
         trained.tokenizers[:] = [
@@ -98,6 +101,8 @@ def learn(
 ) -> Trained:
     given = not (isinstance(inputs, list | tuple) and not inputs)
     if needs(settings).data == "nothing":
+        if settings.part:
+            raise UsageError("The byte tokenizer learns nothing, so it has no parts.")
         if given:
             log.info("The byte tokenizer learns nothing, so the inputs are not read.")
         return Trained(train_tokenizers(None, settings), Ledger())

@@ -24,6 +24,10 @@ class UsageError(TokenflowError, ValueError):
     """A setting or argument is wrong. The command line exits with status 2."""
 
 
+class PartDone(Exception):
+    """No failure: a part has done all that it should. The message says what comes next."""
+
+
 def without_passwords(text: str) -> str:
     """Every URL in the text loses its password. Digits before a slash are a port."""
     return re.sub(r"(://[^\s/:@\[]*):(?!\d*/)(?:[^\s/]*|[^\s@]*)@", r"\1@", text)

@@ -12,7 +12,8 @@ _ROOT = Path("/")
 def cores() -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    return min([visible or 1, *(ceil(quota / period) for quota, period in quotas)])
+    allotted = _from_slurm("CPUS_PER_TASK") or _from_slurm("CPUS_ON_NODE")
+    return min([visible or 1, *allotted, *(ceil(quota / period) for quota, period in quotas)])
 
 
 def cache_folder() -> Path:
@@ -25,7 +26,15 @@ def memory() -> int:
     import psutil
 
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
-    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+    megabytes = _from_slurm("MEM_PER_NODE") or [cores() * n for n in _from_slurm("MEM_PER_CPU")]
+    allotted = (n << 20 for n in megabytes)
+    return min([psutil.virtual_memory().total, *allotted, *(limit for (limit,) in limits)])
+
+
+def _from_slurm(name: str) -> list[int]:
+    """What a job was given, which not every site enforces. Zero means the whole node."""
+    value = os.environ.get(f"SLURM_{name}", "")
+    return [int(value)] if value.isdecimal() and int(value) else []
 
 
 def _limits(controller: str, *files: str) -> Iterator[list[int]]:

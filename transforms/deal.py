@@ -20,6 +20,8 @@ class Deal(beam.PTransform):
         if not self.job.threads:
             tasks = elements | "Plan" >> step(self.plan, self.job, *self.more, flat=True)
             return tasks | beam.Reshuffle()
+        if sharing := self.job.sharing:
+            sharing.stages += 1
         # Each thread takes the next task when it is free: dealing beforehand is about 5% slower.
         threads = elements | "Plan" >> step(_queue, self.job, self.plan, *self.more, flat=True)
         return threads | beam.GroupByKey() | "Take" >> step(_take, self.job, flat=True)
@@ -44,11 +46,16 @@ class Gather(beam.PTransform):
 
 def _queue(element: Any, job: Job, plan: Callable[..., Iterable[Any]], *more: Any) -> Any:
     """Grouping gives each thread one of the keys that this returns."""
-    MONITORS[job.id].tasks.extend(plan(element, job, *more))
+    if job.sharing:
+        job.sharing.begin(plan(element, job, *more), job.threads or 0)
+    else:
+        MONITORS[job.id].tasks.extend(plan(element, job, *more))
     return [(thread, None) for thread in range(job.threads or 0)]
 
 
 def _take(thread: Any, job: Job) -> Iterator[Any]:
+    if job.sharing:
+        yield from job.sharing.take()
     with suppress(IndexError):
         while True:
             yield MONITORS[job.id].tasks.popleft()

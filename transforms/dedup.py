@@ -20,6 +20,7 @@ from tokenflow.transforms.job import Job, step
 from tokenflow.transforms.shipped import Shipped, ship
 
 _TASKS = -1  # they travel among the buckets, under this number
+_SHARED_MEMORY = 250_000_000  # machines of all sizes must plan the same buckets
 
 
 @dataclass
@@ -86,7 +87,8 @@ def _plan_buckets(hashed: list[_Hashed], job: Job, earlier: Shipped[Any]) -> Ite
     job.begin("Finding copies", sum(run.size for run in runs), "B")
     shipped, facts = ship((earlier.get(), tasks), job), work.fingerprint(earlier.get(), tasks)
     yield _TASKS, hashed
-    for number, groups in enumerate(copies.buckets(runs, job.memory)):
+    memory = _SHARED_MEMORY if job.sharing else job.memory
+    for number, groups in enumerate(copies.buckets(runs, memory)):
         yield number, (groups, shipped, facts)
 
 

@@ -21,7 +21,8 @@ from tokenflow.console import Progress, log
 from tokenflow.errors import TokenflowError, UnreachableError
 from tokenflow.sources.shelf import Shelf
 from tokenflow.storage.versions import __version__
-from tokenflow.storage.work import NAME, check_held, fingerprint
+from tokenflow.storage.work import NAME, NotDoneError, check_held, fingerprint
+from tokenflow.transforms.sharing import Sharing
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
 _SECONDS_BETWEEN_LOOKS = 5
@@ -38,6 +39,7 @@ class Monitor:
     failure: BaseException | None = None  # the first
     shelves: dict[int, Shelf] = field(default_factory=dict)
     is_running: bool = False
+    sharing: Sharing | None = None  # if other machines work on the job too
 
 
 MONITORS: dict[str, Monitor] = {}  # by job id, while a pipeline runs in this process
@@ -64,6 +66,7 @@ class Job:
     version: str = __version__
     slots: int = 1  # at most how many tasks share a worker's process, on a cluster
     libraries: Mapping[str, str] = field(default_factory=_libraries)
+    is_submitted: bool = False  # whether those threads are a batch job's, far from the driver
 
     @staticmethod
     def of(work: "Job | storage.Location | None") -> "Job":
@@ -88,6 +91,14 @@ class Job:
             return monitor.shelves.setdefault(memory, Shelf(memory))
         return _shelf(self.id, memory)
 
+    @property
+    def sharing(self) -> Sharing | None:
+        return monitor.sharing if (monitor := MONITORS.get(self.id)) else None
+
+    @property
+    def _is_remote(self) -> bool:
+        return self.is_submitted or (self.has_driver and self.id not in MONITORS)
+
     def path(self, *names: str) -> str:
         """A place for files that only this run needs."""
         return storage.join(str(self.folder), "runs", self.id, *names)
@@ -106,7 +117,8 @@ class Job:
         """Show the progress of a new stage."""
         if monitor := MONITORS.get(self.id):
             monitor.progress.close()
-            monitor.progress = Progress(label, total, unit, monitor.quiet)
+            shares = monitor.sharing.divisor if monitor.sharing else 1
+            monitor.progress = Progress(label, total // shares, unit, monitor.quiet)
 
     def advance(self, amount: int = 0) -> None:
         """Report progress. Call it between batches: it is also where a worker is told to stop."""
@@ -114,7 +126,7 @@ class Job:
             if monitor.failure:
                 raise StoppedError
             monitor.progress.advance(amount)
-        elif self.has_driver and not _is_there(
+        if self._is_remote and not _is_there(
             self.path("running"), time.monotonic() // _SECONDS_BETWEEN_LOOKS
         ):
             raise StoppedError(
@@ -134,16 +146,18 @@ class Job:
     def reporting(self) -> Iterator[None]:
         """Hand warnings and failures to the driver. Beam would deliver them late, or rewrapped."""
         monitor = MONITORS.get(self.id)
-        is_remote, outer = self.has_driver and not monitor, getattr(_THREAD, "job", None)
+        is_remote, outer = self._is_remote, getattr(_THREAD, "job", None)
         _THREAD.job = self if is_remote else None
         try:
             self._check_versions()
             self.advance()
             yield
+        except NotDoneError:
+            pass  # the stage's Sharing knows, and will stop the pipeline
         except (Exception, KeyboardInterrupt) as error:
             if monitor:
                 monitor.failure = monitor.failure or error
-            elif is_remote and _is_final(error):
+            if is_remote and _is_final(error):
                 storage.write(self.path("failure"), pickle.dumps(error))
             raise
         finally:

@@ -22,7 +22,8 @@ def stages_for(sharding: Sharding, is_mix: bool, job: Job) -> list[Stage]:
     stages: list[Stage] = [plans.Mixing()] if is_mix else []
     if is_shuffled := is_mix or sharding.shuffle is not None:
         # Each round multiplies the piles that the last one can share out. No byte depends on it.
-        rounds = 1 if job.threads and job.threads <= shuffle.MAX_PILES else 2
+        is_small = job.threads and job.threads <= shuffle.MAX_PILES and not job.sharing
+        rounds = 1 if is_small else 2
         seed = sharding.shuffle or 0
         stages += [*[plans.Scattering(seed)] * rounds, plans.Shuffling(seed)]
     if sharding.sequence_length and sharding.packing == "best-fit":

@@ -1,7 +1,7 @@
 """Writing shards: pieces, then the stages that the settings call for, then the manifest."""
 
 import uuid
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -100,7 +100,7 @@ class WriteShards(beam.PTransform):
             _warn_of_checkpoints(documents.pipeline)
         tokenizer, base = self.tokenizer.for_workers(self.job), ship(self.base, self.job)
         stages = stages_for(writer.sharding, bool(writer.weights), self.job)
-        write = beam.Map(writer.write, self.job, tokenizer)
+        write = beam.FlatMap(writer.write, self.job, tokenizer)
         written = batched(documents, _PIECE_SIZE) | "Write pieces" >> write
         # What a window yields bears its last moment. On Flink, the watermark can overtake that
         # on the way to a second grouping, and the window would never be published.
@@ -146,7 +146,7 @@ class _Writer:
 
     def write(
         self, documents: Any, job: Job, tokenizer: Any, window: Any = beam.DoFn.WindowParam
-    ) -> tuple[str, Any]:
+    ) -> Iterator[tuple[str, Any]]:
         name = ""  # and not the whole path, which Beam could not encode unless it were UTF-8
         if not isinstance(window, GlobalWindow):
             name = f"{_moment(window.start)}-{_moment(window.end)}"
@@ -157,7 +157,7 @@ class _Writer:
             of_text = [n for n in ("val_fraction", "allow_special") if getattr(self.sharding, n)]
             if needing := [*self.encoding, *of_text]:
                 refuse_ids(documents, needing[0])
-            return name, pieces.write_pieces(documents, job, tokenizer, store, self.sharding)
+            yield name, pieces.write_pieces(documents, job, tokenizer, store, self.sharding)
 
     def add_up(
         self,

@@ -13,6 +13,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
 from tokenflow import storage
+from tokenflow.console import log
 from tokenflow.errors import UsageError, suggest
 from tokenflow.settings import Running
 from tokenflow.sources import Corpus
@@ -52,6 +53,9 @@ class Runner(ABC):
     ) -> None:
         """Give workers room for the file that each task drafts, if their disks can be chosen."""
 
+    def pass_over(self, output: object) -> None:  # noqa: B027
+        """The output is finished. A whole job goes on, to see whether it comes out the same."""
+
     def run(self, graph: Graph, label: str, total: int) -> Any:
         """The one element of the graph's last collection. Its first stage reads `total` bytes."""
         result = self.job.path(f"result-{uuid.uuid4().hex}")
@@ -62,6 +66,23 @@ class Runner(ABC):
     @abstractmethod
     def pipeline(self, label: str, total: int) -> AbstractContextManager[beam.Pipeline]:
         """An empty pipeline, which is run to its end on leaving."""
+
+
+@contextmanager
+def relaying(job: Job) -> Iterator[None]:
+    """Let workers on other machines run, and pass on their warnings and their failure."""
+    running, failure, warnings = map(job.path, ("running", "failure", "warnings"))
+    storage.write(running, b"")
+    try:
+        yield
+    except Exception:
+        if storage.exists(failure):
+            raise pickle.loads(storage.read(failure)) from None
+        raise
+    finally:
+        for name in storage.names_in(warnings):
+            log.warning(pickle.loads(storage.read(storage.join(warnings, name))))
+        storage.remove(warnings)
 
 
 def _save(result: Any, job: Job, location: str) -> None:

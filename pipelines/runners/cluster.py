@@ -2,7 +2,6 @@
 
 import logging
 import math
-import pickle
 import re
 import tempfile
 import threading
@@ -20,7 +19,7 @@ from tokenflow import machine, storage
 from tokenflow.console import log, readable_size
 from tokenflow.errors import TokenflowError, UsageError, suggest
 from tokenflow.pipelines.runners import wheel
-from tokenflow.pipelines.runners.base import Runner
+from tokenflow.pipelines.runners.base import Runner, relaying
 from tokenflow.pipelines.runners.watching import run_to_end
 from tokenflow.settings import Running
 from tokenflow.sources import Corpus
@@ -108,19 +107,12 @@ class Cluster(Runner):
 
     def submit(self, pipeline: beam.Pipeline) -> None:
         """Run to the end. A signal, or an error that no retry can mend, cancels the job."""
-        running, failure, warnings = map(self.job.path, ("running", "failure", "warnings"))
-        storage.write(running, b"")
-        with _without_tracebacks():
+        running, failure = self.job.path("running"), self.job.path("failure")
+        with relaying(self.job), _without_tracebacks():
             try:
                 run_to_end(pipeline.run, running, failure, self.is_dataflow)
             except Exception as error:
-                if storage.exists(failure):
-                    raise pickle.loads(storage.read(failure)) from None
                 raise TokenflowError(f"The job failed on {self.name}: {_cause(error)}") from error
-            finally:
-                for name in storage.names_in(warnings):
-                    log.warning(pickle.loads(storage.read(storage.join(warnings, name))))
-                storage.remove(warnings)
 
     def _check_dataflow(self) -> None:
         # Beam would run gcloud for some of these, and create a bucket for the last.

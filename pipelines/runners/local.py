@@ -11,13 +11,15 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from tokenflow import machine
+from tokenflow import machine, storage
 from tokenflow.console import Progress, log, plural, readable_size
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import Running
 from tokenflow.storage import faults
 from tokenflow.transforms.job import LIBRARY_MEMORY, MONITORS, Monitor
+from tokenflow.transforms.sharing import Sharing
 
+SHARES, _TRIED = "shares", "finishing"  # files in a work folder that parts have used
 _WORKER_MEMORY = 300_000_000  # an encoder's caches, or a block of a shuffle; neither can shrink
 
 
@@ -28,8 +30,23 @@ class Local(Runner):
         self.workers = _workers(running, memory)
         self.job = replace(self.job, threads=self.workers, max_memory=memory)
 
+    def sharing(self) -> Sharing | None:
+        """If parts have worked in the folder, this run finishes what they did."""
+        shares, tried = (storage.join(self.folder, name) for name in (SHARES, _TRIED))
+        if not storage.exists(shares):
+            return None
+        has_failed = storage.exists(tried)  # perhaps on a damaged file
+        storage.write(tried, b"")
+        count = storage.read(shares)
+        return Sharing(int(count) if count.isdigit() else 1, checks_all=has_failed)
+
     @contextmanager
     def pipeline(self, label: str, total: int) -> Iterator[beam.Pipeline]:
+        with self.monitoring(label, total, self.sharing()) as monitor:
+            yield (pipeline := self.new_pipeline())
+            _wait(pipeline, monitor)
+
+    def new_pipeline(self) -> beam.Pipeline:
         # By the name DirectRunner, Beam would download Prism; its other modes open ports. This one
         # runs each worker on a thread, which is all that kernels without the GIL need.
         options = _Options(
@@ -38,11 +55,15 @@ class Local(Runner):
             direct_num_workers=self.workers,
             pipeline_type_check=False,
         )
-        quiet = self.running.quiet
-        MONITORS[self.job.id] = monitor = Monitor(quiet, Progress(label, total, "B", quiet))
+        return beam.Pipeline(FnApiRunner(), options)
+
+    @contextmanager
+    def monitoring(self, label: str, total: int, sharing: Sharing | None) -> Iterator[Monitor]:
+        quiet, total = self.running.quiet, total // (sharing.divisor if sharing else 1)
+        monitor = Monitor(quiet, Progress(label, total, "B", quiet), sharing=sharing)
+        MONITORS[self.job.id] = monitor
         try:
-            yield (pipeline := beam.Pipeline(FnApiRunner(), options))
-            _wait(pipeline, monitor)
+            yield monitor
         finally:
             if not monitor.is_running:  # after a second Ctrl-C, it is what stops the workers
                 del MONITORS[self.job.id]

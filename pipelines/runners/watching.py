@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NoReturn
 
 from apache_beam.runners.runner import PipelineState
@@ -38,7 +38,7 @@ def run_to_end(submit: Callable[[], Any], running: str, failure: str, is_service
             finished.set()
 
     waiting = threading.Thread(target=wait, daemon=True)
-    with _handling([s for s in _ENDINGS if signal.getsignal(s) == signal.SIG_DFL], _exit):
+    with ending_on_signals():
         try:
             # Until its id is known, a job could not be cancelled.
             with _postponing([signal.SIGINT, *_ENDINGS] if is_service else []):
@@ -59,6 +59,11 @@ def run_to_end(submit: Callable[[], Any], running: str, failure: str, is_service
             if is_cancelled and waiting.is_alive():
                 finished.wait(_SECONDS_TO_STOP)
             raise
+
+
+def ending_on_signals() -> AbstractContextManager[None]:
+    """Have `kill`, or a closed terminal, raise as Ctrl-C does, so that the job can be cancelled."""
+    return _handling([s for s in _ENDINGS if signal.getsignal(s) == signal.SIG_DFL], _exit)
 
 
 def _wait_patiently(result: Any) -> str:

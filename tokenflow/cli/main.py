@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from tokenflow.cli import interrupts, startup
 from tokenflow.console import discard, log, results, say
-from tokenflow.errors import TokenflowError, UsageError, suggest
+from tokenflow.errors import PartDone, TokenflowError, UsageError, suggest
 
 # Each is a module here, with `add_arguments(parser)` and `run(args)`. Only the chosen one loads.
 COMMANDS = {
@@ -70,6 +70,8 @@ def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = la
                 before_beam()
             args.run(args)
         sys.stdout.flush()
+    except PartDone as done:
+        results.info(str(done))
     except TokenflowError as error:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except OSError as error:

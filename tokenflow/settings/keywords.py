@@ -22,6 +22,10 @@ class Running(TypedDict, total=False):
     quiet: bool
     runner: str
     beam_options: Mapping[str, Any] | Sequence[str]
+    jobs: Number | None
+    sbatch: str | None
+    part: Any | None
+    stage: Number | None
 
 
 class Writing(TypedDict, total=False):

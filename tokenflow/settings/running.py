@@ -1,9 +1,13 @@
+import re
+import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from tokenflow.settings.base import Flag, Positive, Settings, Size
+
+MAX_SHARES = 10_000  # a stage has about so many tasks at most
 
 
 def _as_flags(options: Any) -> Any:
@@ -17,6 +21,23 @@ def _as_flags(options: Any) -> Any:
     ]
 
 
+def _as_part(part: Any) -> Any:
+    text = "/".join(map(str, part)) if isinstance(part, list | tuple) else str(part)
+    match = re.fullmatch(r" *([0-9]+) */ *([0-9]+) *", text)
+    if not (match and int(match[1]) < int(match[2]) <= MAX_SHARES):
+        raise ValueError(f"write I/N, with I from 0 to N - 1, and N up to {MAX_SHARES:,}")
+    return int(match[1]), int(match[2])
+
+
+def _splittable(options: str) -> str:
+    shlex.split(options)
+    return options
+
+
+Part = Annotated[Any, PlainValidator(_as_part)]
+Options = Annotated[str, AfterValidator(_splittable)]
+
+
 class Running(Settings):
     """Where and how a job runs. None of these changes its output."""
 
@@ -27,11 +48,35 @@ class Running(Settings):
     quiet: bool = Field(False, description="show no progress or summary, only warnings")
     runner: Annotated[str, Flag("NAME")] = Field(
         "DirectRunner",
-        description="DirectRunner or one of Beam's, whose own flags pass through",
+        description="DirectRunner, slurm, or one of Beam's, whose own flags pass through",
     )
     beam_options: Annotated[tuple[str, ...], BeforeValidator(_as_flags), Flag(hidden=True)] = Field(
         (), description="Beam's own options, as a mapping or as a list of flags"
     )
+    jobs: Annotated[Positive, Field(le=MAX_SHARES)] | None = Field(
+        None, description="slurm: how many jobs share each stage"
+    )
+    sbatch: Annotated[Options | None, Flag("OPTIONS")] = Field(
+        None, description='slurm: more for sbatch, as in --sbatch="--partition=cpu --time=2:00:00"'
+    )
+    part: Annotated[Part | None, Flag("I/N")] = Field(
+        None, description="do share I (from 0) of the next stage and stop; without it, finish"
+    )
+    stage: Positive | None = Field(
+        None, description="with --part: work on this stage alone, from 1"
+    )
+
+    @model_validator(mode="after")
+    def _one_way_to_run(self) -> "Running":
+        if (self.jobs or self.sbatch) and self.runner.lower() != "slurm":
+            raise ValueError("--jobs and --sbatch need --runner slurm")
+        if self.part and self.runner.lower() not in ("direct", "directrunner"):
+            raise ValueError("A part runs where it is started. Leave out --runner or --part")
+        if self.part and getattr(self, "watch", False):
+            raise ValueError("--watch never ends, so it has no parts. Leave out one of them")
+        if self.stage and not self.part:
+            raise ValueError("--stage pins a part to its stage. Give it with --part")
+        return self
 
 
 class Saving(Settings):

@@ -4,6 +4,7 @@ import functools
 import io
 import json
 import tempfile
+import threading
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,7 @@ from tokenflow.storage import checked, lease
 from tokenflow.storage.versions import __version__
 
 NAME = ".tokenflow-work"
-
+_THREAD = threading.local()
 
 T = TypeVar("T")
 
@@ -39,6 +40,28 @@ def _fields(record: Any) -> dict[str, Any]:
         raise TypeError(f"A {type(record).__name__} cannot be a fact.")
     ignored = {f.name for f in fields(record) if not f.compare} if is_dataclass(record) else ()
     return {name: value for name, value in sorted(vars(record).items()) if name not in ignored}
+
+
+class NotDoneError(Exception):
+    """The step has no result, and is another machine's to do."""
+
+
+@dataclass
+class Errand:
+    """What `once` may do for some tasks of a job that machines share, and what it met."""
+
+    may_make: bool = True
+    checks_files: bool = True
+    was_missing: bool = False
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        """On this thread."""
+        _THREAD.errand = self
+        try:
+            yield
+        finally:
+            _THREAD.errand = None
 
 
 def once(
@@ -57,14 +80,17 @@ def once(
     stem = f"steps/{fingerprint(__version__, facts)}"
     if folder is None:
         return make(stem)
-    marker = storage.join(folder, f"{stem}.json")
+    marker, errand = storage.join(folder, f"{stem}.json"), getattr(_THREAD, "errand", 0) or Errand()
     # Whatever is wrong with an earlier result, doing the work again mends it.
     with suppress(FileNotFoundError, ValueError, TypeError, LookupError):
         saved = json.loads(checked.read_sealed(marker))
-        if _is_intact(folder, saved):
+        if not errand.checks_files or _is_intact(folder, saved):
             result = _adapter(kind).validate_python(saved)
             on_reuse()
             return result
+    errand.was_missing = True
+    if not errand.may_make:
+        raise NotDoneError
     plain = _adapter(kind).dump_python(result := make(stem))
     checked.write_sealed(marker, json.dumps(plain).encode())
     return result

@@ -27,10 +27,12 @@ from tests.pipelines.runners.conftest import contents, each
 from tests.rules.tables import write
 from tokenflow.pipelines.runners import running_job
 from tokenflow.settings import Running
+from tokenflow.settings.training import ALGORITHM_NAMES
 from tokenflow.transforms import (
     CountChunks,
     EncodeDocuments,
     ReadDocuments,
+    TakeSample,
     TrainTokenizer,
     WriteShards,
 )
@@ -170,6 +172,22 @@ def test_a_pipeline_of_one_s_own_filters_trains_and_encodes(flink, corpus, docum
     right = tokenflow.train(tokenflow.Text(*long), vocab_size=600)
     splits = [tokenflow.open_shards(tmp_path, split, tokenizer=right) for split in ("train", "val")]
     assert sorted(own.decode(ids).decode() for own in splits for ids in own) == sorted(long)
+
+
+def test_every_algorithm_gives_the_bytes_of_a_local_run(flink, corpus, tmp_path):
+    """As branches of one job, since starting a job takes longer than all of them."""
+    a, b, *_ = map(str, sorted(corpus.iterdir()))
+    inputs, names = {"a": a, "b": b}, set(ALGORITHM_NAMES) - {"byte"}  # which runs no pipeline
+    with beam.Pipeline(options=PipelineOptions(flink.flags)) as pipeline:
+        read = pipeline | ReadDocuments(inputs, ranges=True)
+        counts, sample = read | CountChunks(apart=list(inputs)), read | TakeSample()
+        for name in names:
+            train = TrainTokenizer(algorithm=name, vocab_size=600)
+            trained = (sample if train.takes_text else counts) | name >> train
+            _ = trained | f"Save {name}" >> beam.Map(tokenflow.Tokenizer.save, tmp_path / name)
+    for name in names:
+        local = tokenflow.train(inputs, algorithm=name, vocab_size=600)
+        assert tokenflow.Tokenizer.load(tmp_path / name).fingerprint == local.fingerprint
 
 
 def test_a_bad_record_is_reported_as_in_a_local_run(flink, cli, tmp_path):
