@@ -123,7 +123,7 @@ class _Planner:
         return trained.tokenizers[0]
 
     def _texts(self, corpus: Corpus, allowance: float, fraction: float, seen: Seen) -> list[bytes]:
-        """About this fraction of a corpus's text."""
+        """About this fraction of a corpus's text, and never nothing of one that has some."""
         if not fraction:
             return []
         texts: list[bytes] = []
@@ -133,7 +133,7 @@ class _Planner:
         def take(stretch: Stretch) -> None:
             for batch in stretch.read(Receipt(), self.job, passages=True):
                 own = batch.texts if of_read >= 1 else sample(batch.texts, of_read, True)[1]
-                texts.extend(own.to_bytes())
+                texts.extend((own if texts or len(own) else batch.texts[:1]).to_bytes())
 
         with watch.running():
             if size > allowance:

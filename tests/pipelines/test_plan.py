@@ -70,3 +70,15 @@ def test_a_plan_prints_tables_and_finds_copies_across_sources(tmp_path, cli, mon
     words = " ".join(cli("plan", "a.yaml").stdout.split())
     assert "duplicate a 3 2 1 b 2 1 1 Total 5 3 2" in words
     assert "a 2 8 57.1% b 1 6 42.9%" in words and "Time: about" in words
+
+
+def test_a_source_with_a_tiny_share_still_gives_the_stand_in_text(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("tokenflow.pipelines.plan.LEARNED_BYTES", 100)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("some words " * 100)
+    (tmp_path / "a.yaml").write_text(
+        "inputs: {a: {inputs: a.txt, weight: 1}, b: {inputs: a.txt, weight: 0.01}}\n"
+        "output: out\nvocab_size: 260\nchat_template: t.jinja"
+    )
+    (tmp_path / "t.jinja").write_text("{{ messages }}")  # for the tokenizer alone
+    assert "trained on 100 B" in cli("plan", "a.yaml").stdout

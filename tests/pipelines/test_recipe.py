@@ -15,6 +15,7 @@ import tokenizers
 
 import tokenflow
 from tests.conftest import ROOT
+from tests.shards.corpus import contents
 from tokenflow.settings.config import Config
 
 RECIPE = "configs/four-sources.yaml"
@@ -229,3 +230,9 @@ def test_the_shards_verify_and_transformers_has_the_template():
     row = json.loads(Path("data/chats/0.jsonl").read_text().splitlines()[chats.origin(0).row])
     theirs = AutoTokenizer.from_pretrained("out/mix/tokenizer")
     assert theirs.apply_chat_template(row["messages"], return_dict=False) == chats[0].tolist()
+
+
+@pytest.mark.slow
+def test_the_bytes_are_the_same_with_other_workers():
+    tokenflow.run(RECIPE, "again", workers=3, **SMALLER)
+    assert contents("again") == contents("out/mix")
