@@ -35,7 +35,7 @@ from tokenflow.transforms.job import Job
 from tokenflow.transforms.read import Receipt
 from tokenflow.transforms.shipped import Shipped, ship
 
-READ_BYTES = 256_000_000  # of one source; of several, twice as much in all
+READ_BYTES = 512_000_000  # of one source; of several, twice as much in all
 LEARNED_BYTES = 32_000_000  # by the tokenizer that stands in
 _INDEX_BYTES = 56  # for each document, in a shard's index and offsets
 _COPY_SECONDS = 15e-9  # to shuffle, pack or cut one token
@@ -225,7 +225,7 @@ class _Encoder:
 def _allowance(corpus: Corpus, corpora: Sequence[Corpus]) -> float:
     """Chats are slow to encode; and a copy shows only if its original is read too."""
     usual = READ_BYTES * max(min(1, 2 / len(corpora)), 1 / 16)
-    return usual / 8 if corpus.reading.chat else usual * 8 if corpus.reading.dedup else usual
+    return usual / 16 if corpus.reading.chat else usual * 4 if corpus.reading.dedup else usual
 
 
 def _note(corpus: Corpus, fraction: float) -> str:

@@ -63,8 +63,9 @@ def test_a_small_multiplier_has_no_bias():
     assert counts.sum() == pytest.approx(0.01 * sum(rare.values()), rel=0.05)
 
 
-@pytest.mark.parametrize("algorithm", [name for name in ALGORITHM_NAMES if name != "byte"])
+@pytest.mark.parametrize("algorithm", sorted({*ALGORITHM_NAMES} - {"byte", "parity"}))
 def test_every_algorithm_learns_from_the_mix(mix, algorithm, monkeypatch):
+    """But for one that learns nothing, and one that balances its sources by itself."""
     learned_from = []
 
     def look(data, settings, context):
