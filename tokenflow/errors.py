@@ -30,6 +30,8 @@ class PartDone(Exception):
 
 def without_passwords(text: str) -> str:
     """Every URL in the text loses its password. Digits before a slash are a port."""
+    if "@" not in text:
+        return text
     return re.sub(r"(://[^\s/:@\[]*):(?!\d*/)(?:[^\s/]*|[^\s@]*)@", r"\1@", text)
 
 

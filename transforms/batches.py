@@ -33,7 +33,12 @@ class Batch:
     reading: Reading
 
     def read(
-        self, receipt: Receipt, job: Job, columns: Sequence[str] = (), passages: bool = False
+        self,
+        receipt: Receipt,
+        job: Job,
+        columns: Sequence[str] = (),
+        passages: bool = False,
+        together: bool = False,
     ) -> Iterator[Documents]:
         import pyarrow as pa
 

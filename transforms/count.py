@@ -165,8 +165,8 @@ class _Counter:
             return [element.block.read()]
         if isinstance(element, Batch):
             add_metrics(counted_documents=len(element.rows), counted_bytes=len(element.rows.flat))
-        batches = (documents.texts for documents in element.read(receipt, job, passages=True))
-        return weighted_chunks(batches, self.splitting)
+        batches = element.read(receipt, job, passages=True, together=True)
+        return weighted_chunks((batch.texts for batch in batches), self.splitting)
 
 
 class SumCounts(beam.CombineFn):

@@ -104,6 +104,7 @@ class Framed(NamedTuple):
     mask: Array | None = None  # of chats: a byte for each of `tokens.flat`, 1 where it is trained
     pairs: bool = False  # whether each two of `tokens` are chosen and rejected, of the same row
     kept: Sequence[pa.Array] = ()  # a column for each of `keep_column`
+    parts: Array | int = 0  # how many Parts after the one that is being read each is from
 
     @property
     def kind(self) -> Kind:
@@ -123,7 +124,7 @@ def framed(
     limits = sharding.limits_of(documents.source)
     markers = 0 if reading.chat else (ids.before is not None) + (ids.after is not None)
     encode = _of_chats if reading.chat else _of_texts
-    for batch in documents.read(receipt, job, reading.labels):
+    for batch in documents.read(receipt, job, reading.labels, together=True):
         sizes, splits = encode(batch, tokenizer.get(), ids, sharding, ledger, job)
         for own in splits:
             if limits.min_tokens or limits.max_tokens:
@@ -132,7 +133,8 @@ def framed(
                 found = batch.ids(reading.id_column)
                 names = None if found is None else found.take(own.rows)
                 kept = [batch.columns[name].take(own.rows) for name in reading.keep_column]
-                yield own._replace(rows=batch.rows[own.rows], names=names, kept=kept)
+                parts = 0 if batch.parts is None else batch.parts[own.rows]
+                yield own._replace(rows=batch.rows[own.rows], names=names, kept=kept, parts=parts)
 
 
 # The bytes that the ledger has for each row of a batch; and each split, by its rows in the batch.

@@ -60,7 +60,7 @@ def write_pieces(
                     writers[batch.split] = files.enter_context(
                         store.holding(batch.kind).writing(f"{stem}-{batch.split}")
                     )
-                part = len(receipt.records) if ranges else -1
+                part = len(receipt.records) + batch.parts if ranges else -1
                 writers[batch.split].add_encoded(
                     batch.tokens, part, batch.rows, batch.names, batch.mask, batch.kept
                 )
@@ -117,11 +117,9 @@ def add_up(
     return totals
 
 
-def inputs_of(written: Sequence[Written]) -> Iterator[Input]:
-    for own in written:
-        for part in own.ranges.parts if own.ranges else ():
-            if part.start == 0:
-                yield history.as_input(part.file, own.source)
+def inputs_of(written: Sequence[Written]) -> list[Input]:
+    parts = ((part, own.source) for own in written if own.ranges for part in own.ranges.parts)
+    return history.as_inputs((part.file, source) for part, source in parts if part.start == 0)
 
 
 def streams_of(

@@ -25,7 +25,8 @@ from tokenflow.settings.base import as_list
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import history
 from tokenflow.shards.mixing import Source, named_in
-from tokenflow.sources import Corpora, Corpus, places
+from tokenflow.sources import Corpora, Corpus, places, tiny
+from tokenflow.sources.documents import of_run
 from tokenflow.sources.part import Documents, Ledger, Task
 from tokenflow.storage.grouped import Grouped
 from tokenflow.storage.work import fingerprint
@@ -80,10 +81,23 @@ class FileRanges:
         return *facts, *map(xxhash.xxh3_128_hexdigest, self.copies)
 
     def read(
-        self, receipt: Receipt, job: Job, columns: Sequence[str] = (), passages: bool = False
+        self,
+        receipt: Receipt,
+        job: Job,
+        columns: Sequence[str] = (),
+        passages: bool = False,
+        together: bool = False,
     ) -> Iterator[Documents]:
+        """If tiny files may come `together`, a batch can span several Parts."""
         ledger = receipt.ledger
-        for part, copies in zip_longest(self.parts, self.copies):
+        parts = tiny.runs(self.parts, self.reading, columns) if together else self.parts
+        for part, copies in zip_longest(parts, self.copies):
+            if isinstance(part, tiny.Run):
+                if len((found := of_run(part, self.reading, ledger, columns, passages)).texts):
+                    yield found
+                receipt.records += part.sizes.tolist()
+                job.advance(sum(own.size for own in part.parts))
+                continue
             before = ledger.records
             yield from sources.read(
                 part, self.reading, ledger, columns, job.advance, passages, job.shelf, copies or b""
@@ -273,7 +287,7 @@ def _tasks(listed: Listed, plan: str) -> Iterator[Any]:
 
 def _judged(ranges: FileRanges, job: Job, columns: Sequence[str] = ()) -> Iterator[Documents]:
     receipt = Receipt()
-    yield from ranges.read(receipt, job, columns)
+    yield from ranges.read(receipt, job, columns, together=True)
     sources.account(receipt.ledger, ranges.reading)
 
 

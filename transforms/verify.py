@@ -86,24 +86,33 @@ def _sum_parts(
 ) -> _Summed:
     receipt = Receipt()
     batches = [
-        (len(receipt.records), batch.split, _hashes(batch), batch.rows, _lengths(batch))
+        (
+            len(receipt.records) + batch.parts,
+            batch.split,
+            _hashes(batch),
+            batch.rows,
+            _lengths(batch),
+        )
         for batch in framed(ranges, tokenizer, ids, sharding, receipt, job)
     ]
     # A mix takes whole copies of a task's training documents, and then those in its first tokens.
     tokens = sum(int(lengths.sum()) for _, split, *_, lengths in batches if split == "train")
     copies, head = mixing.share(passes[ranges.source], tokens) if tokens else (0, 0)
-    sums, steps = [0] * len(ranges.parts), [0] * len(ranges.parts)
+    sums, steps = np.zeros((2, len(ranges.parts)), np.uint64)
     candidates = []
-    for number, split, terms, rows, lengths in batches:
+    for parts, split, terms, rows, lengths in batches:
+        parts = np.broadcast_to(parts, len(rows))
         if split == "val" and is_drawn:
-            candidates.append((number, rows, terms))
+            candidates += [
+                (n, rows[parts == n], terms[parts == n]) for n in np.unique(parts).tolist()
+            ]
             continue
         if split == "train":
             terms = terms * (copies + (lengths.cumsum() <= head)).astype(np.uint64)
             head -= int(lengths.sum())
-        sums[number] += int((terms * checks.factors(rows, split)).sum())
-        steps[number] += int(terms.sum()) * checks.ROW_STEP
-    return _Summed(ranges, receipt, sums, steps, candidates)
+        np.add.at(sums, parts, terms * checks.factors(rows, split))
+        np.add.at(steps, parts, terms * np.uint64(checks.ROW_STEP))
+    return _Summed(ranges, receipt, sums.tolist(), steps.tolist(), candidates)
 
 
 def _hashes(batch: Framed) -> Array:

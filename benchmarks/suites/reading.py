@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+from benchmarks import peers
 from benchmarks.corpus import SEPARATOR, documents
 from benchmarks.harness import Bench, Entry, call, print_seconds_per_call, tokenflow
 
@@ -47,11 +48,18 @@ def run(bench: Bench) -> None:
             (f"{n}×", _repeat(folder / f"{n}x.jsonl.gz", archive, n)) for n in (8, 80)
         ],
         "One document": [(f"{n}×", _repeat(folder / f"{n}x.txt", document, n)) for n in (2, 16)],
-        "Tiny files": [(f"{n:,}", _scatter(folder / str(n), document, n)) for n in (10**4, 10**5)],
+        "Tiny files": [
+            (f"{n:,}", _scatter(folder / str(n), document, n)) for n in (20_000, 200_000)
+        ],
     }
     for title, sizes in shapes.items():
         entries = (count(name, path) for name, path in sizes)
         bench.race(f"{title}, counted at two sizes", *entries, rounds=1, warm_up=False)
+    options = "-t", peers.gpt2_file(), "-o", bench.out
+    largest = (
+        Entry(title, tokenflow("encode", own[-1][1], *options)) for title, own in shapes.items()
+    )
+    bench.race("The larger of each, encoded", *largest, rounds=1, warm_up=False)
     shutil.rmtree(folder)
 
 

@@ -88,6 +88,11 @@ def test_json_lines_may_end_in_carriage_returns(encoded, read, save):
         read(save("b.jsonl", jsonl(["long " * 2000, "short"]).replace(b"\n", b"\r")))
 
 
+def test_text_that_was_hardly_meant_as_one_document_gets_a_warning(read, save, caplog):
+    read([save("a.txt", "one\rtwo\r"), save("b", b"// rows\n" + jsonl("ab"))], separator="\n")
+    assert "end in CR alone: 1 file" in caplog.text and "Like JSON Lines" in caplog.text
+
+
 def test_a_card_tells_what_is_training_text(encoded, folder, caplog):
     root = folder(CARDED, CARD)
     assert encoded(root) == CARDED[:2]

@@ -57,8 +57,10 @@ def load(path: storage.Location) -> dict[str, Any]:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise UsageError(f"{path}, line {line}: YAML cannot hold this character.") from None
-    except (RecursionError, ValueError, LookupError, AttributeError) as error:
-        # PyYAML lets these escape, for deep nesting and for values that do not fit their !!tag.
+    except RecursionError:
+        raise UsageError(f"{path} is not valid YAML: it is nested too deeply.") from None
+    except (ValueError, LookupError, AttributeError) as error:
+        # PyYAML lets these escape, for values that do not fit their !!tag.
         raise UsageError(f"{path} is not valid YAML: {str(error).rstrip('.')}.") from None
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise UsageError(f"{path} must hold one set of settings, each as `name: value`.")
@@ -72,7 +74,7 @@ def _read(path: storage.Location) -> str:
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from None
     if len(data) > _MAX_BYTES:
-        raise UsageError(f"{path} is too large to be a configuration.")
+        raise UsageError(f"{path} is too large to be a configuration: over 16 MiB.")
     return data.decode(json.detect_encoding(data), "replace")
 
 

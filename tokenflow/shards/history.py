@@ -1,10 +1,11 @@
 """How a run relates to the output that is already there."""
 
+import functools
+import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from tokenflow import storage
@@ -23,12 +24,25 @@ from tokenflow.storage.grouped import Grouped
 HASHES = ".hashes"
 
 
-def as_input(file: File, source: str | None) -> Input:
+def as_inputs(files: Iterable[tuple[File, str | None]]) -> list[Input]:
+    """Files, each with its source, as a manifest lists them."""
+    real_folder = functools.cache(os.path.realpath)  # a folder may hold a million of them
+    return [_as_input(file, source, real_folder) for file, source in files]
+
+
+def _files_of(corpora: Corpora) -> list[tuple[File, str | None]]:
+    return [(file, name) for name, corpus in corpora.items() for file in corpus.files]
+
+
+def _as_input(file: File, source: str | None, real_folder: Callable[[str], str]) -> Input:
     path: str | None = file.path
     if file.origin or f"/{work.NAME}/" in file.path:
         path = file.origin  # staged from memory, or downloaded
     elif not storage.is_remote(file.path):
-        path = str(Path(file.path).resolve())
+        folder, _, name = file.path.rpartition("/")
+        path = f"{real_folder(folder or '/').rstrip('/')}/{name}"
+        if os.path.islink(path):  # noqa: PTH114 (a Path for each is slow)
+            path = os.path.realpath(path)
     return Input(
         name=file.name,
         path=path,
@@ -87,7 +101,7 @@ def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[st
 
 def other_inputs(old: Manifest, corpora: Corpora) -> Iterator[str]:
     """How the inputs differ from those of `old`, in words that follow "holds shards made"."""
-    inputs = [as_input(file, name) for name, corpus in corpora.items() for file in corpus.files]
+    inputs = as_inputs(_files_of(corpora))
     found = match(old.inputs, inputs)
     for entry, number in zip(inputs, found, strict=True):
         if number is None:
@@ -134,7 +148,7 @@ def match(earlier: Sequence[Input], given: Sequence[Input]) -> list[int | None]:
 def files_for(old: Manifest, files: Sequence[File]) -> list[File] | None:
     """These files in the order of the inputs of `old`, unless they are not at the same places."""
     earlier = [entry.model_copy(update={"source": None}) for entry in old.inputs]
-    found = match(earlier, [as_input(file, None) for file in files])
+    found = match(earlier, as_inputs((file, None) for file in files))
     # Two sources may share a file, which then need be given only once.
     known = {earlier[n]: file for n, file in zip(found, files, strict=True) if n is not None}
     has_sides = any(entry.sides for entry in earlier)  # which may lie among the inputs
@@ -150,7 +164,7 @@ def news(corpora: Corpora, old: Manifest | None) -> tuple[Corpora, list[str]]:
     """Only the files that `old` lacks; and the names of those of its own that have changed."""
     earlier = old.inputs if old else ()
     files = [file for corpus in corpora.values() for file in corpus.files]
-    given = [as_input(file, name) for name, corpus in corpora.items() for file in corpus.files]
+    given = as_inputs(_files_of(corpora))
     new, changed = {name: replace(corpus, files=[]) for name, corpus in corpora.items()}, []
     for file, entry, number in zip(files, given, match(earlier, given), strict=True):
         if number is None:

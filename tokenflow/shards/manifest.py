@@ -1,5 +1,6 @@
 """manifest.json: what a folder of shards holds, and what became of every input record."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -45,7 +46,7 @@ class Record(BaseModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the fields that were added since."""
-        super().__setstate__(state | {"__dict__": _defaults(self) | state["__dict__"]})
+        super().__setstate__(state | {"__dict__": _defaults(type(self)) | state["__dict__"]})
 
 
 class FileRecord(Record):
@@ -270,20 +271,23 @@ def check_content(folder: str, stored: FileRecord) -> None:
         raise damaged(location, "does not match its checksum")
 
 
-def _defaults(record: BaseModel) -> dict[str, Any]:
-    fields = type(record).model_fields.items()
+@functools.cache
+def _defaults(kind: type[BaseModel]) -> dict[str, Any]:
+    fields = kind.model_fields.items()
     return {n: f.get_default(call_default_factory=True) for n, f in fields if not f.is_required()}
 
 
 def _written(value: Any) -> Any:
     """As JSON values, so that an output which uses nothing new keeps its bytes."""
+    if isinstance(value, Input):  # there may be millions
+        return {n: v for n, v in vars(value).items() if v is not None or n not in _defaults(Input)}
     if isinstance(value, tuple):
         return list(map(_written, value))
     if isinstance(value, dict):
         return {key: _written(own) for key, own in value.items()}
     if not isinstance(value, BaseModel):
         return value
-    defaults = _defaults(value)
+    defaults = _defaults(type(value))
     fields = ((n, getattr(value, n, defaults.get(n))) for n in type(value).model_fields)
     return {n: _written(v) for n, v in fields if n in _FIRST_FIELDS or v != defaults.get(n, ...)}
 

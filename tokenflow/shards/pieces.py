@@ -287,7 +287,7 @@ class Writer:
     def add_encoded(
         self,
         documents: Ragged,
-        file: int,
+        file: Array | int,
         rows: Array,
         names: pa.Array | None = None,
         mask: Array | None = None,

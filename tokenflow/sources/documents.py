@@ -12,24 +12,26 @@ from tokenflow.chats import notes
 from tokenflow.chats.rows import canonical, plain_texts
 from tokenflow.console import log, plural
 from tokenflow.errors import DataError
-from tokenflow.ragged import Array, Ragged
+from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
 from tokenflow.sources.part import OWN_ID, Documents, Ledger, Part, Records, without_empty_rows
 from tokenflow.sources.sampling import sample
 from tokenflow.sources.shelf import Shelf
+from tokenflow.sources.tiny import Run
 
 if TYPE_CHECKING:
     from tokenflow.sources.filtering import Filter
 
 NO_TEXT = "The inputs hold no text. Check them, and --text-column, --where and --sample."
-_NOTES_ON_FILES = {"like_utf16", "like_json", "like_separated", "unseparated", "title"}
+_NOTES_ON_FILES = {"like_utf16", "like_json", "like_separated", "unseparated", "cr_alone", "title"}
 _WARNINGS = {
     "invalid_utf8": "Not UTF-8, and kept as bytes: {}. To convert them, name their --encoding.",
     "like_utf16": "Like UTF-16, and kept as bytes: {}. To convert them, name their --encoding.",
     "like_json": "Like JSON Lines, but read as plain text: {}. To parse them, name them .jsonl.",
     "like_separated": "With <|endoftext|> as plain text: {}. To cut there, use --separator.",
     "unseparated": "Without the --separator, and so read as one document: {}.",
+    "cr_alone": "With lines that end in CR alone: {}. To cut there, write \\r in the --separator.",
     "lone_surrogate": "With half of a surrogate pair, which became U+FFFD: {}.",
     "title": "With lines above the header, which were passed over: {}.",
     "thinned": "Too long to sample whole, and so sampled by passages: {}.",
@@ -73,6 +75,15 @@ def read(
     if rules:
         rules.finish()
     on_progress(part.stop - position)
+
+
+def of_run(
+    run: Run, reading: Reading, ledger: Ledger, columns: Sequence[str], passages: bool
+) -> Documents:
+    """As `read`, for the Parts of a Run."""
+    found, firsts = sift(run.records, 0, reading, ledger, passages, columns), offsets_of(run.sizes)
+    parts = firsts.searchsorted(found.rows, "right") - 1
+    return replace(found, rows=found.rows - firsts[parts], parts=parts)
 
 
 def identities(texts: Ragged, reading: Reading) -> Ragged:

@@ -74,7 +74,7 @@ def without_sidecars(files: Files) -> Files:
 
 
 def _side_files(tree: Tree, files: Files) -> Iterator[str]:
-    has_wet = any(formats.extension(name)[0] == "wet" for name in files)
+    has_wet = any(file.format == "wet" and ".wet" in name.lower() for name, file in files.items())
     with_arrow = {name.rpartition("/")[0] for name in files if _is_shard(name)}
     plain = [name for name, file in files.items() if file.format == formats.DEFAULT]
     if len(plain) < len(files) and len(plain) <= recognizing.MOST_FILES_OPENED:

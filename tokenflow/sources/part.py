@@ -90,6 +90,7 @@ class Documents:
     columns: Mapping[str, pa.Array] = field(default_factory=dict)  # others asked for, as strings
     # The file and the place there of one of `rows`. Ask before the next batch is read.
     place: Callable[[int], tuple[str, str]] | None = None
+    parts: Array | None = None  # if they are from several Parts: which, counted from the first
 
     def ids(self, column: str | None) -> pa.Array | None:
         return self.columns.get(column or OWN_ID)

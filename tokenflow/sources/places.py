@@ -47,6 +47,8 @@ def is_url(location: str) -> bool:
 
 def name_of(location: str) -> str:
     """What messages and manifests call a location. A URL loses its whole query."""
+    if "://" not in location:
+        return location
     if address := on_hub(location):
         return address.at("")
     if not is_url(location):

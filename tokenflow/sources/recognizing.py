@@ -12,7 +12,7 @@ from tokenflow.sources import formats
 from tokenflow.sources.formats.helpers import names
 from tokenflow.sources.formats.helpers.streams import open_text
 from tokenflow.sources.part import File
-from tokenflow.sources.retrying import RetryingFile
+from tokenflow.sources.retrying import content_of
 
 # In larger folders, one file of a kind speaks for the rest.
 MOST_FILES_OPENED = 32
@@ -56,13 +56,12 @@ def refuse_pointers(files: Iterable[File]) -> None:
     small = [file for file in files if file.size in _POINTER_SIZES]
     small.sort(key=lambda file: file.format == formats.DEFAULT and not file.compressed)
     for number, file in enumerate(small):  # in a bucket, each look is a request
-        if number < MOST_FILES_OPENED or not storage.is_remote(file.path):
-            with RetryingFile(file) as stored:
-                if _POINTER.match(stored.read()):
-                    raise DataError(
-                        f"{file.name} is a Git LFS pointer, and not the data. "
-                        "Fetch the file with `git lfs pull`."
-                    )
+        is_opened = number < MOST_FILES_OPENED or not storage.is_remote(file.path)
+        if is_opened and _POINTER.match(content_of(file)):
+            raise DataError(
+                f"{file.name} is a Git LFS pointer, and not the data. "
+                "Fetch the file with `git lfs pull`."
+            )
 
 
 def lists_checksums(file: File) -> bool:

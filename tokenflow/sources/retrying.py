@@ -28,6 +28,18 @@ def retrying(action: Callable[[], T], name: str) -> T:
         raise UnreachableError(f"{failure} Run the same command later to resume.") from None
 
 
+def content_of(file: File) -> bytes:
+    """All of a small file. On a disk, that takes a quarter of a RetryingFile's time."""
+    if not storage.is_remote(file.path):
+        with suppress(OSError), io.FileIO(file.path) as opened:
+            content = opened.read(file.size)
+            _check_local(file, opened)
+            if len(content) == file.size:
+                return content
+    with RetryingFile(file) as stored:
+        return stored.read()
+
+
 class RetryingFile(io.RawIOBase):
     """Reads give all that was asked for, unless the file ends."""
 

@@ -36,9 +36,7 @@ def fingerprint(*facts: object) -> str:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    if not (is_dataclass(record) or isinstance(record, BaseModel)):
-        raise TypeError(f"A {type(record).__name__} cannot be a fact.")
-    ignored = {f.name for f in fields(record) if not f.compare} if is_dataclass(record) else ()
+    ignored = _ignored(record.__class__)
     return {name: value for name, value in sorted(vars(record).items()) if name not in ignored}
 
 
@@ -62,6 +60,13 @@ class Errand:
             yield
         finally:
             _THREAD.errand = None
+
+
+@functools.cache
+def _ignored(kind: type) -> set[str]:
+    if not (is_dataclass(kind) or issubclass(kind, BaseModel)):
+        raise TypeError(f"A {kind.__name__} cannot be a fact.")
+    return {f.name for f in fields(kind) if not f.compare} if is_dataclass(kind) else set()
 
 
 def once(

@@ -23,6 +23,7 @@ class Format:
     magic: bytes | None = None  # a regex for how a file begins, should its name not tell
     divisible: bool = True  # whether workers can share one file
     cost: float = 1  # of reading a byte, in bytes of plain text
+    joins: bool = False  # whether it has `cut_tiny` and `read_tiny`, to read many files at once
     plain: bool = False  # whether a file is nothing but its text
     counts: bool = False  # whether the module has `holds_counts(file, reading)`
 
@@ -31,13 +32,14 @@ FORMATS = {
     "arrow": Format(("arrow", "feather", "ipc"), magic=rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0"),
     "delimited": Format(("csv", "tsv"), divisible=False, counts=True),
     "huggingface": Format(divisible=False),
-    "jsonl": Format(("json", "jsonl", "ndjson")),
+    "jsonl": Format(("json", "jsonl", "ndjson"), joins=True),
     "parquet": Format(("parquet", "pq"), magic=rb"PAR1\x15[\0-\x06]", cost=2.5, counts=True),
-    "text": Format(("txt",), plain=True),
+    "text": Format(("txt",), plain=True, joins=True),
     "wet": Format(("wet", "warc"), divisible=False),
 }
 DEFAULT = "text"
 BY_EXTENSION = {ending: name for name, format in FORMATS.items() for ending in format.extensions}
+_MAGIC = {name: re.compile(own.magic, re.S) for name, own in FORMATS.items() if own.magic}
 COMPRESSED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
 
 
@@ -56,8 +58,7 @@ def is_named(file: File) -> bool:
 
 
 def by_magic(head: bytes) -> str | None:
-    known = (name for name, own in FORMATS.items() if own.magic and re.match(own.magic, head, re.S))
-    return next(known, None)
+    return next((name for name, magic in _MAGIC.items() if magic.match(head)), None)
 
 
 def as_recorded(file: File, format: str | None = None) -> File:

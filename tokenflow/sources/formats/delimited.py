@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from tokenflow import spill
 from tokenflow.console import plural
 from tokenflow.errors import DataError
 from tokenflow.kernels import delimited as kernel
 from tokenflow.kernels.records import PADDING
-from tokenflow.ragged import Array, Ragged
+from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.settings import Reading
 from tokenflow.sources import formats
 from tokenflow.sources.formats.helpers import chat_rows, names
@@ -203,28 +204,38 @@ def find_header(start: bytes, file: File, is_header: Callable[[list[str]], objec
 
 def rows_below(header: Header, start: bytes, stream: Stream, limit: int) -> Iterator[Rows]:
     """The rows of a stream of which `start` has been read."""
-    data, line, skip = start, 1, header.row + 1
-    while data:
-        more = stream.data.read(max(BATCH_BYTES, len(data) - BATCH_BYTES))
-        rows, size, lines = _split(data, header.delimiter, header.spaced, not more, line)
+    data, line, skip = np.frombuffer(start, np.uint8), 1, header.row + 1
+    while len(data):
+        step = max(BATCH_BYTES, len(data) - BATCH_BYTES)
+        more = (spill.in_file if len(data) > spill.MOST_IN_MEMORY else np.empty)(step, np.uint8)
+        more = more[: stream.data.readinto(more)]
+        rows, size, lines = _split(data, header.delimiter, header.spaced, not len(more), line)
+        if size < 0:
+            name = stream.stored.file.name
+            raise DataError(f"{name}, line {line}: a row has more than {_MAX_FIELDS:,} fields.")
         longest = rows.fields.lengths.max() if size else len(data)
-        if longest > limit or not (size or more):
+        if longest > limit or not (size or len(more)):
             raise too_large(stream.stored.file, limit)
         if len(rows) > skip:
             yield rows[skip:].without_blanks() if len(header.cells) > 1 else rows[skip:]
-        data, line, skip = data[size:] + more, line + lines, max(0, skip - len(rows))
+        is_long = len(data) - size + len(more) > spill.MOST_IN_MEMORY
+        data = (spill.concatenate if is_long else np.concatenate)([data[size:], more])
+        line, skip = line + lines, max(0, skip - len(rows))
 
 
 def _split(
-    data: bytes, delimiter: int, spaced: bool, ended: bool, line: int
+    data: bytes | Array, delimiter: int, spaced: bool, ended: bool, line: int
 ) -> tuple[Rows, int, int]:
-    text = np.empty(len(data) + PADDING, np.uint8)
+    """Also the bytes and lines that the rows took. The bytes are -1 if the first is too wide."""
+    text = spill.empty(len(data) + PADDING, np.uint8, data)
     offsets = np.zeros(min(len(data), _MAX_FIELDS) + 3, np.int64)
     rows = np.empty((len(offsets), 4), np.int64)
-    source = np.frombuffer(data, np.uint8)
+    source, offsets[-2] = read_only(np.frombuffer(data, np.uint8)), -1
     count, size, lines = kernel.split_fields(
         source, delimiter, spaced, ended, text, offsets[:-1], rows
     )
+    if not count and offsets[-2] >= 0 and len(data) > _MAX_FIELDS:
+        size = -1
     firsts, widths, row_lines, faults = rows[:count].T
     used = int(firsts[-1] + widths[-1]) if count else 0
     offsets[used + 1] = offsets[used]

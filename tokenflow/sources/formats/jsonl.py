@@ -11,10 +11,10 @@ import numpy as np
 
 from tokenflow.errors import DataError
 from tokenflow.kernels import json as kernel
-from tokenflow.ragged import Array
+from tokenflow.ragged import Array, offsets_of
 from tokenflow.settings import Reading
 from tokenflow.sources.formats.helpers import names
-from tokenflow.sources.formats.helpers.blocks import Block, blocks
+from tokenflow.sources.formats.helpers.blocks import Block, block_of, blocks
 from tokenflow.sources.formats.helpers.json_values import (
     NOT_JSON,
     extract_labels,
@@ -58,19 +58,43 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
             if not by_line and (broken := [r for r in bad if r.reason.startswith(NOT_JSON)]):
                 raise DataError(str(broken[0]))  # it may have swallowed its neighbours
             kept = np.flatnonzero(texts.kinds != kernel.BLANK)
-            labels = {name: extract_labels(block, name, reading) for name in columns}
             yield Records(
                 without_empty_rows(texts.rows, kept),
                 stream.stored.tell(),
-                {
-                    n: strings(without_empty_rows(v.rows, kept), v.kinds[kept] > kernel.LITERAL)
-                    for n, v in labels.items()
-                },
+                _labels(block, kept, columns, reading),
                 nulls=int((texts.kinds == kernel.NULL).sum()),
                 bad=bad,
                 noted=texts.noted,
                 place=functools.partial(_place, part, block, kept, lines),
             )
+
+
+def cut_tiny(content: bytes, reading: Reading) -> list[bytes] | None:
+    if _SPREAD_OBJECT.match(content):
+        return [content]
+    return content.removesuffix(b"\n").split(b"\n") if content.startswith(b'{"') else None
+
+
+def read_tiny(
+    files: Sequence[list[bytes]], reading: Reading, columns: Sequence[str]
+) -> tuple[Records, Array] | None:
+    block = block_of([row for rows in files for row in rows], b"\n")
+    if (texts := extract_texts(block, reading, bare=False)).problems:
+        return None
+    kept = np.flatnonzero(texts.kinds != kernel.BLANK)
+    labels, nulls = _labels(block, kept, columns, reading), int((texts.kinds == kernel.NULL).sum())
+    records = Records(without_empty_rows(texts.rows, kept), 0, labels, nulls, noted=texts.noted)
+    return records, np.diff(kept.searchsorted(offsets_of(list(map(len, files)))))
+
+
+def _labels(
+    block: Block, kept: Array, columns: Sequence[str], reading: Reading
+) -> dict[str, pa.Array]:
+    found = {name: extract_labels(block, name, reading) for name in columns}
+    return {
+        name: strings(without_empty_rows(own.rows, kept), own.kinds[kept] > kernel.LITERAL)
+        for name, own in found.items()
+    }
 
 
 def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, pa.DataType]:

@@ -98,7 +98,7 @@ def _header(stream: Stream, place: str) -> _Header:
     while (line := stream.data.readline(room)) not in (b"\r\n", b"\n"):
         if not line:
             fault = "is cut short" if room else "is longer than 1 MiB"
-            raise DataError(f"{place}: its header {fault}.")
+            raise DataError(f"{place}: its header {fault}, or its lines do not end in CRLF.")
         room -= len(line)
         if line[0] in b" \t":  # a value may go on over several lines
             header[name] += b" " + line.strip()

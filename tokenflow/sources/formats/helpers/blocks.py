@@ -1,6 +1,6 @@
 """Cutting a Part of a stream into blocks of whole records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
@@ -10,7 +10,7 @@ from tokenflow import spill
 from tokenflow.console import readable_size
 from tokenflow.errors import DataError
 from tokenflow.kernels import records
-from tokenflow.ragged import Array, Ragged
+from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.sources.formats.helpers.streams import Stream
 from tokenflow.sources.part import BATCH_BYTES, File, Part
 
@@ -62,6 +62,14 @@ def blocks(stream: Stream, part: Part, separator: bytes, limit: int) -> Iterator
             alone = ended and not base and not len(found)
             yield Block(data[: size + records.PADDING], starts[mine], ends[mine], base, alone)
         base, begin = base + keep_from, 0 if keep_from == last else -1
+
+
+def block_of(rows: Sequence[bytes], gap: bytes = b"") -> Block:
+    """Records that are in memory already, each followed by `gap`."""
+    data = np.frombuffer(bytearray(gap).join([*rows, bytes(records.PADDING)]), np.uint8)
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    starts = offsets_of(lengths + len(gap))[:-1]
+    return Block(data, starts, starts + lengths, 0, False)
 
 
 def whole(stream: Stream, limit: int) -> Ragged:

@@ -76,6 +76,11 @@ def open_seekable(file: File) -> Iterator[Any]:
             yield copy
 
 
+def is_as_stored(head: bytes) -> bool:
+    """Whether a file that begins so needs no unpacking, and has no byte-order mark."""
+    return not (codec_of(head) or _marked(head))
+
+
 def _unpacked(stored: RetryingFile, sniff: bool = True) -> Stream:
     stream = Stream(stored, stored, stored.read(_HEAD_BYTES))
     stored.seek(0)
