@@ -72,7 +72,8 @@ class Estimate:
 
     def encode(self, inputs: Any, given: Tokenizer | str, settings: EncodeSettings) -> None:
         tokenizer = configured(as_tokenizer(given), settings)
-        ids = choose_ids(tokenizer, settings)
+        settings = settings.for_chats() if settings.chat else settings
+        ids = choose_ids(tokenizer, settings, ["chats" if settings.chat else "text"])
         with self._reading(inputs, settings.only(CountSettings)) as (sample, _):
             first, second = sample.halves()
         encoding = Stopwatch()
@@ -89,6 +90,8 @@ class Estimate:
         if any(source.weight for source in mixing.parse_sources(inputs, settings)):
             tokens = settings.token_budget or tokens
             note = "" if settings.token_budget else " at most, once mixed"
+        if settings.chat:
+            note += ", and more for the chat template"
         size = readable_size(tokens * ids.width + documents * _INDEX_BYTES)
         self.rows += [("Tokens", _about(tokens) + note), ("Output size", f"{size}, as {ids.dtype}")]
         self._add_time("Encoding", sample, encoding.seconds, second)

@@ -11,7 +11,7 @@ import pytest
 import tokenflow
 from tests.chats.material import said
 from tokenflow import sources
-from tokenflow.chats import rows
+from tokenflow.chats import rows, shapes
 from tokenflow.chats.messages import BadChatError
 from tokenflow.errors import DataError
 from tokenflow.ragged import Ragged
@@ -24,7 +24,7 @@ def call(name, arguments):
 
 
 def parsed(row):
-    return rows.parse(json.dumps(row).encode())
+    return shapes.parse(json.dumps(row).encode())
 
 
 def read(inputs, folder, task_bytes=1 << 20, **settings):

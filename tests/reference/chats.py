@@ -9,10 +9,13 @@ from os.path import commonprefix
 # What some templates add to the end of any conversation.
 TRAILERS = re.compile(
     r"(?<=<\|END_OF_TURN_TOKEN\|>)<\|START_OF_TURN_TOKEN\|><\|CHATBOT_TOKEN\|>[<|>A-Z_]*\Z"
-    r"|(?<=<\|end\|>\n)<\|endoftext\|>\Z"
+    r"|(?<=<\|end\|>\n)<\|im_end\|>\Z"
+)
+ORDERS = re.compile(
+    r"(?s)<\|START_OF_TURN_TOKEN\|><\|SYSTEM_TOKEN\|>Write 'Action:.*?TURN_TOKEN\|>"
 )
 # Some close a reply otherwise, or only, when more follows.
-LATER = {"<|return|>": "<|end|>"}
+LATER = {"<|return|>": "<|end|>", "</TOOLCALL>": "</TOOLCALL>\n"}
 DEFERRED = re.compile(r"<\|assistant_end\|>|<｜hy_eos[^>]*>|\n<\|end\|>")
 
 
@@ -27,7 +30,10 @@ def spans(render, messages):
         if message["role"] != "assistant":
             continue
         prompt, stopped = render(messages[:turn], True), render(messages[: turn + 1], False)
-        if whole.startswith(prompt):
+        prompt, stopped = ORDERS.sub("", prompt), ORDERS.sub("", stopped)
+        if whole.startswith(hermes := prompt.replace("</tool_response><", "</tool_response>\n<")):
+            start = len(hermes)
+        elif whole.startswith(prompt):
             start = len(prompt)
         else:
             word = last_word(messages[turn - 1])
@@ -36,10 +42,10 @@ def spans(render, messages):
             start = at + len(re.sub(r"<[^<>\s]*\Z", "", shared))
         word = last_word(message)
         at = whole.index(word, start)
-        tail = stopped[stopped.rindex(word) :]
-        if "<|user|>" in stopped or "<|CHATBOT_TOKEN|>" in stopped:
+        tail = stopped[stopped.index(word, stopped.rindex(last_word(messages[turn - 1]))) :]
+        if "<|system|>\nYou are a thoughtful" not in whole:  # Apriel has that after each reply
             tail = TRAILERS.sub("", tail)
-        if re.search(r"[>\]\[]\s+\Z", tail):
+        if re.search(r"[][>`]\s+\Z", tail):
             tail = tail.rstrip()
         for last, earlier in LATER.items():
             tail = tail if whole.startswith(tail, at) else tail.replace(last, earlier)

@@ -3,7 +3,6 @@
 import json
 import re
 from array import array
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -13,11 +12,11 @@ from typing import Any
 
 from jinja2 import Template, TemplateSyntaxError
 
-from tokenflow.chats import rows, typed
+from tokenflow.chats import typed
 from tokenflow.chats.messages import BadChatError, Message, malformed
 from tokenflow.chats.replies import Ending, Render, Replies, Texts
 from tokenflow.chats.sandbox import Sandbox
-from tokenflow.chats.shapes import Conversation
+from tokenflow.chats.shapes import Conversation, parse
 from tokenflow.chats.stencils import Cut, Stencils, skeleton
 from tokenflow.chats.traced_sandbox import TracedSandbox
 from tokenflow.errors import DataError, UsageError
@@ -33,7 +32,7 @@ class Style:
 
     templates: Mapping[str, str]  # by name
     markers: Mapping[str, str]  # bos_token and the like, as variables
-    barred: Sequence[str]  # the special tokens that stay text in a message
+    barred: Sequence[str]  # the tokens that stay text in a message
     around_bare: tuple[str, str]  # the markers of a prompt and completion that take no template
     today: date
     train_on: str
@@ -63,15 +62,17 @@ class Rendered:
 
 
 class Renderer:
-    def __init__(self, style: Style, on_render: Callable[[], object] = lambda: None) -> None:
-        self._style, self._on_render = style, on_render
+    def __init__(
+        self, style: Style, on_render: Callable[[], object] = lambda: None, traces: bool = True
+    ) -> None:
+        self._style, self._on_render, self._traces = style, on_render, traces
         self._typed = typed.TypedMarkers(style.barred)
         self._sandbox, self._traced = Sandbox(style.today), TracedSandbox(style.today)
         self._compiled: dict[tuple[str, bool], Template] = {}
         self._endings: dict[tuple[str, str], Ending] = {}
         self._stencils: dict[Any, Stencils] = {}
         self._room = 0  # for the output of the row in hand
-        self.ways: Counter[str] = Counter()
+        self.filled = 0  # conversations that needed no Jinja
 
     def render(self, batch: Sequence[bytes]) -> Rendered:
         done = Rendered()
@@ -79,7 +80,7 @@ class Renderer:
             self._room = _OWN_OUTPUT + _GROWTH * len(row)
             notes: set[str] = set()
             try:
-                sides = [self._encoded(side, notes) for side in rows.parse(row)]
+                sides = [self._encoded(side, notes) for side in parse(row)]
             except (BadChatError, RecursionError) as error:
                 is_deep = not isinstance(error, BadChatError)
                 done.bad[number] = malformed("it is nested too deeply.") if is_deep else error  # type: ignore[assignment]
@@ -135,15 +136,14 @@ class Renderer:
             stencils = self._stencils[key] = Stencils()
         found = stencils.filled(texts)
         if found and sum(map(len, found[0])) <= self._room:
-            self.ways["stencil"] += 1
+            self.filled += 1
             return found
-        self.ways["template"] += 1
-        found = self.cut_plainly(chat)
-        if stencils.are_wanting:
+        found = self._cut_plainly(chat)
+        if self._traces and stencils.are_wanting:
             stencils.learn(chat.messages, found, partial(self._segments, chat, is_traced=True))
         return found
 
-    def cut_plainly(self, chat: Conversation) -> Cut:
+    def _cut_plainly(self, chat: Conversation) -> Cut:
         try:
             return self._segments(chat, chat.messages, Texts())
         except BadChatError as error:

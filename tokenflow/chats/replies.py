@@ -33,7 +33,7 @@ class Ending(NamedTuple):
         messages = [{"role": role, "content": text} for text, role in said.items()]
         head, found, last = render(messages[:2], False).rpartition(PROBE)
         if not found:
-            raise _unmaskable("the template does not show replies.")
+            raise BadChatError("unmaskable", "the template does not show replies.")
         between = render(messages, False).rpartition(PROBE)[2].partition("Another question")[0]
         following = [*_MARKER.finditer(between)]
         if not last and following and following[0][0] not in head:  # so it opens no turn
@@ -64,6 +64,9 @@ class Texts:
     def shared(self, start: str, text: str) -> int:
         return len(start) if text.startswith(start) else shared_start(start, text)
 
+    def begins(self, text: str, start: str) -> bool:
+        return text.startswith(start)
+
     def holds(self, text: str, part: str) -> bool:
         return part in text
 
@@ -88,7 +91,8 @@ class Replies:
                 self.notes.add("chat_unprompted")
                 continue
             start = max(start, done)
-            end = max(start, self._end(turn))
+            if (end := self._end(turn)) < start:
+                raise _lost(turn)
             self._check_calls(turn, self._whole[start:end])
             segments += [self._whole[done:start], self._whole[start:end]]
             done = end
@@ -103,9 +107,6 @@ class Replies:
     def _text(self, messages: list[Message], prompting: bool = False) -> str:
         return self.texts.spelled(self.render(messages, prompting))
 
-    def _begins(self, text: str, start: str) -> bool:
-        return self.texts.shared(start, text) == len(start)
-
     def _start(self, turn: int) -> int | None:
         """None for a greeting, which the template has no prompt for."""
         try:
@@ -116,39 +117,48 @@ class Replies:
             return None
         if not turn:
             return None
-        if self._begins(self._whole, prompt):
+        if self.texts.begins(self._whole, prompt):
             return len(prompt)
         # Either the history has changed, or the reply does not go on from the whole prompt.
         opening = self.texts.known(self._after(turn - 1, turn, prompt, prompting=True))
         at = len(self._whole) - len(self._after(turn - 1, len(self.messages), self._whole))
         shared = self.texts.shared(opening, self._whole[at:])
-        if shared < len(opening):
+        if shared == len(opening):
+            return at + shared
+        closed = self._after(turn - 1, turn, self._text(self.messages[:turn]))
+        header = opening[self.texts.shared(closed, opening) :]
+        if not header or shared >= len(opening) - len(header):
             self.notes.add("chat_other_opening")
-            closed = self._after(turn - 1, turn, self._text(self.messages[:turn]))
-            if shared < self.texts.shared(closed, opening) < len(opening):
-                raise _lost(turn)  # it differs before the generation prompt
-            shared = len(_CUT_MARKER.sub("", opening[:shared]))
-        return at + shared
+            return at + len(_CUT_MARKER.sub("", opening[:shared]))
+        # The message before is closed in another way when more follows.
+        if (found := self._whole.find(header, at)) < 0:
+            raise _lost(turn)
+        self.texts.known(self._whole[at:found])
+        return found + len(header)
 
     def _end(self, turn: int) -> int:
         closing, earlier, _ = self.ending
         is_last = turn + 1 == len(self.messages)
         stopped = self._whole if is_last else self._text(self.messages[: turn + 1])
         trimmed = self._trimmed(stopped)
-        if is_last or self._begins(self._whole, trimmed):
+        if is_last or self.texts.begins(self._whole, trimmed):
             end = len(trimmed)
         else:
             self.notes.add("chat_rewritten")
             tail = self._after(turn, turn + 1, stopped)
             tail = tail[: max(0, len(tail) - len(stopped) + len(trimmed))]
             rest = self._after(turn, len(self.messages), self._whole)
-            if not self._begins(rest, tail):
-                if not tail.endswith(closing):
+            if not self.texts.begins(rest, tail):
+                # Only the end marker may differ, and the space before it.
+                body = tail.removesuffix(closing.strip()).rstrip()
+                more = rest[len(body) :].lstrip()
+                if not (
+                    earlier.strip() and rest.startswith(body) and more.startswith(earlier.strip())
+                ):
                     raise _lost(turn)
-                if not self._begins(rest, tail := tail.removesuffix(closing) + earlier):
-                    raise _lost(turn)
+                rest, tail = more, earlier.strip()
             end = len(self._whole) - len(rest) + len(tail)
-        if not closing and earlier and self._begins(self._whole[end:], earlier):
+        if not closing and earlier and self.texts.begins(self._whole[end:], earlier):
             return end + len(earlier)
         if not closing and "tool_calls" not in self.messages[turn]:
             self.notes.add("chat_unclosed")
@@ -188,11 +198,8 @@ class Replies:
                 raise BadChatError("call_dropped", reason)
 
 
-def _unmaskable(reason: str) -> BadChatError:
-    return BadChatError("unmaskable", reason)
-
-
 def _lost(turn: int) -> BadChatError:
-    return _unmaskable(
-        f"the template rewrites message {turn + 1}, so that its place cannot be told for sure."
+    return BadChatError(
+        "unmaskable",
+        f"the template rewrites message {turn + 1}, so that its place cannot be told for sure.",
     )

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from tokenflow.chats import shapes
-from tokenflow.chats.messages import DECODER, BadChatError, malformed
-from tokenflow.chats.shapes import Conversation
+from tokenflow.chats.messages import DECODER, BadChatError
+from tokenflow.chats.shapes import Conversation, parse
 from tokenflow.ragged import Ragged
 
 
@@ -24,15 +24,6 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "model_dump"):  # as the messages of OpenAI's library are
         return value.model_dump()
     return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def parse(row: bytes) -> list[Conversation]:
-    try:
-        return shapes.conversations(DECODER.decode(row.decode().removeprefix("\ufeff")))
-    except BadChatError:
-        raise
-    except (ValueError, RecursionError):
-        raise malformed("this is not valid JSON in UTF-8.") from None
 
 
 def as_mapping(row: bytes) -> dict[str, Any]:

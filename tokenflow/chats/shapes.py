@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tokenflow.chats.messages import (
+    DECODER,
     BadChatError,
     Message,
     is_message,
@@ -38,6 +39,15 @@ class Conversation(NamedTuple):
 
 def has_shape(columns: Collection[str]) -> bool:
     return any(all(name in columns for name in shape) for shape in SHAPES)
+
+
+def parse(row: bytes) -> list[Conversation]:
+    try:
+        return conversations(DECODER.decode(row.decode().removeprefix("\ufeff")))
+    except BadChatError:
+        raise
+    except (ValueError, RecursionError):
+        raise malformed("this is not valid JSON in UTF-8.") from None
 
 
 def conversations(row: Any) -> list[Conversation]:

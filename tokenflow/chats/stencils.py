@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenflow.chats.messages import Message
 from tokenflow.chats.replies import Texts
+from tokenflow.chats.shapes import shared_start
 from tokenflow.chats.tracing import (
     Trace,
     UntraceableError,
@@ -32,7 +33,8 @@ def skeleton(messages: list[Message]) -> tuple[Any, list[str]]:
 
 def _refilled(value: Any, new: Callable[[str], Any]) -> Any:
     if type(value) is dict:
-        return {key: own if key in _KEPT else _refilled(own, new) for key, own in value.items()}
+        kept = (*_KEPT, "content") if "tool_calls" in value and not value.get("content") else _KEPT
+        return {key: own if key in kept else _refilled(own, new) for key, own in value.items()}
     if type(value) is list:
         return [_refilled(item, new) for item in value]
     return new(value) if type(value) is str else value
@@ -89,11 +91,34 @@ class _Patterns(Texts):
         return pattern_of(value)
 
     def shared(self, start: str, text: str) -> int:
-        count = super().shared(start, text)
+        count = self._alike(start, text)
         rests = up_to_known(start[count:]), up_to_known(text[count:])
         is_open = rests[0] and has_holes("".join(rests))
         if is_open and self._trace.apply(_begin_alike, *map(self._trace.text, rests)):
             untraceable()
+        return count
+
+    def begins(self, text: str, start: str) -> bool:
+        if (count := self._alike(start, text)) == len(start):
+            return True
+        rests = text[count:], start[count:]
+        is_open = has_holes(rests[0][:1] + rests[1][:1])
+        if is_open and self._trace.apply(str.startswith, *map(self._trace.text, rests)):
+            untraceable()
+        return False
+
+    def _alike(self, start: str, text: str) -> int:
+        """Two holes are alike if their texts are: one that is trimmed and one that is not, say."""
+        count = shared_start(start, text)
+        while count < min(len(start), len(text)):
+            one, other = start[count], text[count]
+            if not (
+                has_holes(one)
+                and has_holes(other)
+                and self._trace.text(one) == self._trace.text(other)
+            ):
+                break
+            count += 1 + shared_start(start[count + 1 :], text[count + 1 :])
         return count
 
     def holds(self, text: str, part: str) -> bool:

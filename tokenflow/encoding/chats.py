@@ -13,7 +13,7 @@ from tokenflow.chats.messages import BadChatError
 from tokenflow.chats.rendering import Style
 from tokenflow.chats.rows import dumps
 from tokenflow.console import log
-from tokenflow.encoding.marking import Marker, Masked
+from tokenflow.encoding.marking import UNSURE, Marker, Masked
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged, offsets_of
 from tokenflow.settings.chatting import Chatting
@@ -61,7 +61,11 @@ class ChatEncoder:
             kept = np.arange(len(ids.mask)) - np.repeat(offsets_of(lengths)[:-1], lengths) < longest
             cut = Ragged.from_lengths(ids.rows.flat[kept], np.minimum(lengths, int(longest)))
             ids = Masked(cut, ids.mask[kept])
-        for text in np.flatnonzero(~_any_in_rows(ids)).tolist():
+        largest = _largest_in_rows(ids)
+        for text in np.flatnonzero(largest == UNSURE).tolist():
+            reason = "the tokenizer loses some of its characters, so no mask for it is sure."
+            bad.setdefault(done.rows[text], BadChatError("unmaskable", reason))
+        for text in np.flatnonzero(largest == 0).tolist():
             reason = "no reply in it is trained."
             if lengths[text] > longest:
                 reason = f"no reply begins in its first {longest:,} tokens."
@@ -86,9 +90,6 @@ class ChatEncoder:
         return Chat(chats.ids.rows.flat.copy(), chats.ids.mask.astype(bool))
 
 
-def _any_in_rows(ids: Masked) -> Array:
-    lengths = ids.rows.lengths
-    return (
-        np.maximum.reduceat(np.append(ids.mask, np.uint8(0)), offsets_of(lengths))[:-1] * lengths
-        > 0
-    )
+def _largest_in_rows(ids: Masked) -> Array:
+    lengths, padded = ids.rows.lengths, np.append(ids.mask, np.uint8(0))
+    return np.maximum.reduceat(padded, offsets_of(lengths))[:-1] * (lengths > 0)

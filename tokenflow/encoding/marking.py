@@ -3,14 +3,18 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from tokenflow.encoding.added import AddedTokens
+from tokenflow.errors import UsageError
 from tokenflow.kernels.alignment import mark_rows
 from tokenflow.ragged import Array, Ragged, read_only
 from tokenflow.vocabulary import Vocabulary
+
+UNSURE = 2  # in a mask, for a text whose tokens have no exact places in it
 
 
 class Encodes(Protocol):
@@ -57,49 +61,74 @@ class Marker:
             read_only(texts.mask),
         )
         ids = self._tokenizer.encode_batch(rows, allowed, noted=noted)
-        ids, spellings = (
-            Ragged.from_lengths(ids.flat, ids.lengths),
-            self._tokenizer.vocabulary.spellings,
-        )
+        ids, spellings = Ragged.from_lengths(ids.flat, ids.lengths), self._spellings
         mask, are_alike = np.empty(len(ids.flat), np.uint8), np.empty(len(rows), bool)
         spelled = ids.values, ids.offsets, spellings.values, spellings.offsets
         mark_rows(rows.values, rows.offsets, marks, *spelled, mask, are_alike)
         for row in np.flatnonzero(~are_alike).tolist():  # a normalizer has changed these
-            text, own = rows[row], marks[slice(*rows.offsets[row : row + 2])]
-            _, spans = self._tokenizer.encode_with_offsets(text.tobytes().decode(), allowed)
-            before = np.append(0, own[text & 0xC0 != 0x80].cumsum())
-            starts, stops = np.array(spans, np.int64).reshape(-1, 2).T
-            mask[slice(*ids.offsets[row : row + 2])] = before[stops] > before[starts]
+            own = marks[slice(*rows.offsets[row : row + 2])]
+            mask[slice(*ids.offsets[row : row + 2])] = self._by_offsets(rows[row], own, allowed)
         return Masked(ids, mask)
+
+    def _by_offsets(self, text: Array, marks: Array, allowed: Collection[str]) -> Array | int:
+        if marks.all() or not marks.any():
+            return marks[0]
+        try:
+            _, spans = self._tokenizer.encode_with_offsets(text.tobytes().decode(), allowed)
+        except UsageError:
+            return UNSURE
+        before = np.append(0, marks[text & 0xC0 != 0x80].cumsum())
+        starts, stops = np.array(spans, np.int64).reshape(-1, 2).T
+        return before[stops] > before[starts]
+
+    @cached_property
+    def _spellings(self) -> Ragged:
+        """SentencePiece's added runs of spaces keep its sign for a space."""
+        vocabulary = self._tokenizer.vocabulary
+        runs = {t.id: len(t.text) for t in vocabulary.added if not t.text.strip("▁")}
+        if not runs:
+            return vocabulary.spellings
+        spellings = enumerate(vocabulary.spellings.to_bytes())
+        return Ragged.from_bytes(b" " * runs[id] if id in runs else own for id, own in spellings)
 
     def _encode_around(
         self, text: Array, marks: Array, typed: Sequence[int], noted: Counter[str]
     ) -> Masked:
         """One text, cut at the special tokens that were not typed."""
-        starts, stops, ids = self.finder.matches(Ragged(text, (0, len(text))), self._special)
-        kept = np.searchsorted(typed, starts) == np.searchsorted(typed, stops)
-        starts, stops, ids = starts[kept], stops[kept], ids[kept]
+        found = zip(*self.finder.matches(Ragged(text, (0, len(text))), self._special), strict=True)
+        cuts, loose = [], set(typed)
+        for start, stop, id in found:
+            if inside := loose.intersection(range(start, stop)):
+                loose -= inside
+            else:
+                cuts.append((start, stop, [id]))
         data = text.tobytes()
+        # A token that is not special matches wherever it is whole.
+        cuts += [(at + 1, at + 1, []) for at in loose if data.startswith(self._ordinary, at)]
+        starts, stops, tokens = zip(*sorted(cuts), (len(data), 0, []), strict=True)
         # Some tokenizers treat the start of a text apart. So each later stretch follows a token.
         lead = next((own for own in self._leads if own.encode() not in data), "")
-        leads = [b"", *[lead.encode()] * len(ids)]
-        stretches = [*zip(leads, [0, *stops], [*starts, len(text)], strict=True)]
+        leads = [b"", *[lead.encode()] * len(cuts)]
+        stretches = [*zip(leads, (0, *stops), starts, strict=False)]
         between = Masked(
             Ragged.from_bytes(own + data[a:b] for own, a, b in stretches),
-            np.frombuffer(
-                b"".join(bytes(len(own)) + marks[a:b].tobytes() for own, a, b in stretches),
-                np.uint8,
+            np.concatenate(
+                [np.append(np.zeros(len(own), "u1"), marks[a:b]) for own, a, b in stretches]
             ),
         )
         rest = self._encode(between, [lead] * bool(lead), noted)
-        places, values, mask = rest.rows.offsets[1:-1], rest.rows.flat.copy(), rest.mask
-        # A marker's own bytes decide, and not the whitespace that it swallows.
-        trained = [marks[a:b][text[a:b] > 32].any() for a, b in zip(starts, stops, strict=True)]
-        if lead:
-            values[places], mask[places] = ids, trained
-        else:
-            values, mask = np.insert(values, places, ids), np.insert(mask, places, trained)
-        return Masked(Ragged(values, (0, len(values))), mask)
+        ids, mask = [], []
+        for row, (first, end) in enumerate(pairwise(rest.rows.offsets.tolist())):
+            own, marker = slice(first + bool(leads[row]), end), slice(starts[row], stops[row])
+            ids += [*rest.rows.values[own].tolist(), *tokens[row]]
+            # A marker's own bytes decide, and not the whitespace that it swallows.
+            is_trained = marks[marker][text[marker] > ord(" ")].any()
+            mask += [*rest.mask[own].tolist(), *[is_trained] * len(tokens[row])]
+        return Masked(Ragged.from_lists([ids]), np.array(mask, np.uint8))
+
+    @cached_property
+    def _ordinary(self) -> tuple[bytes, ...]:
+        return tuple(t.text.encode() for t in self._tokenizer.vocabulary.added if not t.special)
 
     @cached_property
     def finder(self) -> AddedTokens:

@@ -1,6 +1,7 @@
 """What a model's files say about its conversations."""
 
 import json
+import re
 from contextlib import suppress
 from datetime import date
 from functools import partial
@@ -17,6 +18,8 @@ from tokenflow.settings.chatting import USUAL_DATE, Chatting
 from tokenflow.vocabulary.spec import TokenizerSpec
 
 _LARGEST = 10_000_000  # bytes of a file; a template takes a few thousand
+# DeepSeek does not call these special, though each begins a turn.
+_ROLE = re.compile(r"<[|｜](system|user|assistant|im_start|im_end)[|｜]>", re.IGNORECASE)
 
 
 def style_of(
@@ -35,10 +38,11 @@ def style_of(
         for step in steps_of(processor_of(spec))
         if step.get("single")
     )
+    barred = [t.text for t in spec.vocabulary.added if t.special or _ROLE.fullmatch(t.text)]
     return Style(
         templates or side_files.chat_templates(spec.carried),
         dict(sorted(markers.items())),
-        () if settings.allow_special else tuple(sorted(spec.special_tokens)),
+        () if settings.allow_special else tuple(sorted(barred)),
         (opening, markers.get("eos_token", "")),
         date.fromisoformat(settings.chat_date or USUAL_DATE),
         settings.train_on,
