@@ -22,7 +22,7 @@ from tests.shards.chats import (
 )
 from tests.shards.corpus import TOKENIZER, ids_of, some_texts, table_rows, write_jsonl
 from tests.shards.test_damage import edit_manifest
-from tokenflow import DataError, UsageError
+from tokenflow import DataError, TokenflowError, UsageError
 from tokenflow.report.run import write_report
 
 CHATS, PAIRS, ROW = some_chats(120), some_pairs(80), 200
@@ -152,11 +152,18 @@ def test_chats_and_text_are_split_mixed_shuffled_and_packed(
     tokenflow.verify(out, [chats, plain])
 
 
-@pytest.mark.parametrize(("format", "name"), [("parquet", "ids"), ("hf", "input_ids")])
+@pytest.mark.parametrize(
+    ("format", "name"),
+    [("parquet", "ids"), pytest.param("hf", "input_ids", marks=pytest.mark.slow)],
+)
 def test_a_pair_is_one_row_through_every_stage(encode, template, out, tmp_path, format, name):
     pairs = write_pairs(tmp_path / "pairs.jsonl", PAIRS)
-    mix = {"pairs": {"inputs": pairs, "chat": True, "weight": 1}}
-    encode(mix, chat_template=template, format=format, token_budget=20_000, shard_tokens=3000)
+    mix = {name: {"inputs": pairs, "chat": True, "weight": len(name)} for name in ("a", "bb")}
+    settings = {"token_budget": 20_000, "shard_tokens": 3000, "val_fraction": 0.2}
+    encode(mix, chat_template=template, format=format, **settings)
+    val = ours(out, "val")
+    whole = [tuple(marked(chat, last=True) for chat in pair) for pair in PAIRS]
+    assert val and all(pair in whole for pair in zip(val[::2], val[1::2], strict=True))
     shards, rows = tokenflow.open_shards(out), table_rows(out)
     expected = [PAIRS[shards.origin(2 * number).row] for number in range(len(rows))]
     assert len(rows) > len(PAIRS)
@@ -165,7 +172,7 @@ def test_a_pair_is_one_row_through_every_stage(encode, template, out, tmp_path, 
         assert found == [labelled(pair[place], last=True) for pair in expected]
     assert format != "hf" or rows[0]["images"] == rows[-1]["audios"] == []  # for LlamaFactory
     assert ours(out) == [marked(chat, last=True) for pair in expected for chat in pair]
-    tokenflow.verify(out, pairs)
+    tokenflow.verify(out, mix)
 
 
 @pytest.mark.parametrize(
@@ -178,6 +185,12 @@ def test_a_pair_is_one_row_through_every_stage(encode, template, out, tmp_path, 
 def test_what_would_lose_a_mask_is_refused_before_reading(encode, template, settings, message):
     with pytest.raises(UsageError, match=message):
         encode("no such input", chat=True, chat_template=template, **settings)
+
+
+def test_chats_are_not_added_to_plain_text(encode, corpus, chats, template):
+    encode(corpus / "a.jsonl")
+    with pytest.raises(TokenflowError, match="made with plain text, and no chats"):
+        encode(chats, chat=True, chat_template=template, append=True)
 
 
 def test_verify_checks_masks(encode, chats, template, out):

@@ -84,6 +84,9 @@ def other_settings(
         yield "WriteShards"
     if old.tokenizer != tokenizer:
         yield "another tokenizer"
+    had_chats = any(source.reading.get("chat") for source in old.sources)
+    if had_chats != any(source.reading.chat for source in sources):
+        yield "--chat" if had_chats else "plain text, and no chats"
     yield from _differences(old.settings.model_dump(), sharding.model_dump())
     if [(s.name, s.weight) for s in old.sources] != [(s.name, s.weight) for s in sources]:
         yield "other sources or weights"

@@ -16,6 +16,8 @@ import pytest
 import tokenflow
 from tests.conftest import do_each_step_twice
 from tests.pipelines.runners.conftest import contents
+from tests.shards import chats
+from tests.shards.corpus import TOKENIZER
 from tokenflow import TokenflowError, sources, storage
 from tokenflow.settings import Reading
 from tokenflow.sources.part import Ledger, Part
@@ -166,6 +168,21 @@ def test_every_command_works_in_a_bucket(
     assert contents(f"{bucket}/shards") == contents(tmp_path)
     assert storage.names_in(bucket) == ["corpus", "counts.parquet", "shards", "tokenizer"]
     assert cli("decode", f"{bucket}/shards", "--document", 5).stdout.strip() + "\n" in documents
+
+
+@pytest.mark.parametrize("format", ["parquet", "hf"])
+def test_tables_of_chats_are_added_to_and_read_in_a_bucket(s3, tmp_path, format):
+    out, conversations = f"{s3}/tables-{format}", chats.some_chats(20)
+    (template := tmp_path / "plain.jinja").write_text(chats.TEMPLATE)
+    for start in (0, 10):
+        path = chats.write_chats(tmp_path / f"{start}.jsonl", conversations[start : start + 10])
+        tokenflow.encode(
+            path, TOKENIZER, out, chat=True, chat_template=template, format=format, append=True
+        )
+    shards = tokenflow.open_shards(out)
+    found = [(ids.tolist(), shards.mask(number).tolist()) for number, ids in enumerate(shards)]
+    assert found == list(map(chats.marked, conversations))
+    tokenflow.verify(out)
 
 
 def test_a_listing_of_several_pages_misses_nothing(bucket, tmp_path):
