@@ -98,6 +98,7 @@ def test_count_train_and_compare_see_the_same_documents(recipe):
     assert figures["documents"] == len(chosen)
 
 
+@pytest.mark.slow
 def test_read_documents_takes_the_rules(recipe):
     inputs, settings, chosen = recipe
     with beam.Pipeline(FnApiRunner()) as pipeline:
@@ -123,6 +124,7 @@ def test_appending_knows_every_earlier_text_of_every_source(tmp_path, out):
         tokenflow.encode(inputs, TOKENIZER, out, dedup=True, append=True)
 
 
+@pytest.mark.slow
 def test_watching_waits_for_side_files_and_drops_copies(tmp_path, out, monkeypatch):
     def events():
         for name, texts in {"0": "abca", "1": "cbd"}.items():
@@ -144,6 +146,7 @@ def test_watching_waits_for_side_files_and_drops_copies(tmp_path, out, monkeypat
     assert manifest.sources[0].skipped == {"duplicate": 2, "filtered": 1}
 
 
+@pytest.mark.slow
 def test_a_changed_side_file_makes_the_output_stale(tmp_path, out, save):
     docs, settings = write(tmp_path / "a.jsonl", DOCS[:9]), {"id_column": "id"}
     tokenflow.encode(docs, TOKENIZER, out, exclude_ids=save("ids.txt", "1"), **settings)

@@ -59,6 +59,7 @@ def test_repeated_conditions_all_hold_in_every_part(read, tmp_path, small_batche
     assert found.strings == query(sql, docs=ROWS)
 
 
+@pytest.mark.slow
 def test_datasets_and_data_frames_keep_the_columns_that_are_tested(read, tmp_path):
     import datasets
 
