@@ -87,6 +87,7 @@ def test_a_source_without_text_cannot_have_a_share(algorithm):
         tokenflow.train(mix, vocab_size=300, algorithm=algorithm)
 
 
+@pytest.mark.slow
 def test_each_window_is_counted_as_a_mix_of_the_sources_that_it_has():
     timed = [("aaa", "x", 0), ("b", "y", 0), ("ccc", "x", 0), ("b", "y", 0), ("d", "y", 10)]
     with beam.Pipeline(FnApiRunner()) as p:

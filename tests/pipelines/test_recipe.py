@@ -178,6 +178,7 @@ def test_each_split_has_the_shares(split):
     assert {name: n / whole.tokens for name, n in tokens.items()} == pytest.approx(SHARES, rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_tokenizer_s_counts_have_the_shares():
     counts = tokenflow.count(Config.load(RECIPE, {}).train_inputs, dedup=True)
     sizes = Counter()

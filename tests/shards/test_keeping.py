@@ -84,6 +84,7 @@ def test_a_column_that_is_not_there_is_refused_before_any_work(encode, out):
         encode(keep_column="ulr")
 
 
+@pytest.mark.slow
 def test_columns_pass_through_a_pipeline(out, tmp_path):
     file = write_jsonl(tmp_path / "a.jsonl", ["one", "two", "3"])
     with beam.Pipeline(FnApiRunner()) as p:

@@ -103,6 +103,7 @@ def test_a_source_reads_as_if_it_were_alone(mixed, split):
         assert np.array_equal(window, joined[333 * number :][:700])
 
 
+@pytest.mark.slow
 def test_verify_notices_a_change_in_a_validation_document(mix, mixed, tmp_path, monkeypatch):
     monkeypatch.setattr("tokenflow.transforms.read.TASK_BYTES", 200_000)
     tokenflow.verify(mixed, mix)
@@ -127,6 +128,7 @@ def test_the_summary_and_the_report_show_the_same_tables(mix, mixed, caplog, tmp
         assert f"code {val.documents} {val.tokens:,} 20.0% 20.0% {val.not_in_mix} talk" in words
 
 
+@pytest.mark.slow
 def test_documents_from_a_pipeline_are_mixed_in_both_splits_and_keep_their_source(out, caplog):
     elements = [Document(f"{n:03}{name[0]}", source=name) for name in SHARES for n in range(300)]
     write = WriteShards(out, TOKENIZER, weights=SHARES | {"one": 1e-3}, val_fraction=0.5)

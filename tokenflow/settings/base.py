@@ -55,7 +55,7 @@ class Settings(BaseModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the settings that were added since."""
-        defaults = vars(self.model_construct())
+        defaults = vars(type(self).model_construct())
         super().__setstate__(state | {"__dict__": defaults | state["__dict__"]})
 
     def given(self, *groups: type["Settings"]) -> dict[str, Any]:
