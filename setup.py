@@ -18,7 +18,7 @@ setup(
         *(f"tokenflow.{name}" for name in find_packages(include=["pipelines*", "transforms*"])),
     ],
     package_dir=BEAM_PACKAGES,
-    package_data={"": ["py.typed", "*.txt", "*.html", "*.css", "*.js"]},
+    package_data={"": ["py.typed", "*.txt", "*.html", "*.css", "*.js", "*.json"]},
     entry_points={"console_scripts": ["tokenflow = tokenflow.cli.main:program"]},
     # `make test-lowest` checks the lower bounds. A cap marks a library whose private parts we use.
     install_requires=[

@@ -10,6 +10,7 @@ import pytest
 import tokenflow
 from tests import corpora
 from tests.conftest import ROOT, unavailable
+from tokenflow.interchange.ready_made import NAMES
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +39,12 @@ def test_a_wheel_and_a_git_url_both_run_the_job(tmp_path, network):
         code = "import tokenflow.transforms as t; print(t.__file__)"
         assert venv in Path(call(venv / "bin/python", "-c", code, cwd=tmp_path)).parents
         call(venv / "bin/tokenflow", "run", "job.yaml", "-o", f"out{number}", cwd=tmp_path)
+        code = (
+            f"from tokenflow import Tokenizer as T; print([T.load(n).fingerprint for n in {NAMES}])"
+        )
+        offline = f"import socket; socket.socket.connect = socket.getaddrinfo = None; {code}"
+        prints = call(venv / "bin/python", "-c", offline, cwd=tmp_path)
+        assert prints == f"{[tokenflow.Tokenizer.load(name).fingerprint for name in NAMES]}\n"
         tok = tokenflow.Tokenizer.load(tmp_path / f"out{number}/tokenizer")
         shards = tokenflow.open_shards(tmp_path / f"out{number}/shards")
         assert [tok.decode(ids, skip_special=True) for ids in shards] == texts

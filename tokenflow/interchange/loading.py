@@ -23,6 +23,7 @@ from tokenflow.interchange import (
     model_folder,
     objects,
     ranks,
+    ready_made,
     sentencepiece,
     tekken,
     tokenflow_json,
@@ -115,6 +116,8 @@ def _as_asked(spec: TokenizerSpec, name: str, is_open: bool, options: _Options) 
 
 def locate(name: str) -> tuple[str, Finder]:
     """The main file, and a way to find the files beside it."""
+    if name.startswith(ready_made.PREFIX):
+        return ready_made.path(name), lambda _: None
     model = name.removeprefix("hf://")
     if not (model != name and hub.is_name(model)):
         place = storage.absolute(name)
