@@ -140,8 +140,8 @@ class Tokenizer(TokenizerSpec):
         starts = places[first, 0]
         stops = np.where(first < last, places[last - 1, 1], starts)
         if isinstance(text, str):
-            # How many characters are begun before each byte.
-            begun = offsets_of(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
+            # How many characters are begun before each byte. A marker may start at the very end.
+            begun = offsets_of(np.frombuffer(data + b" ", np.uint8) & 0xC0 != 0x80)
             starts, stops = begun[starts + 1] - 1, begun[stops]
         return ids, list(zip(starts.tolist(), stops.tolist(), strict=True))
 

@@ -9,6 +9,7 @@ from benchmarks.corpus import SEPARATOR, documents
 from benchmarks.harness import Bench, Entry, call, print_seconds_per_call, tokenflow
 
 SIZE = 32_768
+MODES = ("balanced", "consistent", "strict")
 
 
 def run(bench: Bench) -> None:
@@ -19,10 +20,11 @@ def run(bench: Bench) -> None:
 
 def _prose(bench: Bench, train: Path, heldout: Path) -> None:
     folder = bench.scratch / "prose"
-    bench.measure(_training([heldout], folder / "warm", "distilled", 1024, "--capcode"))
+    bench.measure(_training([heldout], folder / "warm", "distilled", 1024, "--capcode", "--unwrap"))
     bench.race(
         "The prose set → a vocabulary of 32,768",
         _training([train], folder / "distilled", "distilled", SIZE),
+        _training([train], folder / "unwrap", "distilled", SIZE, "--capcode", "--unwrap"),
         _training([train], folder / "superword", "superword", SIZE),
         Entry("tokenizers, BPE", call(f"{__name__}:train_tokenizers", train)),
         rounds=1,
@@ -32,10 +34,15 @@ def _prose(bench: Bench, train: Path, heldout: Path) -> None:
         _training([train], folder / "bpe", "bpe", SIZE),
         _training([train], folder / "distilled 8192", "distilled", 8192),
         _training([train], folder / "capcode", "distilled", f"{SIZE},8192,6144", "--capcode"),
+        *(
+            _training([train], folder / m, "distilled", SIZE, "--capcode", "--mode", m)
+            for m in MODES
+        ),
     ):
         bench.measure(entry)
     names = ["bpe", "superword", "distilled", "distilled 8192"]
     names += [f"capcode/{size}" for size in (SIZE, 8192, 6144)]
+    names += ["unwrap", *MODES]
     _compression("the prose set", [folder / name for name in names], documents(heldout))
 
 
@@ -69,9 +76,8 @@ def _corpus(bench: Bench) -> None:
 
 def _training(files: list[Path], out: Path, algorithm: str, size: object, *more: str) -> Entry:
     options = ["--algorithm", algorithm, "--vocab-size", size, *more]
-    return Entry(
-        algorithm, tokenflow("train", *files, "--separator", SEPARATOR, *options, "-o", out)
-    )
+    command = tokenflow("train", *files, "--separator", SEPARATOR, *options, "-o", out)
+    return Entry(" ".join([algorithm, *more]), command)
 
 
 def _compression(title: str, folders: list[Path], texts: list[str]) -> None:
@@ -81,8 +87,10 @@ def _compression(title: str, folders: list[Path], texts: list[str]) -> None:
     print(f"\n### Compression of held-out text, trained on {title}\n")
     print("| | Size | Encoder | Bytes per token | Fewer tokens than BPE |\n|---|--:|---|--:|--:|")
     size, baseline = sum(len(text.encode()) for text in texts), 0
-    for saved in map(Tokenizer.load, folders):
+    for folder in folders:
+        saved = Tokenizer.load(folder)
         name = saved.algorithm + ", capcode" * saved.splitting.capcode
+        name += f", {folder.name}" * (folder.name in ("unwrap", *MODES))
         for encoder in [saved.encoder, "ungreedy3"][: 1 + (saved.algorithm == "distilled")]:
             tokenizer = replace(saved, encoder=encoder)
             rows = tokenizer.encode_batch(texts)

@@ -64,6 +64,52 @@ def test_modes_filter_the_candidates():
         assert string.count(" ") < 2 or string.split()[-1] in [*WORDS, "mat", "don"]
 
 
+def is_mined(string, **options):
+    """Whether it becomes a candidate, if it is often followed by a new line or a comma."""
+    texts = [f"{before}{string}{after}".encode() for before in "\t;" for after in "\n,"]
+    return string.encode() in mined(texts, **options)[0].to_bytes()
+
+
+# What each mode is the last to allow.
+LAST_TO_ALLOW = {
+    "clean": ["end.\n", "a  b", "\n\nThe", "42\t", "été\u00a0"],
+    "balanced": [
+        *[" (cat", " cat)", ' cat"', " cat's'", " cat...", ", and", " cat, the", "a1", "3.14"],
+        *["at the", " in 1990", "a--b", "(cat]", "((", '");', "\nthe"],
+    ],
+    "consistent": [
+        *[" cat", "ing", " the cat", " the cat.", "ing,", " don't", "'s", " well-known", " e.g."],
+        *["snake_case", " 42", "42%", " (cat)", '"cat"', "[0]", "()", ");\n", " ->", "\n    "],
+        *[" été,", "你好。", " नमस्ते", " «да»"],
+    ],
+}
+
+
+@pytest.mark.parametrize("last", LAST_TO_ALLOW)
+def test_the_rules_of_balanced_and_consistent(last):
+    modes = list(LAST_TO_ALLOW)
+    for string in LAST_TO_ALLOW[last]:
+        allowing = [mode for mode in modes if is_mined(string, mode=mode)]
+        assert allowing == modes[: modes.index(last) + 1], string
+
+
+@pytest.mark.parametrize("mode", ["balanced", "consistent"])
+def test_a_word_ends_in_a_marker_only_after_a_stop_or_a_hyphen(mode):
+    for string in " cat.C", " well-D", "C cat", "DW nasa", " theC cat", " well-D known", ",C":
+        assert is_mined(string, mode=mode, capcode=True), string
+    for string in " theC", " cat,C", " catDC":
+        assert is_mined(string, capcode=True) and not is_mined(string, mode=mode, capcode=True)
+    assert is_mined(" theC", mode=mode)  # without capcode it is a letter
+
+
+@pytest.mark.parametrize("mode", ["balanced", "consistent"])
+def test_a_phrase_does_not_stop_inside_a_word(mode):
+    texts = [b" of the nation", b" of the native", b" of the.x", b" of the.y"]
+    clean, stricter = (set(mined(texts, mode=m)[0].to_bytes()) for m in ("clean", mode))
+    assert b" of the nati" in clean - stricter
+    assert {b" nati", b" of the", b" of the."} <= stricter
+
+
 @pytest.mark.parametrize("most", [1, 2])
 def test_words_per_token_are_limited(most):
     assert max(len(re.findall(r"[\w']+", s)) for s in strings(max_words=most)) == most

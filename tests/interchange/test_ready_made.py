@@ -29,5 +29,5 @@ def test_all_have_a_config_and_fit_in_three_megabytes():
 
 
 def test_a_wrong_name_gets_the_right_ones():
-    with pytest.raises(UsageError, match="no ready-made vocabulary.*tokenflow:code-32k"):
+    with pytest.raises(UsageError, match=r"no ready-made vocabulary.*tokenflow:code-32k"):
         Tokenizer.load("tokenflow:code")

@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenflow.chunks.normalize import normalize, to_bytes, to_text
 from tokenflow.chunks.numbering import BLOCK
-from tokenflow.chunks.transcode import fold_case
+from tokenflow.chunks.transcode import rewritten
 from tokenflow.console import log, printable
 from tokenflow.errors import DataError
 from tokenflow.kernels.automaton import find_cuts
@@ -38,7 +38,7 @@ if hasattr(os, "register_at_fork"):
 
 def as_counted(documents: Ragged, splitting: Splitting) -> Ragged:
     """The text as a tokenizer with these settings will split it."""
-    return fold_case(normalize(documents, splitting), splitting)
+    return rewritten(normalize(documents, splitting), splitting)
 
 
 class Scan(NamedTuple):

@@ -1,6 +1,6 @@
-"""Lossless changes to the text that tokens spell: capcode, and UTF-16.
+"""Lossless changes to the text that tokens spell: joined lines, capcode, and UTF-16.
 
-Capcode comes before splitting. UTF-16 comes after it, since patterns read UTF-8.
+The first two come before splitting. UTF-16 comes after it, since patterns read UTF-8.
 """
 
 import numpy as np
@@ -8,6 +8,22 @@ import numpy as np
 from tokenflow import spill
 from tokenflow.ragged import Ragged
 from tokenflow.settings.splitting import Splitting
+
+
+def rewritten(texts: Ragged, splitting: Splitting) -> Ragged:
+    return fold_case(join_lines(texts, splitting), splitting)
+
+
+def join_lines(texts: Ragged, splitting: Splitting) -> Ragged:
+    """The texts with their hard-wrapped lines joined, if that is on."""
+    if not splitting.unwrap:
+        return texts
+    from tokenflow.kernels import wrapping
+
+    coded, ends = np.empty(2 * len(texts.flat), np.uint8), np.zeros(len(texts) + 1, np.int64)
+    gains = np.empty((len(wrapping.BREAKS) + 1, wrapping.WIDTHS), np.int64)
+    wrapping.join(texts.values, texts.offsets, wrapping.BREAKS, gains, coded, ends)
+    return Ragged(coded[: ends[-1]], ends)
 
 
 def fold_case(texts: Ragged, splitting: Splitting) -> Ragged:

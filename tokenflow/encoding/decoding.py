@@ -25,6 +25,7 @@ class Decoder:
         if not self._is_idle:
             self._units = codecs.getincrementaldecoder("utf-16-le")("surrogatepass")
             self._markers, self._held = np.zeros(2, np.int64), b""
+            self._lines = _Lines()
 
     def feed(self, ids: Array, final: bool = False) -> bytes:
         """Unless `final`, the start of a character may be held back until its end comes."""
@@ -46,7 +47,10 @@ class Decoder:
                 span = offsets_of(_utf8_sizes(coded.view("<u2")))[units]
                 coded = np.frombuffer(self._narrow(coded.tobytes(), True), np.uint8)
             if not as_written and self._splitting.capcode:
-                span = offsets_of(~_inserted(coded))[span]
+                own = ~_inserted(coded)
+                coded, span = coded[own], offsets_of(own)[span]
+            if not as_written and self._splitting.unwrap:
+                span = _Lines().feed(coded.tobytes(), True)[1][span]
             spans.append(size + span)
             size += span[1, -1]
         starts, stops = np.concatenate(spans, axis=1)
@@ -62,7 +66,9 @@ class Decoder:
     def _restore(self, data: bytes, final: bool = False) -> bytes:
         if self._splitting.charset == "utf-16":
             data = self._narrow(data, final)
-        return self._unfold(data, final) if self._splitting.capcode else data
+        if self._splitting.capcode:
+            data = self._unfold(data, final)
+        return self._lines.feed(data, final)[0] if self._splitting.unwrap else data
 
     def _narrow(self, data: bytes, final: bool) -> bytes:
         text = self._units.decode(data)
@@ -83,6 +89,26 @@ class Decoder:
         if final:
             self._markers[:] = 0
         return text[:size].tobytes()
+
+
+class _Lines:
+    """Wraps joined lines again. A word is held back until its end shows whether it fits."""
+
+    def __init__(self) -> None:
+        self._state, self._held = np.zeros(4, np.int64), b""
+
+    def feed(self, data: bytes, final: bool) -> tuple[bytes, Array]:
+        """The text, and the place in it of each byte that was used."""
+        from tokenflow.kernels import wrapping
+
+        coded = np.frombuffer(self._held + data, np.uint8)
+        text = np.empty(wrapping.GROWTH * len(coded), np.uint8)  # untouched memory is free
+        places = np.empty(len(coded) + 1, np.int64)
+        used = wrapping.rewrap(coded, final, wrapping.BREAKS, self._state, text, places)
+        self._held = b"" if final else coded[used:].tobytes()
+        if final:
+            self._state[:] = 0
+        return text[: places[used]].tobytes(), places[: used + 1]
 
 
 class StreamDecoder:

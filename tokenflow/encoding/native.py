@@ -10,7 +10,7 @@ import numpy as np
 from tokenflow.chunks.normalize import normalize, normalize_short
 from tokenflow.chunks.origins import origins, unchanged
 from tokenflow.chunks.split import as_rows, scanner
-from tokenflow.chunks.transcode import fold_case, in_charset
+from tokenflow.chunks.transcode import in_charset, rewritten
 from tokenflow.encoding import encoders
 from tokenflow.encoding.added import AddedTokens
 from tokenflow.encoding.cache import ChunkCache
@@ -40,7 +40,7 @@ class TextEncoder:
         self._alters = splitting.normalize != "none" or not all(t.special for t in vocabulary.added)
         self._ready = scanner(splitting)
         self._only_splits = plain and steps <= {"digits"} and splitting.pattern != "none"
-        self._unsplit = plain and not self._repeats and steps <= {"capcode"}
+        self._unsplit = plain and not self._repeats and steps <= {"capcode", "unwrap"}
         early = [token for token in vocabulary.added if not token.normalized]
         late = [token for token in vocabulary.added if token.normalized]
         needles = normalize(Ragged.from_bytes(token.text.encode() for token in late), splitting)
@@ -54,7 +54,7 @@ class TextEncoder:
         def encode_normalized(plain: Ragged) -> Ragged:
             if self._lossy and (lost := count_marked(plain.flat, self._missing)):
                 noted[LOST_BYTES] += lost
-            return self._encode_plain(fold_case(plain, self._splitting))
+            return self._encode_plain(rewritten(plain, self._splitting))
 
         return self._early.encode(texts, allowed, encode_raw)
 
@@ -68,7 +68,7 @@ class TextEncoder:
                 return None
         if self._unsplit:
             whole = Ragged(np.frombuffer(text, np.uint8), (0, len(text)))
-            return self._encoder(fold_case(whole, self._splitting)).flat.tolist()
+            return self._encoder(rewritten(whole, self._splitting)).flat.tolist()
         return self._threads.cache.encode_short(text, self._ready) if self._only_splits else None
 
     def as_spelled(self, text: bytes, allowed: Collection[str]) -> tuple[bytes, Array]:

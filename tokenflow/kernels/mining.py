@@ -8,7 +8,7 @@ import numpy as np
 from tokenflow.kernels.jit import Array, kernel
 from tokenflow.kernels.unicode import LETTER, NUMBER, OTHER, SPACE, character
 
-UNFILTERED, CLEAN, STRICT = range(3)
+UNFILTERED, CLEAN, STRICT, BALANCED, CONSISTENT = range(5)
 LONGEST = 255
 STACK = 256 * 256  # groups that can be waiting: one for each byte at each depth
 
@@ -65,7 +65,7 @@ def mine(
         if not alike or _is_edge(text[at + depth - 1], seen[0]):
             words = _words(text, at, at + depth, mode, capcode, classes)
             if 0 <= words <= most_words and (
-                mode != STRICT or words < 2 or _ends_words(text, group, depth, capcode, classes)
+                mode <= CLEAN or words < 2 or _ends_words(text, group, depth, capcode, classes)
             ):
                 if total < len(found):
                     found[total, 0], found[total, 1], found[total, 2] = at, depth, len(group)
@@ -139,12 +139,18 @@ def _words(text: Array, start: int, stop: int, mode: int, capcode: bool, classes
     # Words own the space before them, and so none may take the space after.
     if text[stop - 1] == 0x20 and not before_last & SPACE:
         return -1
-    return words if mode == CLEAN or (plain and (words == 1 or text[start] == 0x20)) else -1
+    return words if mode != STRICT or (plain and (words == 1 or text[start] == 0x20)) else -1
 
 
 @kernel
 def _ends_words(text: Array, group: Array, depth: int, capcode: bool, classes: Array) -> bool:
-    """Whether a word ends after `depth` bytes in most of the suffixes."""
+    """Whether the first `depth` bytes stop outside a word in most of the suffixes."""
+    stop = (group[0] >> 8) + depth
+    last = stop - 1
+    while last > stop - depth and text[last] & 0xC0 == 0x80:
+        last -= 1
+    if not _class(text, last, stop, capcode, classes)[0] & (LETTER | NUMBER):
+        return True
     ended = 0
     for suffix in group:
         kind = _class(text, (suffix >> 8) + depth, len(text), capcode, classes)[0]

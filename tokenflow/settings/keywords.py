@@ -111,6 +111,7 @@ class Splitting(TypedDict, total=False):
     normalize: Literal["none", "nfc", "nfd", "nfkc", "nfkd"] | str
     digits: Literal["pattern", "single", "threes"] | str
     capcode: bool
+    unwrap: bool
     charset: Literal["utf-8", "utf-16", "binary"] | str
 
 
@@ -160,7 +161,7 @@ class Balancing(TypedDict, total=False):
 
 
 class Distilling(TypedDict, total=False):
-    mode: Literal["unfiltered", "clean", "strict"] | str
+    mode: Literal["unfiltered", "clean", "balanced", "consistent", "strict"] | str
     max_words: Number | None
     min_occurrences: Number | None
     subword_size: Number | None

@@ -23,6 +23,9 @@ class Splitting(Settings):
     capcode: bool = Field(
         False, description="write case and missing spaces as markers, so a word needs one token"
     )
+    unwrap: bool = Field(
+        False, description="join hard-wrapped lines without loss, so that phrases can span them"
+    )
     charset: Literal["utf-8", "utf-16", "binary"] = Field(
         "utf-8", description="what tokens are made of; binary takes the bytes for no kind of text"
     )
@@ -32,7 +35,7 @@ class Splitting(Settings):
     def _binary_is_not_text(cls, values: Any) -> Any:
         if not isinstance(values, dict) or values.get("charset") != "binary":
             return values
-        for name in ("normalize", "digits", "capcode"):
+        for name in ("normalize", "digits", "capcode", "unwrap"):
             default = Splitting.model_fields[name].default
             if values.get(name, default) != default:
                 raise ValueError(f"{name} is for text. Leave it out, or change the charset")
@@ -46,7 +49,7 @@ class Splitting(Settings):
     @property
     def transcodes(self) -> bool:
         """Whether tokens spell other bytes than the text's own."""
-        return self.capcode or self.charset == "utf-16"
+        return self.capcode or self.unwrap or self.charset == "utf-16"
 
     def to_saved(self) -> dict[str, Any]:
         """The pattern, and whatever else is not at its default."""

@@ -111,8 +111,8 @@ class Training(Settings):
 class Distilling(Settings):
     """Options of the algorithms whose tokens span words."""
 
-    mode: Literal["unfiltered", "clean", "strict"] = Field(
-        "clean", description="distilled: which strings may be tokens; strict keeps words bare"
+    mode: Literal["unfiltered", "clean", "balanced", "consistent", "strict"] = Field(
+        "clean", description="distilled: which strings may be tokens, from any to bare words"
     )
     max_words: Positive | None = Field(None, description="distilled: the most words in a token")
     min_occurrences: Annotated[Positive, Field(ge=2)] | None = Field(

@@ -59,7 +59,7 @@ class TokenizerSpec:
             _check_runs(self.encoder, self.vocabulary, self.sampling)
         for token in self.vocabulary.added if self.splitting.transcodes else ():
             if any(self.vocabulary.tokens[token.id : token.id + 1]):
-                raise UsageError(f"Under capcode or UTF-16, {token.text!r} needs an id of its own.")
+                raise UsageError(f"Where text is rewritten, {token.text!r} needs an id of its own.")
 
     @property
     def vocab_size(self) -> int:

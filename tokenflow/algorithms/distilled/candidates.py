@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from tokenflow.algorithms.base import Context
+from tokenflow.algorithms.distilled import modes
 from tokenflow.chunks.transcode import in_charset
 from tokenflow.kernels import mining
 from tokenflow.kernels.unicode import CLASSES
@@ -15,7 +16,6 @@ from tokenflow.ragged import Array, Ragged, offsets_of, with_room
 from tokenflow.settings import Splitting, TrainSettings
 from tokenflow.vocabulary.tokens import BYTES
 
-_MODES = {"unfiltered": mining.UNFILTERED, "clean": mining.CLEAN, "strict": mining.STRICT}
 _USUAL_LENGTH = 64  # in UTF-8
 _CANDIDATES_PER_TOKEN = 50  # more only slow the passes
 _RANGE_BYTES = 16_000_000  # of the sample, whose suffixes one thread sorts at a time
@@ -39,7 +39,7 @@ class Miner:
         usual = _USUAL_LENGTH * (2 if splitting.charset == "utf-16" else 1)
         return Miner(
             splitting,
-            _MODES["unfiltered" if splitting.charset == "binary" else settings.mode],
+            modes.NUMBERS["unfiltered" if splitting.charset == "binary" else settings.mode],
             settings.max_token_length or usual,
             settings.max_words or mining.LONGEST,
             settings.min_occurrences or max(2, sample_bytes // most),
@@ -86,9 +86,18 @@ class Miner:
                     break
                 found = with_room(found, end, size)
             size = end
-        places, lengths, occurrences = found[self._commonest(found[:size, 2])].T
+        found = self._allowed(sample, found[:size])
+        places, lengths, occurrences = found[self._commonest(found[:, 2])].T
         spans = Ragged(sample.values, np.column_stack([places, places + lengths]).ravel())
         return spans.take(2 * np.arange(len(places))), occurrences.copy()
+
+    def _allowed(self, sample: Ragged, found: Array) -> Array:
+        if self.mode not in (mining.BALANCED, mining.CONSISTENT):
+            return found
+        text, rule = sample.values.data, (self.mode, self.splitting.capcode)
+        spans = zip(found[:, 0], found[:, 0] + found[:, 1], strict=True)
+        allowed = (modes.allows(*rule, bytes(text[start:stop])) for start, stop in spans)
+        return found[np.fromiter(allowed, bool)]
 
     def _pool(self, shares: Sequence[Found]) -> Found:
         """The bytes, then the commonest candidates: so each comes after its prefixes."""

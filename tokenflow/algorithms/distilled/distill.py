@@ -30,8 +30,10 @@ _BRANCHES = {"longest": 1, "ungreedy2": 2}
 def needs(settings: TrainSettings) -> Needs:
     if (settings.max_token_length or 0) > LONGEST:
         raise UsageError(f"A distilled token has at most {LONGEST} bytes. Lower max_token_length.")
-    if settings.charset == "binary" and settings.mode == "strict":
-        raise UsageError("The strict mode is for text. Leave it out, or change the charset.")
+    if settings.charset == "binary" and settings.mode not in ("unfiltered", "clean"):
+        raise UsageError(
+            f"The {settings.mode} mode is for text. Leave it out, or change the charset."
+        )
     return Needs("text", sample_bytes=150_000_000, memory=(0, 8), splitting=_splitting(settings))
 
 
