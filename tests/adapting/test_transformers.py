@@ -42,9 +42,10 @@ def check_logits(old, new, id_map, ids):
 
 
 def bits_per_byte(tokenizer, model):
-    texts = [path.read_text(encoding="utf-8")[1000:1800] for path in HELD_OUT]
-    nats = 0
-    for text in filter(None, texts):
+    """On passages from all over the held-out files, whose first lines are mostly prose."""
+    lines = [line for path in HELD_OUT for line in path.read_text("utf-8").splitlines(True)]
+    texts, nats = ["".join(lines[len(lines) * n // 24 :][:30]) for n in range(1, 24, 2)], 0
+    for text in texts:
         ids = [tokenizer.bos_token_id, *tokenizer.encode(text, add_special_tokens=False)]
         nats -= logits(model, ids)[:-1].log_softmax(-1)[range(len(ids) - 1), ids[1:]].sum().item()
     return nats / math.log(2) / len("".join(texts).encode())
