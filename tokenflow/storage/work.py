@@ -85,7 +85,8 @@ def once(
     stem = f"steps/{fingerprint(__version__, facts)}"
     if folder is None:
         return make(stem)
-    marker, errand = storage.join(folder, f"{stem}.json"), getattr(_THREAD, "errand", 0) or Errand()
+    marker = storage.join(folder, f"{stem}.json")
+    errand = getattr(_THREAD, "errand", None) or Errand()
     # Whatever is wrong with an earlier result, doing the work again mends it.
     with suppress(FileNotFoundError, ValueError, TypeError, LookupError):
         saved = json.loads(checked.read_sealed(marker))
