@@ -271,9 +271,9 @@ from tokenflow import sources
 from tokenflow.cli.main import program
 
 def slow(*arguments, read=sources.read, **options):
-    for _ in range(3):
+    for _ in range(1000):
         os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(0.5)
+        time.sleep(0.002)
     return read(*arguments, **options)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

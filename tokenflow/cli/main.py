@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -44,20 +45,22 @@ _MEANT = {"--filter": "--where", "--num-proc": "--workers", "--threads": "--work
 def program() -> NoReturn:
     """`main` as a whole process, which is free to change how Python imports and collects."""
     startup.begin()
-    try:
-        status = main(before_beam=startup.import_beam)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-    except KeyboardInterrupt:  # once more, while the first was being reported
-        os._exit(130)
+    ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    status = main(before_beam=startup.import_beam, on_interrupt=ignore_ctrl_c)
     if status == 130:  # after a second Ctrl-C, Python would wait for the workers
         with suppress(OSError):
             sys.stdout.flush()
         os._exit(status)
+    ignore_ctrl_c()
     startup.end()
     sys.exit(status)
 
 
-def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = lambda: None) -> int:
+def main(
+    argv: Sequence[str] | None = None,
+    before_beam: Callable[[], None] = lambda: None,
+    on_interrupt: Callable[[], object] = lambda: None,
+) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may not be UTF-8
     args = argparse.Namespace(command=None)
@@ -85,6 +88,7 @@ def main(argv: Sequence[str] | None = None, before_beam: Callable[[], None] = la
     except MemoryError:
         return _fail("Out of memory. Lower --max-memory or --workers.", 1)
     except KeyboardInterrupt:
+        on_interrupt()
         return _fail("Interrupted.", 130)
     return 0
 

@@ -186,7 +186,8 @@ class PieceStore:
 
     def load(self, stream: Stream) -> tuple[dict[str, Ragged], pa.Table]:
         """Each column of the documents that end in these spans, in memory, and their index."""
-        indexes = [self.index(span) for span in stream]
+        # Copies, or the mapped pages of every piece's index would count as memory at once.
+        indexes = [own.take(to_arrow(np.arange(len(own)))) for own in map(self.index, stream)]
         index = pa.concat_tables(indexes).combine_chunks()
         offsets, at = offsets_of(to_numpy(index["length"])), 0
         new = spill.in_file if np.diff(offsets).max(initial=0) > _LONGEST else np.empty

@@ -269,3 +269,12 @@ def test_a_forked_child_reaches_the_bucket_that_its_parent_used(bucket):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(encode_and_read, [f"{bucket}/child"]).get(120) == expected
     assert encode_and_read(f"{bucket}/again") == expected == list(b"ab")
+
+
+def test_a_reader_is_told_that_its_shards_were_replaced(bucket):
+    tokenflow.encode(tokenflow.Text("old text"), "byte", bucket)
+    windows = tokenflow.open_shards(bucket).windows(3)
+    assert bytes(windows[0].tolist()) == b"old"
+    tokenflow.encode(tokenflow.Text("new text"), "byte", bucket, overwrite=True)
+    with pytest.raises(tokenflow.DataError, match="changed since they were opened"):
+        windows[0]
