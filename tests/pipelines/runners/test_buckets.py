@@ -271,7 +271,9 @@ def test_a_forked_child_reaches_the_bucket_that_its_parent_used(bucket):
     assert encode_and_read(f"{bucket}/again") == expected == list(b"ab")
 
 
-def test_a_reader_is_told_that_its_shards_were_replaced(bucket):
+def test_a_reader_is_told_that_its_shards_were_replaced(s3):
+    """Not on Google's emulator, which sends the newest generation whichever is asked for."""
+    bucket = f"{s3}/replaced"
     tokenflow.encode(tokenflow.Text("old text"), "byte", bucket)
     windows = tokenflow.open_shards(bucket).windows(3)
     assert bytes(windows[0].tolist()) == b"old"
