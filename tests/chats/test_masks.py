@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -97,6 +98,18 @@ def test_the_date_is_fixed_and_broken_unicode_is_mended(replies):
     assert replies(said("a", ""), dated, chat_date="2024-07-26") == ["26 Jul 2024"]
 
 
+def test_a_template_may_insist_on_a_system_message(replies):
+    strict = "{{ raise_exception('No rules.') if messages[0].role != 'system' }}" + CHATML
+    assert replies({"system": "Rules", "messages": CHAT[:2]}, strict) == ["b<|im_end|>"]
+
+
+def test_a_character_without_a_token_does_not_move_the_mask(tok):
+    tokens = tuple(b"" if token == b"z" else token for token in tok.vocabulary.tokens)
+    lossy = replace(tok, vocabulary=replace(tok.vocabulary, tokens=tokens))
+    chat = lossy.encode_chat(said("zaz", "zb"))
+    assert trained(lossy, chat.ids, chat.mask) == ["b<|im_end|>"]
+
+
 def test_a_tool_call_must_show(replies):
     call = {"role": "assistant", "tool_calls": [{"name": "get_time", "arguments": {"x": 1}}]}
     with pytest.raises(DataError, match="leaves out a tool call of message 2"):
@@ -110,7 +123,7 @@ def test_a_tool_call_must_show(replies):
     ("template", "message"),
     [
         ("{% if %}", "not valid Jinja at line 1"),
-        ("{{ messages[0].content }}", "does not show replies"),
+        ("{{ messages[0].content }}", "does not show what is said"),
         ("{{ ''.__class__.__mro__ }}", "unsafe"),
         ("{{ messages.pop() }}", "unsafe"),
         ("{% include 'other' %}", "no loader"),

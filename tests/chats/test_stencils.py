@@ -58,6 +58,12 @@ def test_any_use_of_a_text(body):
     assert bool(filled) == (body in TRACED)
 
 
+def test_the_order_of_keys_is_part_of_a_skeleton():
+    [message] = said("a")
+    rows = [json.dumps([own]).encode() for own in [message] * 5 + [dict(sorted(message.items()))]]
+    assert both_ways("{{ messages|tojson }}", rows, "all")
+
+
 @pytest.mark.parametrize("prompt", ["", "<t>", "a"])
 @pytest.mark.parametrize("end", ["", "<end>\n", " "])
 @pytest.mark.parametrize("earlier", ["m.content", "m.content.split('</t>')[-1]|trim"])

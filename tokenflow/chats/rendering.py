@@ -51,6 +51,17 @@ class Rendered:
     bad: dict[int, BadChatError] = field(default_factory=dict)  # by row
     notes: dict[int, set[str]] = field(default_factory=dict)  # by row
 
+    def add(self, row: int, sides: list[tuple[list[bytes], list[int]]], notes: set[str]) -> None:
+        for pieces, markers in sides:
+            if markers:
+                self.typed[len(self.rows)] = markers
+            self.text += b"".join(pieces)
+            self.pieces.extend(map(len, pieces))
+            self.ends.append(len(self.text))
+            self.rows.append(row)
+        if notes:
+            self.notes[row] = notes
+
     def extend(self, other: "Rendered", first_row: int) -> None:
         self.typed |= {len(self.rows) + text: own for text, own in other.typed.items()}
         self.bad |= {first_row + row: own for row, own in other.bad.items()}
@@ -81,19 +92,12 @@ class Renderer:
             notes: set[str] = set()
             try:
                 sides = [self._encoded(side, notes) for side in parse(row)]
-            except (BadChatError, RecursionError) as error:
-                is_deep = not isinstance(error, BadChatError)
-                done.bad[number] = malformed("it is nested too deeply.") if is_deep else error  # type: ignore[assignment]
-                continue
-            for pieces, markers in sides:
-                if markers:
-                    done.typed[len(done.rows)] = markers
-                done.text += b"".join(pieces)
-                done.pieces.extend(map(len, pieces))
-                done.ends.append(len(done.text))
-                done.rows.append(number)
-            if notes:
-                done.notes[number] = notes
+            except BadChatError as error:
+                done.bad[number] = error
+            except RecursionError:
+                done.bad[number] = malformed("it is nested too deeply.")
+            else:
+                done.add(number, sides, notes)
         return done
 
     def _encoded(self, chat: Conversation, notes: set[str]) -> tuple[list[bytes], list[int]]:
@@ -113,10 +117,10 @@ class Renderer:
         if not has_markers:
             return _as_utf8(segments), []
         shown = [_as_utf8(self._typed.shown(segment)) for segment in segments]
-        starts = iter(accumulate((len(piece) for own in shown for piece in own), initial=0))
-        markers = [
-            at for own in shown for odd, at in zip(range(len(own)), starts, strict=False) if odd % 2
-        ]
+        markers, at = [], 0
+        for own in shown:
+            *starts, at = accumulate(map(len, own), initial=at)
+            markers += starts[1::2]
         if markers and self._style.barred:
             notes.add("chat_typed_marker")
         return [*map(b"".join, shown)], markers
@@ -124,11 +128,9 @@ class Renderer:
     def _cut(self, chat: Conversation, key: Any, texts: list[str]) -> Cut:
         if chat.is_bare:
             (before, after), (prompt, completion) = self._style.around_bare, texts
-            whole = ["", before + prompt + completion + after]
-            return whole if self._style.train_on == "all" else [
-                before + prompt,
-                completion + after,
-            ], ()
+            halves = [before + prompt, completion + after]
+            segments = ["", "".join(halves)] if self._style.train_on == "all" else halves
+            return segments, () if after else ["chat_unclosed"]
         key = key, chat.context, repr(chat.variables)
         if (stencils := self._stencils.get(key)) is None:
             if len(self._stencils) == _SKELETONS:
@@ -159,9 +161,8 @@ class Renderer:
     ) -> Cut:
         source, train_on = self._source("tools" in chat.variables), self._style.train_on
         render = partial(self._run, self._template(source, is_traced), chat.variables)
-        notes = (
-            {"chat_tools_unused"} if "tools" in chat.variables and "tool" not in source else set()
-        )
+        are_unused = "tools" in chat.variables and "tools" not in source
+        notes = {"chat_tools_unused"} if are_unused else set()
         if train_on == "all":
             return ["", texts.spelled(render(messages, False))], sorted(notes)
         turns = [

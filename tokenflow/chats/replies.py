@@ -31,9 +31,14 @@ class Ending(NamedTuple):
     def of(render: Render, bos: str) -> "Ending":
         said = {"A question": "user", PROBE: "assistant", "Another question": "user"}
         messages = [{"role": role, "content": text} for text, role in said.items()]
-        head, found, last = render(messages[:2], False).rpartition(PROBE)
-        if not found:
-            raise BadChatError("unmaskable", "the template does not show replies.")
+        try:
+            shorter = render(messages[:-1], False)
+        except BadChatError:
+            messages.insert(0, {"role": "system", "content": "Some rules"})
+            shorter = render(messages[:-1], False)
+        head, found, last = shorter.rpartition(PROBE)
+        if not found or "A question" not in head:
+            raise BadChatError("unmaskable", "the template does not show what is said.")
         between = render(messages, False).rpartition(PROBE)[2].partition("Another question")[0]
         following = [*_MARKER.finditer(between)]
         if not last and following and following[0][0] not in head:  # so it opens no turn

@@ -26,9 +26,15 @@ def skeleton(messages: list[Message]) -> tuple[Any, list[str]]:
     """All that is not a text, as a key; and the texts."""
     texts = [message["content"] for message in messages if len(message) == 2]
     if len(texts) == len(messages):
-        return tuple([message["role"] for message in messages]), texts
+        first_keys = map(next, map(iter, messages))  # their order shows in JSON
+        return (*[message["role"] for message in messages], *first_keys), texts
     texts = []
-    return repr(_refilled(messages, lambda text: texts.append(text) or "")), texts  # type: ignore[func-returns-value]
+    return repr(_refilled(messages, lambda text: _moved(text, texts))), texts
+
+
+def _moved(text: str, texts: list[str]) -> str:
+    texts.append(text)
+    return ""
 
 
 def _refilled(value: Any, new: Callable[[str], Any]) -> Any:
