@@ -3,7 +3,7 @@ VENV ?= .venv
 CONDA ?= micromamba
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook test-lowest test-torch lint bench clean
+.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook test-lowest test-torch lint docs bench clean
 
 demo: $(VENV)/has-base out/corpus  ## the whole job, on the source of Python's standard library
 	$(BIN)/tokenflow run configs/quickstart.yaml --overwrite
@@ -59,6 +59,9 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/has-docs  ## the manual as a site, in out/site
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/has-bench  ## make bench ARGS="CORPUS [SUITE...]"
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -7,6 +7,7 @@ a user has, so it is only parsed.
 
 import io
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -85,6 +86,15 @@ def run_examples(page, here, cli):
 @pytest.mark.parametrize("page", sorted(set(PAGES) - {NEEDS_TRL}), ids=lambda page: page.name)
 def test_examples_run(page, here, cli):
     run_examples(page, here, cli)
+
+
+@pytest.mark.slow
+def test_the_readers_example_data_is_shaped_like_ours(stage, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(ROOT / "docs/example_data.py")
+    for ours in stage.glob("corpus/*"):
+        assert pq.read_schema(ours.relative_to(stage)) == pq.read_schema(ours)
+    assert (tmp_path / "notes.txt").stat().st_size
 
 
 @pytest.mark.slow

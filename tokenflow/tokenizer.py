@@ -46,7 +46,7 @@ class Tokenizer(TokenizerSpec):
         normalize: str | None = None,
         special_tokens: Mapping[str, int | None] | Iterable[str] = (),
     ) -> Tokenizer:
-        """From a folder, a file, a Hugging Face model name, or another library's tokenizer.
+        """Load a folder, a file, a Hugging Face model by name, or another library's tokenizer.
 
         A .tiktoken file needs `pattern`, and Qwen's also needs `normalize="nfc"`.
         """
@@ -68,12 +68,13 @@ class Tokenizer(TokenizerSpec):
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for any two tokenizers that would be saved alike."""
+        """The checksum of its tokenflow.json, which manifests record."""
         from tokenflow.interchange import tokenflow_json
 
         return tokenflow_json.fingerprint(self)
 
     def token_bytes(self, id: int) -> bytes:
+        """One token, as it is stored."""
         return self.vocabulary.spellings[self._checked([id], ignore_unknown=False)[0]].tobytes()
 
     def encode(
@@ -164,6 +165,7 @@ class Tokenizer(TokenizerSpec):
     def decode_bytes(
         self, ids: Ids, *, skip_special: bool = False, ignore_unknown: bool = False
     ) -> bytes:
+        """The text's bytes as they are, whether UTF-8 or not."""
         numbers = self._checked(ids, ignore_unknown, skip_special)
         if engine := self._foreign_engine:
             return engine.decode(numbers)
@@ -172,6 +174,7 @@ class Tokenizer(TokenizerSpec):
     def stream_decoder(
         self, *, skip_special: bool = False, ignore_unknown: bool = False
     ) -> StreamDecoder | ForeignStreamDecoder:
+        """An object whose `feed(ids)` and `finish()` give text, and never cut a character."""
         options: dict[str, Any] = {"skip_special": skip_special, "ignore_unknown": ignore_unknown}
         if self._foreign_engine:
             return ForeignStreamDecoder(partial(self.decode, **options))

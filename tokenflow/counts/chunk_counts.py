@@ -49,6 +49,7 @@ class ChunkCounts:
 
     @staticmethod
     def load(location: storage.Location) -> ChunkCounts:
+        """Read a file that `save` or `tokenflow count` wrote, or one of BatchBPE's."""
         from tokenflow.counts import saved
 
         found = saved.contents(storage.absolute(location))

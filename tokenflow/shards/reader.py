@@ -180,6 +180,7 @@ class Shards(Sequence[Array]):
         return np.concatenate([np.empty(0, dtype), *blocks])
 
     def origin(self, document: int) -> Origin:
+        """A document's file, row, id and source. A row is a record's number, from zero."""
         shard, row = self._find(document)
         [entry] = self.index_of(shard).slice(row, 1).to_pylist()
         if entry["file"] < 0:

@@ -73,15 +73,18 @@ class TokenizerSpec:
 
     @property
     def special_tokens(self) -> dict[str, int]:
+        """The id of each special token, by its text."""
         return {token.text: token.id for token in self.vocabulary.added if token.special}
 
     @property
     def merges(self) -> list[tuple[bytes, bytes]]:
+        """Pairs of bytes, earliest first. Empty if it is saved as another library's file."""
         tokens = self.vocabulary.tokens
         return [(tokens[left], tokens[right]) for left, right, _ in self.vocabulary.merges.tolist()]
 
     @property
     def bos_id(self) -> int | None:
+        """The start marker's id, or None."""
         return self.token_id(self.bos_token) if self.bos_token else None
 
     @property
