@@ -148,6 +148,12 @@ def test_names_that_only_look_like_splits_or_sums(read, folder, names):
     assert read(folder(names)).strings == names
 
 
+def test_ids_are_excluded_whatever_their_split(read, save, tmp_path):
+    save("seen/train.txt", "0\n"), save("seen/test.txt", "1\n")
+    path = save("a.jsonl", jsonl("abc"))
+    assert read(path, id_column="id", exclude_ids=[str(tmp_path / "seen")]).strings == ["c"]
+
+
 def test_several_configs_without_a_default_are_listed(read, folder):
     root = folder(CARDED, CARD.replace("name: default", "name: no"))
     with pytest.raises(DataError, match=r"it has no, sample\. Add \?config=NAME"):

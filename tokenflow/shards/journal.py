@@ -34,7 +34,7 @@ def commit(journal: Journal, manifest: Manifest, work_folder: str, output: str) 
     storage.write(storage.join(work_folder, NAME), text)
     # A bucket keeps what it has accepted, and one worker could not download it all to make sure.
     if not storage.is_remote(work_folder) and (
-        path := _first_damaged(journal, work_folder, output)
+        path := _first_damaged(journal, work_folder, output, manifest)
     ):
         raise checked.damaged(path)
     storage.write(f"{location}.new", journal.model_dump_json().encode())
@@ -82,10 +82,12 @@ def _is_published(journal: Journal, output: str) -> bool:
     return storage.exists(location) and journal.manifest in (None, storage.checksum(location))
 
 
-def _first_damaged(journal: Journal, work_folder: str, output: str) -> str | None:
+def _first_damaged(
+    journal: Journal, work_folder: str, output: str, known: Manifest | None = None
+) -> str | None:
     draft = storage.join(work_folder, NAME)
     try:
-        records = {stored.path: stored for stored in Manifest.load(work_folder).files()}
+        records = {stored.path: stored for stored in (known or Manifest.load(work_folder)).files()}
     except DataError:
         return draft
     if journal.manifest not in (None, storage.checksum(draft)) or journal.moves.keys() - records:
