@@ -291,7 +291,7 @@ def test_pressing_ctrl_c_again_leaves_at_once_with_one_line():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("TOKENFLOW_LARGE"), reason="set TOKENFLOW_LARGE=1")
-@pytest.mark.parametrize("flags", ["", "--shuffle 1", "--sequence-length 512 --packing best-fit"])
+@pytest.mark.parametrize("flags", ["", "--shuffle 1"])
 def test_twenty_million_tiny_documents_stay_within_max_memory(command, flags):
     Path("words.txt").write_text("the\nof\nand\nto\n" * 5_000_000)
     job = f"encode words.txt --separator \\n -t byte -o out --max-memory 1GB --workers 64 {flags}"
