@@ -11,6 +11,7 @@ from typing import Any
 # Beam imports these for connectors, type hints and runners that a local job does not use.
 _SKIPPED = ("pandas", "apache_beam.io.gcp.bigquery")  # it expects that they may be missing
 _DEFERRED = ("apache_beam.io.mongodbio", "httplib2", "yaml")
+_CALLED_LATE = ("beartype.door", "beartype.roar")  # Beam takes two names from these at once
 
 
 class _Deferred(ModuleType):
@@ -22,6 +23,16 @@ class _Deferred(ModuleType):
         if sys.modules.get(self.__name__) is self:
             del sys.modules[self.__name__]
         return getattr(import_module(self.__name__), name)
+
+
+class _Beartype(ModuleType):
+    """Stands in for the two names, and imports the library only if a type hint is compared."""
+
+    BeartypeDoorException = Exception
+
+    @staticmethod
+    def is_subhint(*hints: Any) -> Any:
+        return import_module("beartype.door").is_subhint(*hints)
 
 
 def begin() -> None:
@@ -36,6 +47,7 @@ def begin() -> None:
 def import_beam() -> None:
     """Without the parts that are slow to load and of no use. They can still be imported later."""
     stand_ins: dict[str, Any] = dict.fromkeys(_SKIPPED) | {n: _Deferred(n) for n in _DEFERRED}
+    stand_ins |= {name: _Beartype(name) for name in _CALLED_LATE}
     for name, stand_in in stand_ins.items():
         sys.modules.setdefault(name, stand_in)
     try:
