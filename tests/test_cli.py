@@ -101,11 +101,13 @@ def test_what_start_up_leaves_out_of_beam_can_still_be_imported():
 import sys
 from tokenflow.cli import startup
 startup.import_beam()
-print(sorted({"apache_beam", "httplib2", "pandas", "pymongo"} & set(sys.modules)))
+print(sorted({"apache_beam", "beartype", "httplib2", "pandas", "pymongo"} & set(sys.modules)))
 import pandas
 from apache_beam.io.mongodbio import ReadFromMongoDB
 from apache_beam.internal.http_client import get_new_http
 get_new_http().close()
+from apache_beam.typehints import is_consistent_with
+assert is_consistent_with(bool, int) and not is_consistent_with(str, int)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("['apache_beam']\n", "")

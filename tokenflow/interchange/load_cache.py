@@ -141,9 +141,9 @@ def _checksum(saved: IO[bytes]) -> bytes:
 def _code() -> object:
     """What tells this installation from one that might read a file otherwise."""
     digest, versions = xxhash.xxh3_128(), [sys.version]
-    for path in sorted(Path(__file__).parents[1].rglob("*.*")):
-        if path.suffix in (".py", ".txt"):
-            digest.update(path.read_bytes())
+    for folder, _, names in sorted(os.walk(Path(__file__).parents[1])):  # sorting Paths is slow
+        for name in sorted(name for name in names if name.endswith((".py", ".txt"))):
+            digest.update(Path(folder, name).read_bytes())
     # The folders' names hold the versions, which importlib.metadata takes 50 ms to read.
     for library in filter(None, map(find_spec, _LIBRARIES)):
         site = Path(library.origin or "").parent.parent
