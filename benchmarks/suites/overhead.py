@@ -73,7 +73,8 @@ def encode(way: str, workers: str, gpt2: str, out: str, *files: str) -> None:
         shipped = SimpleNamespace(get=lambda: encoding.tokenizer)
         tasks = read._tasks(read.Listed(corpora), "")
         with ThreadPoolExecutor(job.threads) as threads:
-            written = threads.map(lambda t: writer.write(t, job, shipped, GlobalWindow())[1], tasks)
+            done = threads.map(lambda t: list(writer.write(t, job, shipped, GlobalWindow())), tasks)
+        written = [own for [(_, own)] in done]
         return writer.finish(("", written), job, shipped, ship(base, job), [Cutting()])
 
     if way != "Beam":
