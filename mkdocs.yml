@@ -9,16 +9,11 @@ exclude_docs: |
   site_hooks.py
   __pycache__/
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  name: readthedocs
+  highlightjs: false # it would be fetched from another host
+extra_css: [site.css]
 markdown_extensions:
   - toc: {permalink: true}
-  - pymdownx.superfences:
-      custom_fences:
-        - name: mermaid
-          class: mermaid
-          format: !!python/name:pymdownx.superfences.fence_code_format
 
 nav:
   - index.md

@@ -72,7 +72,7 @@ setup(
             "unicodedata2==16.0.0",
             "uv>=0.6",
         ],
-        "docs": ["mkdocs>=1.6,<2", "mkdocs-material>=9.5"],
+        "docs": ["mkdocs>=1.6,<2"],
         "lint": ["mypy", "ruff", "types-PyYAML"],
         "bench": ["gigabpe", "gigatoken", "rustbpe", "tiktoken", "tokenizers<1"],
     },

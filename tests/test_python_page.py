@@ -60,7 +60,7 @@ def sections():
     text = MARK + "\n| Function | Does |\n|---|---|\n"
     text += "".join(entry(tokenflow, name) for name in FUNCTIONS.split())
     for kind, members in CLASSES.items():
-        text += f"\n## {kind.__name__}\n\n{meaning(kind)}\n"
+        text += f"\n## {kind.__name__}\n\n{meaning(kind).splitlines()[0]}\n"
         if members:
             text += "\n| Member | Meaning |\n|---|---|\n"
             text += "".join(entry(kind, name) for name in members.split())

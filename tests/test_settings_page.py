@@ -41,8 +41,14 @@ def tables():
                     sections[group.title].append(key)
                 takers[key].append(name)
     for title, keys in sections.items():
-        usage += f"\n## {title.capitalize()}\n\n| Flag | Meaning | Commands |\n|---|---|---|\n"
-        usage += "".join(row(*key, ", ".join(takers[key])) for key in keys)
+        usage += f"\n## {title.capitalize()}\n\n"
+        commands = {key: ", ".join(takers[key]) for key in keys}
+        if len(set(commands.values())) == 1:
+            usage += f"For {commands[keys[0]]}.\n\n| Flag | Meaning |\n|---|---|\n"
+            usage += "".join(row(*key) for key in keys)
+        else:
+            usage += "| Flag | Meaning | Commands |\n|---|---|---|\n"
+            usage += "".join(row(*key, commands[key]) for key in keys)
     return usage
 
 
