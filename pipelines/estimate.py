@@ -17,6 +17,7 @@ from tokenflow.errors import DataError
 from tokenflow.pipelines.count import find
 from tokenflow.ragged import Ragged
 from tokenflow.settings import CountSettings, EncodeSettings, Splitting, TrainSettings
+from tokenflow.settings.sharding import Limits
 from tokenflow.shards import mixing
 from tokenflow.shards.layout import choose_ids
 from tokenflow.sources.probe import Growth, Probe, Stopwatch
@@ -26,6 +27,7 @@ from tokenflow.training.train import train_tokenizers
 from tokenflow.transforms.job import LIBRARY_MEMORY
 
 _FILES_LISTED = 10
+_NOT_APPLIED = "not in these figures; see `tokenflow plan`"
 _INDEX_BYTES = 16  # about what a shard's offsets and index take for a document
 
 
@@ -87,7 +89,10 @@ class Estimate:
         documents = len(sample.texts) * sample.scale
         tokens += round(documents * sum(marker is not None for marker in (ids.before, ids.after)))
         note = ""
-        if any(source.weight for source in mixing.parse_sources(inputs, settings)):
+        named = mixing.parse_sources(inputs, settings)
+        if settings.given(Limits) or any(source.limits for source in named):
+            self.rows.append(("Token limits", _NOT_APPLIED))
+        if any(source.weight for source in named):
             tokens = settings.token_budget or tokens
             note = "" if settings.token_budget else " at most, once mixed"
         if settings.chat:
@@ -119,6 +124,8 @@ class Estimate:
                 text = f"{readable_size(sample.text_bytes)} in {documents} documents"
                 judged = f"{readable_size(len(sample.texts.flat))} of it"
                 self.rows += [*rows, ("Text", text), ("Estimated from", judged)]
+                if any(corpus.reading.dedup for corpus in corpora):
+                    self.rows.append(("Dedup", _NOT_APPLIED))
             yield sample, corpora
 
     def _train(self, counts: ChunkCounts, settings: TrainSettings, chunk_bytes: float) -> Tokenizer:

@@ -19,7 +19,7 @@ from tokenflow.pipelines.train import find_text, run_training
 from tokenflow.settings import EncodeSettings, TokenizerSettings, TrainSettings, keywords
 from tokenflow.settings.config import Config, RunSettings
 from tokenflow.settings.signatures import takes
-from tokenflow.shards import mixing
+from tokenflow.shards import history, mixing
 from tokenflow.shards.layout import check_format
 from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import places
@@ -65,7 +65,10 @@ def _try_encoding(plan: Config, work_folder: str, folder: str) -> None:
     """Find now what would stop the encode stage, and not after hours of training."""
     settings = EncodeSettings.parse(plan.encode)
     check_format(settings)
-    for source in mixing.parse_sources(plan.encode_inputs, settings):
+    named = mixing.parse_sources(plan.encode_inputs, settings)
+    if settings.append or settings.watch:
+        history.check_appendable(settings, named, "--watch" if settings.watch else "--append")
+    for source in named:
         if not settings.watch:  # or else its files are yet to come
             try_out(source.inputs, source.reading, work_folder, folder)
 

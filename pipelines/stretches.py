@@ -64,7 +64,12 @@ class Stretch:
     marks: list[tuple[int, Tally]] = field(default_factory=list)
 
     def read(
-        self, receipt: Receipt, job: Job, columns: Sequence[str] = (), passages: bool = False
+        self,
+        receipt: Receipt,
+        job: Job,
+        columns: Sequence[str] = (),
+        passages: bool = False,
+        together: bool = False,
     ) -> Iterator[Documents]:
         ledger, reading = receipt.ledger, self.reading
 

@@ -17,6 +17,7 @@ from tokenflow.interchange.side_files import CHAT
 from tokenflow.settings import Encoding, Sharding, ShardSettings, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards import assemble, history, journal, mixing, publish, summary
+from tokenflow.shards.accounts import nothing_left
 from tokenflow.shards.assemble import Assembler
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.layout import SHARD_TOKENS, TEXT, choose_ids, kinds_in, name_for_readers
@@ -176,7 +177,7 @@ class _Writer:
                 "No chat has a token to train on: all were skipped, as the warnings say."
             )
         if is_empty and self.complete and not (self.stamp or old):
-            raise DataError("The inputs hold no documents: every record is empty or was skipped.")
+            raise nothing_left(totals.values())
         are_tasks = written and all(own.ranges for own in written)
         if not (are_tasks or sharding.shard_tokens or FORMATS[sharding.format].shard_tokens):
             # A stream's pieces may be tiny, and would make poor shards.

@@ -65,7 +65,7 @@ def test_a_plan_prints_tables_and_finds_copies_across_sources(tmp_path, cli, mon
     (tmp_path / "a.txt").write_text("one two one")
     (tmp_path / "b.txt").write_text("three two")
     (tmp_path / "a.yaml").write_text(
-        "{inputs: {a: a.txt, b: b.txt}, output: out, algorithm: byte, separator: ' ', dedup: true}"
+        "{inputs: {a: a.txt, b: b.txt}, algorithm: byte, separator: ' ', dedup: true}"
     )
     words = " ".join(cli("plan", "a.yaml").stdout.split())
     assert "duplicate a 3 2 1 b 2 1 1 Total 5 3 2" in words

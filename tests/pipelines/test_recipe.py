@@ -2,9 +2,15 @@
 
 import gzip
 import json
+import logging
+import os
 import random
 import shutil
+import signal
+import subprocess
+import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -237,3 +243,44 @@ def test_the_shards_verify_and_transformers_has_the_template():
 def test_the_bytes_are_the_same_with_other_workers():
     tokenflow.run(RECIPE, "again", workers=3, **SMALLER)
     assert contents("again") == contents("out/mix")
+
+
+def test_appending_is_refused_before_any_training():
+    with pytest.raises(tokenflow.UsageError, match="cannot add to a shuffle or a mix"):
+        tokenflow.run(RECIPE, "grown", append=True, **SMALLER)
+    assert not Path("grown/tokenizer").exists()
+
+
+@pytest.mark.slow
+def test_the_bytes_are_the_same_after_kills(tmp_path):
+    flags = [f"--{name.replace('_', '-')}={n}" for name, n in SMALLER.items()]
+    killer = [sys.executable, "-m", "tests.shards.killer", tmp_path, "2", "run", RECIPE, *flags]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(killer, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert f"-{signal.SIGKILL:d}" in done.stdout
+    assert contents(tmp_path / "0") == contents(tmp_path / "1") == contents(tmp_path / "whole")
+
+
+@pytest.mark.slow
+def test_the_bytes_are_the_same_in_parts(caplog):
+    config = Config.load(RECIPE, SMALLER)
+    jobs = [
+        partial(tokenflow.train, config.train_inputs, "parts/tokenizer", **config.train),
+        partial(
+            tokenflow.encode,
+            config.encode_inputs,
+            "parts/tokenizer",
+            "parts/shards",
+            **config.encode,
+        ),
+    ]
+    for job in jobs:
+        caplog.clear()
+        with caplog.at_level(logging.INFO, "tokenflow"):
+            while "Every stage is done" not in caplog.text:
+                assert job(part="1/2") is job(part="0/2") is None
+        job()
+        assert "is missing" not in caplog.text
+    for name in "tokenizer", "shards":
+        assert contents(f"parts/{name}") == contents(f"out/mix/{name}")

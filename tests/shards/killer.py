@@ -1,4 +1,4 @@
-"""Stop real `encode` or `count` jobs with real signals, and run each again until it finishes.
+"""Stop real `encode`, `count` or `run` jobs with signals, and run each again until it ends.
 
 A script, so that it can fork: it imports Beam and loads the kernels once, for all its children.
 Arguments: a folder for the outputs, how many, and the command without its output.
@@ -65,7 +65,7 @@ if __name__ == "__main__":
 
     tokenflow.encode(tokenflow.Text("a b"), TOKENIZER, tempfile.mkdtemp(), quiet=True)
     assert wait(start(command("whole"))) == 0
-    files = 8 if job == "count" else len(list(tokenflow.Manifest.load(f"{root}/whole").files()))
+    files = 8 if job != "encode" else len(list(tokenflow.Manifest.load(f"{root}/whole").files()))
     for trial in range(int(trials)):
         out = Path(root, str(trial))
         statuses = [wait(start(command(trial), 20_000))] if trial == 0 else []

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    config = Config.load(args.config, given_settings(args) | {"output": args.output})
+    config = Config.load(args.config, given_settings(args) | {"output": args.output}, writes=False)
     from tokenflow.pipelines.plan import plan
 
     planned = plan(config, args.config)

@@ -106,3 +106,10 @@ def warn_of_shortfalls(found: Totals, mixed: Totals) -> None:
                     f"Source {name} has too few validation documents to make up its share. "
                     "Raise --val-fraction."
                 )
+
+
+def nothing_left(totals: Collection[SourceTotals]) -> DataError:
+    skipped = sum((own.ledger.skipped for own in totals), Counter[str]())
+    reasons = ", ".join(f"{n:,} as {why.replace('_', ' ')}" for why, n in skipped.most_common())
+    detail = f" ({reasons})" * bool(reasons)
+    return DataError(f"The inputs hold no documents: every record is empty or was skipped{detail}.")
