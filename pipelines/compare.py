@@ -17,7 +17,7 @@ from tokenflow.pipelines.runners.base import Runner
 from tokenflow.report.figures import Figures, of_survey
 from tokenflow.report.survey import NO_VALUE, Survey
 from tokenflow.report.tokens import load_named
-from tokenflow.settings import CountSettings, Splitting, keywords
+from tokenflow.settings import CountSettings, Reading, Splitting, keywords
 from tokenflow.settings.base import as_list
 from tokenflow.settings.comparing import CompareSettings, Comparing
 from tokenflow.settings.signatures import takes
@@ -67,9 +67,8 @@ def _find(
     # Data in memory keeps only one column beside its text: the one that would name documents.
     kept = settings.language_column or settings.source_column
     kept = settings.id_column if settings.exclude_ids else kept
-    corpus = sources.find(
-        inputs, settings.model_copy(update={"id_column": kept}), work_folder, page
-    )
+    reading = settings.only(Reading).model_copy(update={"id_column": kept})
+    corpus = sources.find(inputs, reading, work_folder, page)
     if corpus.counts:
         raise UsageError("Tokenizers are compared on text, and some inputs are counts.")
     ids = {"id_column": kept if settings.exclude_ids else None}

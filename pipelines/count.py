@@ -17,7 +17,7 @@ from tokenflow.counts.tables import CountBucket
 from tokenflow.errors import DataError, UsageError
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
-from tokenflow.settings import CountSettings, EncodeSettings, Splitting, keywords
+from tokenflow.settings import CountSettings, EncodeSettings, Reading, Splitting, keywords
 from tokenflow.settings.signatures import takes
 from tokenflow.shards.mixing import Source, parse_sources
 from tokenflow.sources import Corpus
@@ -79,7 +79,7 @@ def find(
     """A corpus for each named source, or for each input that has a weight; else just one."""
     named = parse_sources(inputs, settings.only(EncodeSettings))
     if settings.weights and isinstance(inputs, list | tuple):
-        named = [Source(None, [item], settings) for item in inputs]
+        named = [Source(None, [item], settings.only(Reading)) for item in inputs]
     if settings.weights and len(settings.weights) != len(named):
         raise UsageError(
             f"Give one weight for each input: {len(named)}, not {len(settings.weights)}."

@@ -10,7 +10,6 @@ import numpy as np
 
 from tokenflow import machine, sources, storage
 from tokenflow.console import readable_size
-from tokenflow.errors import DataError
 from tokenflow.pipelines.run import sorted_out
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
@@ -18,10 +17,10 @@ from tokenflow.pipelines.stretches import Seen, Stretch, Tally, read_all, read_s
 from tokenflow.pipelines.train import find_text, learn
 from tokenflow.ragged import Array
 from tokenflow.report import sources as tables
-from tokenflow.settings import EncodeSettings, Reading, Running, Sharding, TrainSettings
+from tokenflow.settings import EncodeSettings, Inputs, Reading, Running, Sharding, TrainSettings
 from tokenflow.settings.config import Config
 from tokenflow.shards import assemble, mixing, shuffle
-from tokenflow.shards.accounts import SourceTotals, Totals, passes_in, settle_passes
+from tokenflow.shards.accounts import SourceTotals, Totals, nothing_left, passes_in, settle_passes
 from tokenflow.shards.layout import choose_ids, settled
 from tokenflow.shards.manifest import Account, IdLayout, Kind, Split
 from tokenflow.sources import Corpus, Text
@@ -71,12 +70,12 @@ def plan(config: Config, path: str) -> Plan:
     settings = mixing.with_own_limits(settled(settings, kinds), named)
     here = Running(workers=settings.workers, max_memory=settings.max_memory, quiet=True)
     with running_job(here, None) as runner:
-        planner = _Planner(runner, storage.absolute(config.output))
+        planner = _Planner(runner, storage.absolute(config.output) if config.output else None)
         corpora = [planner.find(source) for source in named]
         if training:
             is_same = config.train_inputs == config.encode_inputs and not training.weights
             is_same &= not needs(training).by_source
-            is_same &= training.given(Reading) == settings.given(Reading)
+            is_same &= training.given(Inputs) == settings.given(Inputs)
             learned = corpora if is_same else planner.find_all(config.train_inputs, training)
             tokenizer = planner.stand_in(learned, training)
         else:
@@ -87,7 +86,7 @@ def plan(config: Config, path: str) -> Plan:
 
 
 class _Planner:
-    def __init__(self, runner: Runner, output: str) -> None:
+    def __init__(self, runner: Runner, output: str | None) -> None:
         self.runner, self.job, self.output = runner, runner.job, output
         self.seconds = 0.0
         self.notes: list[str] = []
@@ -169,7 +168,7 @@ class _Planner:
             totals[source.name] = _totals(source, tally)
         encoded = _bytes(totals, ids)
         if not encoded:
-            raise DataError("The inputs hold no documents: every record is empty or was skipped.")
+            raise nothing_left(totals.values())
         if is_mix := any(source.weight for source in named):
             _mix(totals, lengths, sharding.token_budget)
         everyone, output = totals.values(), _bytes(totals, ids)

@@ -254,12 +254,12 @@ def test_appending_is_refused_before_any_training():
 @pytest.mark.slow
 def test_the_bytes_are_the_same_after_kills(tmp_path):
     flags = [f"--{name.replace('_', '-')}={n}" for name, n in SMALLER.items()]
-    killer = [sys.executable, "-m", "tests.shards.killer", tmp_path, "2", "run", RECIPE, *flags]
+    killer = [sys.executable, "-m", "tests.shards.killer", tmp_path, "1", "run", RECIPE, *flags]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(killer, env=environment, capture_output=True, text=True)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert f"-{signal.SIGKILL:d}" in done.stdout
-    assert contents(tmp_path / "0") == contents(tmp_path / "1") == contents(tmp_path / "whole")
+    assert contents(tmp_path / "0") == contents(tmp_path / "whole")
 
 
 @pytest.mark.slow

@@ -21,6 +21,7 @@ def some_rows(count=240):
             "safe": pick([None, True, False]),
             "meta": pick([None, {"rank": None}, {"rank": 1}, {"rank": 20}]),
             "spans": pick([None, [], [[0, 5, 0.25]], [[0, 2, 0.75], [2, 5, 0.5]]]),
+            "people": [None, [], [{"role": "user"}], [{"role": "system"}, None]][number % 4],
         }
         for number in range(count)
     ]

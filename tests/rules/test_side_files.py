@@ -120,10 +120,20 @@ def test_lists_inside_a_list_are_refused(read, docs, save):
         read(docs, id_column="id", exclude_ids=save("ids.json", '{"ids": ["d0", "d2"]}'))
 
 
-def test_whole_numbers_that_were_saved_as_floats_are_the_same_ids(read, save, tmp_path):
+@pytest.mark.parametrize("form", FORMS)
+def test_whole_numbers_that_were_saved_as_floats_are_the_same_ids(form, read, save, tmp_path):
     rows = [{"id": id, "text": "a"} for id in (1.0, float("nan"), 2.0)]
-    docs = write(tmp_path / "a.parquet", rows)
+    docs = write(tmp_path / f"a.{form}", rows)
     assert read(docs, id_column="id", exclude_ids=save("ids.txt", "2")).rows == [0, 1]
+
+
+def test_side_files_that_remove_nothing_are_remarked_on(read, docs, save, caplog):
+    settings = {"join": save("l.jsonl", '{"quality": 1}'), "id_column": "id"}
+    settings["exclude_ids"] = save("ids.txt", "doc-1")
+    found = read(docs, **settings)
+    sources.account(found.ledger, Reading.parse(settings))
+    assert len(found.rows) == len(DOCS)
+    assert "--join leaves nothing out" in caplog.text and "lists no document's id" in caplog.text
 
 
 def test_lists_add_up_and_may_be_empty(read, docs, save):
@@ -146,7 +156,7 @@ def test_a_table_too_large_for_memory_is_refused(docs, tmp_path):
         ({"exclude_ids": "l.jsonl", "id_column": "url"}, DataError, "no column 'url'"),
         ({"join_key": "id"}, UsageError, "needs --join"),
         ({"join": "l.jsonl", "join_missing": "drop"}, UsageError, "need --join and --join-key"),
-        ({"join": "l.jsonl", "where": "score > 1"}, UsageError, "no effect"),
+        ({"join": "same.jsonl", "keep_column": "score"}, DataError, "two columns named 'score'"),
         ({"join": "l.jsonl", "where": "qualty > 1"}, DataError, "'score'.*'quality'"),
         ({"join": "l.jsonl", "join_key": "score"}, DataError, "l.jsonl: .* for --join-key"),
         ({"join": "same.jsonl", "where": "score > 1"}, DataError, "two columns named 'score'"),

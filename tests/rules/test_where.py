@@ -11,6 +11,7 @@ import pytest
 from tests.rules.tables import query, some_rows, write
 from tokenflow import DataError, UsageError, sources
 from tokenflow.settings import Reading
+from tokenflow.sources.formats import parquet
 
 ROWS = some_rows()
 TESTS = [
@@ -21,6 +22,7 @@ TESTS = [
     *("language like '_n'", "language NOT ILIKE 'e%'", '"score" is not null', "safe", "not safe"),
     *("safe = false", "meta.rank > 3", "meta.rank is null", "length(text) > 12", "SCORE > 1"),
     *("spans[1][3] > 0.5", "spans[2][1] is null", "text like '%1 %'", "id = 'none'"),
+    *("safe is true", "safe is not false", "meta['rank'] = 1", "people[1].role = 'user'"),
 ]
 
 
@@ -45,6 +47,8 @@ def test_every_format_gives_duckdbs_rows(form, answers, read, tmp_path):
     given = {"table": pa.Table.from_pylist(ROWS), "dicts": ROWS}.get(form)
     given = given or write(tmp_path / f"docs.{form}", ROWS)
     for condition, truths in answers.items():
+        if form == "csv" and ("meta[" in condition or "people" in condition):
+            continue  # it has no objects
         found = read(given, where=condition, id_column="id")
         kept = [number for number, truth in enumerate(truths) if truth]
         assert (found.rows, found.labels) == (kept, [ROWS[n]["id"] for n in kept]), condition
@@ -82,6 +86,8 @@ def test_datasets_and_data_frames_keep_the_columns_that_are_tested(read, tmp_pat
         (pa.array([datetime.date(2020, 1, 1), datetime.date(2024, 1, 1)]), "x > '2021-06-01'", [1]),
         (pa.array([0, 10**9], pa.timestamp("s", "UTC")), "x < '2001-01-01 12:00:00'", [0]),
         (pa.nulls(2), "x > 1", []),
+        (pa.array([{"a": 1}, {"b": 1}], pa.map_(pa.string(), pa.int8())), "x['b'] = 1", [1]),
+        (pa.array(['{"a": {"b": 4}}', "{}"]), "x['a'].b > 3", [0]),
     ],
 )
 def test_other_types(column, condition, kept, read, tmp_path):
@@ -90,7 +96,7 @@ def test_other_types(column, condition, kept, read, tmp_path):
 
 
 def test_the_text_of_a_row_group_without_a_match_is_not_read(read, tmp_path):
-    rows = [{"text": f"text {n}", "year": None if n == 3 else 2000 + n} for n in range(14)]
+    rows = [{"text": f"text {n}", "year": None if n == 3 else 2000.0 + n} for n in range(14)]
     path = write(tmp_path / "a.parquet", rows, group=7)
     chunk, data = pq.read_metadata(path).row_group(0).column(0), bytearray(path.read_bytes())
     data[4 : 4 + chunk.total_compressed_size] = bytes(chunk.total_compressed_size)
@@ -100,6 +106,32 @@ def test_the_text_of_a_row_group_without_a_match_is_not_read(read, tmp_path):
     assert found.ledger.skipped == {"filtered": 11, "filtered_on_null": 1}
     with pytest.raises(DataError, match="damaged"):
         read(path, where="year >= 2006")
+
+
+def test_statistics_rule_out_row_groups_and_change_no_count(read, tmp_path, monkeypatch):
+    pick, day = random.Random(2).choice, datetime.datetime(2020, 1, 1)
+    rows = [
+        {"text": "a", "n": pick([n, n, None]) if n % 20 < 10 else n, "f": pick([n, float("nan")])}
+        | {"big": 2**63 - 20 + n, "word": f"{n * 3}", "flag": n > 24 if n > 4 else None}
+        | {"at": day + datetime.timedelta(n), "on": day.date() + datetime.timedelta(n)}
+        | {"meta": {"k": n // 10} if n % 7 else None}
+        for n in range(40)
+    ]
+    kinds = [pa.string(), pa.int8(), pa.float64(), pa.uint64(), pa.string(), pa.bool_()]
+    kinds += [pa.timestamp("s"), pa.date32(), pa.struct({"k": pa.int32()})]
+    table = pa.Table.from_pylist(rows, pa.schema(zip(rows[0], kinds, strict=True)))
+    pq.write_table(table, path := tmp_path / "a.parquet", 5)
+    proven = ["n >= 30", "n = 12", "n in (2, 38)", "not n < 33", "n is null", "word = '33'", "flag"]
+    proven += ["big > 9223372036854775807", "at < '2020-01-08'", "on > '2020-02-01'", "meta.k != 1"]
+    proven += ["n > 25 and meta.k < 3", "n < 3 or meta.k = 3", "length(text) = 1 and big < 0"]
+    others = ["f > 50", "word > 99", "n > 30 or f > 1", "word like '1%'", "n > 30 and f > 1"]
+    read_groups = []
+    monkeypatch.setattr(parquet, "_none_can_match", lambda *given: read_groups.append(given[1]))
+    for condition in proven + others:
+        read_groups.clear()
+        found, plain = read(path, where=condition), read(table, where=condition)
+        assert (found.rows, found.ledger) == (plain.rows, plain.ledger), condition
+        assert len(read_groups) < 8 or condition in others, condition
 
 
 def test_a_record_counts_for_one_reason(read, save):

@@ -1,6 +1,7 @@
 """Limits on a document's tokens, and columns that go with it."""
 
 import json
+from functools import partial
 
 import apache_beam as beam
 import pyarrow as pa
@@ -10,7 +11,9 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import tokenflow
 from tests.shards.corpus import TOKENIZER, documents, ids_of, write_jsonl
-from tokenflow import DataError, TokenflowError, UsageError
+from tokenflow import DataError, TokenflowError, UsageError, sources
+from tokenflow.settings import Reading
+from tokenflow.sources.part import Ledger, Part
 from tokenflow.transforms import Document, ReadDocuments, WriteShards
 
 
@@ -20,8 +23,8 @@ def kept(folder, **options):
 
 
 def test_limits_hold_at_their_edges_and_a_source_may_have_its_own(encode, corpus, texts, out):
-    sources = {"all": corpus, "own": {"inputs": corpus, "max_tokens": 30}}
-    manifest = encode(sources, min_tokens=20, max_tokens=60, bos_token="<s>")
+    named = {"all": corpus, "own": {"inputs": corpus, "max_tokens": 30}}
+    manifest = encode(named, min_tokens=20, max_tokens=60, bos_token="<s>")
     sizes = [len(text.encode()) for text in texts]
     assert {19, 20, 30, 31, 60, 61} <= {*sizes}
     for account, most in zip(manifest.sources, (60, 30), strict=True):
@@ -32,12 +35,12 @@ def test_limits_hold_at_their_edges_and_a_source_may_have_its_own(encode, corpus
             "too_few_tokens": sum(size < 20 for size in sizes),
             "too_many_tokens": sum(size > most for size in sizes),
         }
-    tokenflow.verify(out, sources)
-    assert encode(sources, min_tokens=20, max_tokens=60, bos_token="<s>") == manifest
+    tokenflow.verify(out, named)
+    assert encode(named, min_tokens=20, max_tokens=60, bos_token="<s>") == manifest
     with pytest.raises(TokenflowError, match="made with"):
-        encode(sources | {"own": corpus}, min_tokens=20, max_tokens=60, bos_token="<s>")
+        encode(named | {"own": corpus}, min_tokens=20, max_tokens=60, bos_token="<s>")
     with pytest.raises(UsageError, match="Source own: --min-tokens cannot be more"):
-        encode(sources, min_tokens=31)
+        encode(named, min_tokens=31)
 
 
 def test_a_pair_goes_if_either_half_does(encode, out, tmp_path):
@@ -77,6 +80,40 @@ def test_columns_follow_their_documents(encode, texts, out, tmp_path, cli, monke
     if "format" in settings:
         for row in pq.read_table(out / "train").to_pylist():
             assert row["input_ids"] == ids_of(texts[int(row["kept_id"])])
+
+
+def test_a_value_is_kept_as_json_spells_it_in_every_format(tmp_path):
+    row = {"text": "a", "safe": True, "score": 0.1, "meta": {"tags": ["é"], "n": 1, "no": None}}
+    table = pa.Table.from_pylist([row])
+    table = table.set_column(2, "score", table["score"].cast(pa.float32()))
+    (tmp_path / "a.jsonl").write_text(json.dumps(row))
+    (tmp_path / "a.txt").write_text("a")
+    for given in table, [row], tmp_path / "a.jsonl", tmp_path / "a.txt":
+        names = [] if given == tmp_path / "a.txt" else [*row]
+        corpus = sources.find(given, Reading(keep_column=["text", *names]), str(tmp_path))
+        part, reading = Part(corpus.files[0], 0, corpus.size), corpus.reading
+        [batch] = sources.read(part, reading, Ledger(), reading.labels)
+        found = {name: column[0].as_py() for name, column in batch.columns.items()}
+        assert found.pop("text") == "a"
+        assert {name: json.loads(text) for name, text in found.items()} == {
+            name: row[name] for name in names[1:]
+        }
+
+
+def test_only_jobs_that_write_documents_keep_columns(corpus):
+    for job in tokenflow.count, tokenflow.train, partial(tokenflow.compare, tokenizers=["byte"]):
+        with pytest.raises(UsageError, match="keep_column"):
+            job(corpus, keep_column="id")
+
+
+def test_if_nothing_is_left_the_error_says_what_removed_it(encode):
+    with pytest.raises(DataError, match="1 as too few tokens"):
+        encode(tokenflow.Text("a"), min_tokens=2)
+
+
+def test_an_estimate_says_what_it_does_not_apply(cli, corpus):
+    shown = cli("encode", corpus, "-t", "byte", "--estimate", "--dedup", "--min-tokens", 9).stdout
+    assert shown.count("not in these figures") == 2
 
 
 def test_a_column_that_is_not_there_is_refused_before_any_work(encode, out):

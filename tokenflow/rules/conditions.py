@@ -53,8 +53,14 @@ def _kind_of(value: Any) -> str:
 def wrong_type(test: Test, held: str) -> WrongTypeError:
     use = f"compares it with {test.values[0]!r}" if test.values else "tests it"
     use = f"takes its {test.function}()" if test.function else use
-    name = test.column + "".join(f"[{item}]" for item in test.items)
+    name = test.column + "".join(f"[{item!r}]" for item in test.items)
     return WrongTypeError(f"{name!r} holds {held}, but --where {use}.")
+
+
+def _described(kind: pa.DataType) -> str:
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return "lists"
+    return "objects" if pa.types.is_struct(kind) else str(kind)[:80]
 
 
 def _answers(condition: Condition, columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -63,7 +69,7 @@ def _answers(condition: Condition, columns: Mapping[str, pa.Array]) -> pa.Array:
         try:
             return _tested(condition, column)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
-            raise wrong_type(condition, str(column.type)[:80]) from None
+            raise wrong_type(condition, _described(column.type)) from None
     terms = [_answers(term, columns) for term in condition.terms]
     if condition.operator == "not":
         return pc.invert(terms[0])
@@ -149,28 +155,36 @@ def _parsed(test: Test, column: pa.Array, types: Sequence[pa.DataType]) -> pa.Ar
 
 
 def _item(test: Test, column: pa.Array) -> pa.Array:
-    """What each list holds at the test's place; null where it is too short."""
+    """What each row holds at the test's place; null where it has no such place."""
     if pa.types.is_large_string(column.type):
         return _texts([_json_item(test, text) for text in column.to_pylist()])
     for item in test.items:
-        if pa.types.is_null(column.type):
-            break
-        short = pc.list_slice(column, item - 1, item, return_fixed_size_list=False)
-        rows = pc.list_parent_indices(short).cast(pa.int64())
-        column = short.flatten().take(pc.index_in(to_arrow(np.arange(len(column))), rows))
+        if column.type in (pa.null(), pa.struct([])):  # what JSON holds there is not known yet
+            return _nulls(column, pa.null())
+        if isinstance(item, int):
+            short = pc.list_slice(column, item - 1, item, return_fixed_size_list=False)
+            rows = pc.list_parent_indices(short).cast(pa.int64())
+            column = short.flatten().take(pc.index_in(to_arrow(np.arange(len(column))), rows))
+        elif pa.types.is_map(column.type):
+            column = pc.map_lookup(column, _texts([item]).cast(column.type.key_type)[0], "last")
+        else:
+            column = pc.struct_field(column, [item])
     return column
 
 
 def _json_item(test: Test, text: str | None) -> str | None:
-    value = None
+    value: Any = None
     try:
         value = text and json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
         for item in test.items:
-            if value and not isinstance(value, list):
+            if value and not isinstance(value, list if isinstance(item, int) else dict):
                 raise ValueError
-            value = value[item - 1] if value and len(value) >= item else None
+            if isinstance(item, str):
+                value = value.get(item) if value else None
+            else:
+                value = value[item - 1] if value and len(value) >= item else None
     except (ValueError, RecursionError):
-        raise wrong_type(test, f"no such list in {str(text)[:40]!r}") from None
+        raise wrong_type(test, f"no such list or object in {str(text)[:40]!r}") from None
     return value if isinstance(value, str | None) else json.dumps(value)
 
 

@@ -29,7 +29,7 @@ _MAX_DEPTH = 50
 @dataclass(frozen=True)
 class Test:
     column: str  # a dotted path
-    items: tuple[int, ...] = ()  # places in nested lists, from one
+    items: tuple[int | str, ...] = ()  # further in: places in lists, from one, and keys
     function: str | None = None
     operator: str = "="  # a comparison, "in", "like", "ilike" or "null"
     values: tuple[Value, ...] = (True,)
@@ -100,7 +100,7 @@ class _Parser:
             return self.test()
         self.depth += 1
         if self.depth > _MAX_DEPTH:
-            raise UsageError(f"--where is nested more than {_MAX_DEPTH} deep. Simplify it.")
+            raise UsageError(f"it is nested more than {_MAX_DEPTH} deep. Simplify it.")
         inner = Logic("not", (self.term(),)) if opening == "not" else self.either()
         if opening == "(":
             self.need(")")
@@ -116,8 +116,11 @@ class _Parser:
             return replace(column, operator=sign, values=(self.value(),))
         test: Condition
         if self.take("is"):
-            negated, _ = self.take("not"), self.need("null")
+            negated, word = self.take("not"), self.need("null", "true", "false")
             test = replace(column, operator="null", values=())
+            if word != "null":
+                is_equal = replace(column, values=(word == "true",))
+                test = Logic("and", (Logic("not", (test,)), is_equal))
         else:
             negated = self.take("not")
             word = (self.need if negated else self.take)("in", "between", "like", "ilike")
@@ -137,7 +140,7 @@ class _Parser:
         while self.need(closing, ",") == ",":
             values.append(self.value())
             if isinstance(values[-1], str) != isinstance(values[0], str):
-                raise UsageError(f"--where {self.text!r}: a list mixes text with other values.")
+                raise UsageError("a list mixes text with other values.")
         return replace(column, operator="in", values=tuple(values))
 
     def column(self) -> Test:
@@ -147,22 +150,26 @@ class _Parser:
         if self.take("("):
             if names[0].lower() not in _FUNCTIONS:
                 known = " and ".join(_FUNCTIONS)
-                raise UsageError(f"--where has no function {names[0]!r}. It has {known}.")
+                raise UsageError(f"there is no function {names[0]!r}. There are {known}.")
             inner = self.path([self.name()])
             self.need(")")
             return replace(inner, function=names[0].lower())
         return self.path(names)
 
     def path(self, names: list[str]) -> Test:
-        items = []
+        items: list[int | str] = []
         while self.take("."):
             names.append(self.name())
-        while self.take("["):
-            if not (self.word.isdecimal() and len(self.word) < 10 and int(self.word)):
-                raise self.expected("a place in the list", " As in SQL, the first is [1].")
-            items.append(int(self.next()))
-            self.need("]")
+        while sign := self.take("[", "."):
+            items.append(self.item() if sign == "[" else self.name())
         return Test(".".join(names), tuple(items))
+
+    def item(self) -> int | str:
+        is_key = self.kind in ("text", "quoted")
+        if not (is_key or (self.word.isdecimal() and len(self.word) < 10 and int(self.word))):
+            raise self.expected("a key in quotes or a place", " As in SQL, the first is [1].")
+        item, _ = self.next(), self.need("]")
+        return _unquoted(item) if is_key else int(item)
 
     def name(self) -> str:
         if self.kind not in ("word", "quoted") or self.word in ('""', "``"):
@@ -209,7 +216,7 @@ class _Parser:
     def expected(self, what: str, hint: str = "") -> UsageError:
         rest = self.text[self.tokens[self.at].start() :] if self.kind else ""
         place = f"at {rest[:30]!r}" if rest else "at its end"
-        return UsageError(f"--where {self.text[:200]!r} needs {what} {place}.{hint}")
+        return UsageError(f"it needs {what} {place}.{hint}")
 
 
 def _unquoted(token: str) -> str:

@@ -3,7 +3,7 @@
 from tokenflow.settings.chatting import ChatSettings as ChatSettings
 from tokenflow.settings.chatting import Templating
 from tokenflow.settings.encoding import Encoding
-from tokenflow.settings.reading import Reading
+from tokenflow.settings.reading import Inputs, Reading
 from tokenflow.settings.running import Running, Saving
 from tokenflow.settings.selecting import Cutoff, Selecting
 from tokenflow.settings.sharding import Sharding, Writing
@@ -11,7 +11,7 @@ from tokenflow.settings.splitting import Splitting
 from tokenflow.settings.training import Balancing, Distilling, Extending, Training
 
 
-class CountSettings(Reading, Splitting, Selecting, Saving, Running):
+class CountSettings(Inputs, Splitting, Selecting, Saving, Running):
     pass
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, model_validator
 
 from tokenflow.settings.base import MAX_IDS, Flag, NonEmpty, Positive, Settings, as_list
-from tokenflow.settings.reading import Reading
+from tokenflow.settings.reading import Inputs
 from tokenflow.settings.running import Running, Saving
 from tokenflow.settings.selecting import Selecting
 
@@ -26,5 +26,5 @@ class Adapting(Settings):
         return self
 
 
-class AdaptSettings(Adapting, Reading, Selecting, Saving, Running):
+class AdaptSettings(Adapting, Inputs, Selecting, Saving, Running):
     pass

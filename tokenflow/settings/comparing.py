@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import Field
 
 from tokenflow.settings.base import Flag, NonEmpty, Positive, Settings
-from tokenflow.settings.reading import Reading
+from tokenflow.settings.reading import Inputs
 from tokenflow.settings.running import Running
 
 
@@ -20,5 +20,5 @@ class Comparing(Settings):
     )
 
 
-class CompareSettings(Comparing, Reading, Running):
+class CompareSettings(Comparing, Inputs, Running):
     pass

@@ -125,19 +125,22 @@ class Choosing(TypedDict, total=False):
     dedup: bool
 
 
-class Reading(Choosing, total=False):
+class Inputs(Choosing, total=False):
     text_column: str
     chat: bool
     separator: str | None
     encoding: str | None
     id_column: str | None
-    keep_column: str | Sequence[str]
     sample: Number | None
     max_bad_records: Number
     max_record_size: Number
 
 
-class CountSettings(Reading, Splitting, Selecting, Saving, Running, total=False):
+class Reading(Inputs, total=False):
+    keep_column: str | Sequence[str]
+
+
+class CountSettings(Inputs, Splitting, Selecting, Saving, Running, total=False):
     pass
 
 
@@ -203,7 +206,7 @@ class Comparing(TypedDict, total=False):
     training_tokens: Number
 
 
-class CompareSettings(Comparing, Reading, Running, total=False):
+class CompareSettings(Comparing, Inputs, Running, total=False):
     pass
 
 
@@ -225,5 +228,5 @@ class Adapting(TypedDict, total=False):
     add_tokens: str | Sequence[str]
 
 
-class AdaptSettings(Adapting, Reading, Selecting, Saving, Running, total=False):
+class AdaptSettings(Adapting, Inputs, Selecting, Saving, Running, total=False):
     pass

@@ -45,9 +45,9 @@ def _fraction_or_size(value: Any) -> float | int:
     raise ValueError("write a fraction such as 0.1 or 10%, or a size such as 500MB")
 
 
-def _parsed(conditions: tuple[str, ...]) -> tuple[str, ...]:
-    syntax.parse(conditions)
-    return conditions
+def _parsed(condition: str) -> str:
+    syntax.parse((condition,))
+    return condition
 
 
 def _absolute(location: Any) -> Any:
@@ -55,7 +55,9 @@ def _absolute(location: Any) -> Any:
     return storage.absolute(location) if isinstance(location, str | os.PathLike) else location
 
 
-Conditions = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_parsed)]
+Conditions = Annotated[
+    tuple[Annotated[str, AfterValidator(_parsed)], ...], BeforeValidator(as_list)
+]
 Locations = Annotated[
     tuple[Annotated[str, BeforeValidator(_absolute)], ...], BeforeValidator(as_list)
 ]
@@ -74,7 +76,7 @@ class Choosing(Settings):
         (), description="keep only the records for which this holds, as in 'score >= 3'"
     )
     join: Annotated[Locations, Flag("PATH", repeated_as="join")] = Field(
-        (), description="side files with more columns for --where"
+        (), description="side files with more columns, to test or to keep"
     )
     join_key: Annotated[NonEmpty | None, Flag("NAME")] = Field(
         None, description="the column that finds a record's row in them (default: row by row)"
@@ -96,7 +98,7 @@ class Choosing(Settings):
         return bool(self.where or self.join or self.exclude_ids)
 
 
-class Reading(Choosing):
+class Inputs(Choosing):
     text_column: Annotated[NonEmpty, Flag("NAME")] = Field(
         "text", description="the column or key that holds the text; meta.body for a nested one"
     )
@@ -110,15 +112,20 @@ class Reading(Choosing):
     id_column: Annotated[NonEmpty | None, Flag("NAME")] = Field(
         None, description="the column or key that names each document"
     )
-    keep_column: Annotated[Names, Flag("NAME", repeated_as="keep-column")] = Field(
-        (), description="a column or key to carry beside each document in shards, as text"
-    )
     sample: Annotated[Sample | None, Flag("FRACTION|SIZE")] = Field(
         None, description="use only this much of the text, such as 0.1 or 500MB, chosen evenly"
     )
     max_bad_records: Count = Field(0, description="how many unreadable records may be skipped")
     max_record_size: Annotated[Size, Flag("SIZE")] = Field(
         2_000_000_000, description="the largest document or line to hold in memory"
+    )
+
+
+class Reading(Inputs):
+    """Only a job that writes documents has a use for more than their text."""
+
+    keep_column: Annotated[Names, Flag("NAME", repeated_as="keep-column")] = Field(
+        (), description="a column or key to carry beside each document in shards, as text"
     )
 
     def without_limits(self) -> dict[str, Any]:

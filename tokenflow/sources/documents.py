@@ -115,6 +115,8 @@ def account(ledger: Ledger, reading: Reading) -> None:
         if ledger.noted[note]:
             noun = "file" if note in _NOTES_ON_FILES else "chat" if reading.chat else "document"
             log.warning(warning.format(plural(ledger.noted[note], noun)))
+    if reading.exclude_ids and ledger.documents and not ledger.skipped["excluded"]:
+        log.warning(f"--exclude-ids lists no document's {reading.id_column}, so none is excluded.")
     if ledger.skipped["not_sampled"] and not ledger.documents:
         log.warning("The sample holds no document. Ask for a larger --sample.")
 
@@ -147,8 +149,8 @@ def sift(
     filled = texts.lengths.nonzero()[0]
     rows = np.arange(len(texts)) if records.unread else filled
     skipped = Counter(null=records.nulls, bad=len(records.bad))
-    skipped["empty"] = len(texts) - len(rows) - skipped.total()
-    if rules:
+    skipped[records.left_out or "empty"] = len(texts) - len(rows) - skipped.total()
+    if rules and not records.left_out:
         rows = rules.keep(records, rows, skipped)
     if copies:
         is_copy = _bits(copies, rows + first_row)
@@ -161,10 +163,11 @@ def sift(
         chosen, texts, records.noted["thinned"] = sample(texts, reading.sample, passages)
         rows, skipped["not_sampled"] = rows[chosen], len(rows) - len(chosen)
     if columns := {name: own for name, own in records.columns.items() if name in (*labels, OWN_ID)}:
-        from tokenflow.sources.formats.helpers.columns import as_labels
+        from tokenflow.sources.formats.helpers.columns import as_kept, as_labels
         from tokenflow.storage.arrow import to_arrow
 
-        columns = {name: as_labels(column) for name, column in columns.items()}
+        kept = set(reading.keep_column) - {reading.id_column}
+        columns = {n: (as_kept if n in kept else as_labels)(own) for n, own in columns.items()}
         if len(rows) < len(records.texts):
             columns = {name: column.take(to_arrow(rows)) for name, column in columns.items()}
     ledger.records += len(records.texts)

@@ -28,7 +28,8 @@ class Filter:
         mirrors = [Mirror(file, side, reading) for side in sides.joined if sides.by_row]
         readers: list[Keyed | Mirror] = [*tables, *mirrors]
         self.joined = list(zip(sides.joined, readers, strict=True))
-        own = set(syntax.columns_in(reading.where)).difference(*(s.columns for s in sides.joined))
+        self.offered = {name for side in sides.joined for name in side.columns}
+        own = set(syntax.columns_in(reading.where)) - self.offered
         own |= {side.key for side in sides.joined if side.key}
         own |= {reading.id_column} if reading.id_column and self.excluded else set()
         # Plain text has no column for a reader to find under another spelling.
@@ -36,7 +37,6 @@ class Filter:
         texts = {name for name in own if spelling(name) == spelling(reading.text_column)}
         self.texts = set() if reading.chat else texts
         self.columns = sorted(own - self.texts)
-        self.offered = {name for side in sides.joined for name in side.columns}
 
     def keep(self, records: Records, rows: Array, skipped: Counter[str]) -> Array:
         """Those of `rows` that the rules let through. The rest are counted in `skipped`.

@@ -194,8 +194,9 @@ def _values(row: Mapping[str, Any], wanted: list[str], reading: Reading) -> dict
     from tokenflow.sources.formats.helpers.unicode import utf8
 
     def spelled(name: str, value: Any) -> bytes:
-        is_list = isinstance(value, list | tuple | np.ndarray) and name != reading.id_column
-        return dumps(value) if is_list else utf8(str(value), Counter())
+        if isinstance(value, bool | dict | list | tuple | np.ndarray) and name != reading.id_column:
+            return dumps(value)
+        return utf8(str(value), Counter())
 
     found = ((name, value) for name in wanted for value in islice(names.values_at(row, name), 1))
     return {name: None if value is None else spelled(name, value) for name, value in found}

@@ -43,7 +43,7 @@ class Side:
 
     files: tuple[File, ...]
     key: str = ""  # the column that finds a row; if rows match by their order, it checks them
-    columns: tuple[str, ...] = ()  # those that the conditions test
+    columns: tuple[str, ...] = ()  # those that are tested or kept
 
     @property
     def names(self) -> list[str]:
@@ -117,6 +117,7 @@ class Records:
     bad: list[BadRecord] = field(default_factory=list)
     noted: Counter[str] = field(default_factory=Counter)
     unread: bool = False  # whether the texts were left empty, as no record meets the conditions
+    left_out: str = ""  # the reason, if it is known for them all and so nothing was read
     place: Callable[[int], str] | None = None  # of one of these rows, if not its number in the Part
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from tokenflow.errors import DataError, UsageError
+from tokenflow.console import log
+from tokenflow.errors import DataError
 from tokenflow.rules import conditions, syntax
 from tokenflow.settings import Reading
 from tokenflow.sources import formats, places
@@ -24,29 +25,30 @@ def prepared(files: Sequence[File], reading: Reading, strict: bool = True) -> li
     """
     if not (groups := _some_of(files)):
         return list(files)
-    tested = _wanted(reading)
+    wanted = _wanted(reading)
     shared = {id(file.sides): file.sides for file in files if file.sides}.values()
     joins = [
         list(dict.fromkeys(file for side in own for file in side.files))
         for own in zip(*(sides.joined for sides in shared), strict=True)
     ]
     keys = list(_keys(reading))
-    offered = [_types(_flat(_some_of(own)), _textless(reading), tested + keys) for own in joins]
-    own_names = [name for name in tested if not any(names.match(name, t) for t in offered)]
+    offered = [_types(_flat(_some_of(own)), _textless(reading), wanted + keys) for own in joins]
+    own_names = [name for name in wanted if not any(names.match(name, t) for t in offered)]
     owned = [_own_types(group, reading, own_names + keys) for group in groups]
     uses = [_use(*join, owned, reading) for join in zip(joins, offered, strict=True)]
     for group, own in zip(groups, owned, strict=True) if strict else ():
         _check(group[0], own, offered, reading)
     for use, location in zip(uses, reading.join, strict=True):
-        if not (use.columns or reading.join_key or not strict):
+        if strict and not (use.columns or reading.join_key):
             name = places.name_of(location)
-            raise UsageError(f"--join has no effect: no --where tests a column of {name}.")
+            log.warning(f"No --where tests a column of {name}, so --join leaves nothing out.")
     lists = next(iter(shared)).excluded if shared else ()
     excluded = tuple(_list(side.files[0], reading) for side in lists)
 
     def completed(sides: Sides) -> Sides:
         joined = (replace(u, files=own.files) for u, own in zip(uses, sides.joined, strict=True))
-        return replace(sides, joined=tuple(joined), excluded=excluded)
+        used = tuple(side for side in joined if side.columns or reading.join_key)
+        return replace(sides, joined=used, excluded=excluded)
 
     complete = {id(sides): completed(sides) for sides in shared}
     return [replace(file, sides=complete.get(id(file.sides))) for file in files]
@@ -123,29 +125,30 @@ def _use(files: list[File], offered: Types, owned: Sequence[Types], reading: Rea
         raise refusal(files[0], _textless(reading), f"there is no column {key!r} for --join-key.")
     if not reading.join_key and not all(names.match(key, own) for own in (offered, *owned)):
         key = ""
-    tested = _wanted(reading)
-    return Side(
-        (), key, tuple(name for name in tested if name != key and names.match(name, offered))
-    )
+    columns = (name for name in _wanted(reading) if name != key and names.match(name, offered))
+    return Side((), key, tuple(columns))
 
 
 def _check(file: File, own: Types, offered: Sequence[Types], reading: Reading) -> None:
     for key, flag in _keys(reading).items():
         if not names.match(key, own):
             raise refusal(file, reading, f"there is no column {key!r} for {flag}.")
-    for kept in reading.keep_column:
-        if not any(names.match(kept, types) for types in (own, *offered)):
-            problem = f"there is no column {kept!r} for --keep-column."
-            raise refusal(file, reading, f"{problem} In a config, it may stand under one source.")
-    for test in syntax.tests_in(syntax.parse(reading.where)):
-        kinds = [t[name] for t in (own, *offered) if (name := names.match(test.column, t))]
+
+    def type_of(column: str, flag: str) -> pa.DataType:
+        kinds = [t[name] for t in (own, *offered) if (name := names.match(column, t))]
         if not kinds:
-            raise refusal(file, reading, f"there is no column {test.column!r} for --where.")
-        if kinds[1:] and test.column != _shared_key(reading):
-            problem = f"with its side files, it has two columns named {test.column!r}. Rename one."
+            hint = f"In a config, {flag} may stand under one source."
+            raise refusal(file, reading, f"there is no column {column!r} for {flag}. {hint}")
+        if kinds[1:] and column != _shared_key(reading):
+            problem = f"with its side files, it has two columns named {column!r}. Rename one."
             raise refusal(file, reading, problem)
+        return kinds[0]
+
+    for kept in reading.keep_column:
+        type_of(kept, "--keep-column")
+    for test in syntax.tests_in(syntax.parse(reading.where)):
         try:
-            conditions.check(test, kinds[0])
+            conditions.check(test, type_of(test.column, "--where"))
         except conditions.WrongTypeError as error:
             raise refusal(file, reading, str(error)) from None
 

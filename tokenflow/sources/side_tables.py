@@ -36,7 +36,10 @@ def as_keys(column: pa.Array) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), pa.nulls(len(column), column.type), column)
         with suppress(pa.ArrowInvalid):
             column = column.cast(pa.int64())
-    return as_labels(column)
+    keys = as_labels(column)
+    if pc.any(pc.ends_with(keys, ".0")).as_py():
+        return pc.replace_substring_regex(keys, r"^(-?\d+)\.0$", r"\1")
+    return keys
 
 
 def tables_in(file: File, names: Sequence[str], reading: Reading) -> Iterator[tuple[pa.Table, int]]:

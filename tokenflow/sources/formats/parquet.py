@@ -39,14 +39,16 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
             if not part.start <= start < part.stop:
                 continue
             total, done, position = groups[index].num_rows, 0, start
+            if (nulls := _ruled_out(table, index, beside, reading)) is not None:
+                yield from _unread(total, nulls, stop)
+                continue
             is_unread = _none_can_match(table, index, beside, reading)
             for batch in _batches(table, index, beside if is_unread else columns):
                 before = partial(int, firsts[index] + done)
                 done += len(batch)
                 reached = start + (stop - start) * done // max(1, total)
                 if is_unread:
-                    blank = Ragged(np.empty(0, np.uint8), np.zeros(len(batch) + 1))
-                    yield Records(blank, reached, beside.values(batch), unread=True)
+                    yield Records(_blank(len(batch)), reached, beside.values(batch), unread=True)
                 else:
                     yield from columns.records(batch, file, (position, reached), before)
                 position = reached
@@ -54,11 +56,34 @@ def read(part: Part, reading: Reading, labels: Sequence[str]) -> Iterator[Record
                 raise ValueError(f"row group {index} has {done:,} rows, and claims {total:,}")
 
 
-def _none_can_match(table: pq.ParquetFile, index: int, beside: Columns, reading: Reading) -> bool:
-    """Whether a row group fails --where by its small columns, so that its text can stay unread.
+def _ruled_out(table: pq.ParquetFile, index: int, beside: Columns, reading: Reading) -> int | None:
+    """If statistics prove that no row of a group meets --where, how many a null leaves open."""
+    rows = table.metadata.row_group(index).num_rows
+    if reading.join or not (reading.where and rows):  # a join looks at every row's key first
+        return None
+    from tokenflow.rules import bounds, conditions  # Arrow's compute functions are slow to import
+    from tokenflow.sources.formats.helpers.statistics import bounds_in
 
-    Statistics would rule out fewer groups, and could not tell which rows a null removes.
-    """
+    tested = syntax.columns_in(reading.where)
+    known = bounds_in(table, index, {n: path for n, path in beside.labels.items() if n in tested})
+    try:
+        return bounds.open_rows(syntax.parse(reading.where), known, rows)
+    except conditions.WrongTypeError:
+        return None  # filtering reports it
+
+
+def _unread(rows: int, nulls: int, reached: int) -> Iterator[Records]:
+    for count, reason in (nulls, "filtered_on_null"), (rows - nulls, "filtered"):
+        for done in range(0, count, _MAX_BATCH_ROWS):
+            yield Records(_blank(min(count - done, _MAX_BATCH_ROWS)), reached, left_out=reason)
+
+
+def _blank(rows: int) -> Ragged:
+    return Ragged(np.empty(0, np.uint8), np.zeros(rows + 1))
+
+
+def _none_can_match(table: pq.ParquetFile, index: int, beside: Columns, reading: Reading) -> bool:
+    """Whether a row group fails --where by its small columns, so that its text can stay unread."""
     condition = syntax.part_on(reading.where, set(beside.labels))
     if not condition.terms:
         return False

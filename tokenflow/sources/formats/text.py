@@ -14,7 +14,7 @@ from tokenflow.settings import Reading
 from tokenflow.sources import formats
 from tokenflow.sources.formats.helpers.blocks import block_of, blocks, whole
 from tokenflow.sources.formats.helpers.streams import Stream, is_as_stored, open_text
-from tokenflow.sources.formats.helpers.unicode import invalid_utf8, null_strings
+from tokenflow.sources.formats.helpers.unicode import invalid_utf8, null_strings, strings
 from tokenflow.sources.part import File, Part, Records
 
 _ARCHIVES = re.compile(
@@ -34,7 +34,7 @@ def read(part: Part, reading: Reading, columns: Sequence[str]) -> Iterator[Recor
         for texts in _texts(stream, part, reading, noted):
             if is_text:
                 noted["invalid_utf8"] = int(invalid_utf8(texts.values, texts.offsets).sum())
-            labels = {name: null_strings(len(texts)) for name in columns}
+            labels = _labels(texts, reading, columns)
             yield Records(texts, stream.stored.tell(), labels, noted=noted.copy())
             noted.clear()
 
@@ -56,8 +56,14 @@ def read_tiny(
     block = block_of([row for rows in files for row in rows])
     texts = Ragged(block.data, np.append(0, block.ends))
     noted = Counter(invalid_utf8=int(invalid_utf8(texts.values, texts.offsets).sum()))
-    labels = {name: null_strings(len(texts)) for name in columns}
+    labels = _labels(texts, reading, columns)
     return Records(texts, 0, labels, noted=noted), np.array(list(map(len, files)))
+
+
+def _labels(texts: Ragged, reading: Reading, columns: Sequence[str]) -> dict[str, Any]:
+    """The text is the only column, and it may be kept."""
+    own = set(reading.keep_column) & {reading.text_column}
+    return {name: strings(texts) if name in own else null_strings(len(texts)) for name in columns}
 
 
 def columns_of(file: File, reading: Reading, wanted: Sequence[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Finding columns in Arrow data, and turning its batches into Records."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -236,3 +237,15 @@ def as_labels(column: pa.Array) -> pa.Array:
         return column.cast(pa.large_string())
     values: list[Any] = column.to_pylist()
     return strings(Ragged.from_bytes(str(value).encode() for value in values), _nulls(column))
+
+
+def as_kept(column: pa.Array) -> pa.Array:
+    """As text that reads as it would from JSON Lines."""
+    kind = column.type
+    if pa.types.is_boolean(kind) or pa.types.is_float32(kind):
+        return column.cast(pa.large_string())
+    if not pa.types.is_nested(kind):
+        return as_labels(column)
+    values = column.to_pylist(maps_as_pydicts="lossy")
+    texts = (json.dumps(value, ensure_ascii=False, default=str).encode() for value in values)
+    return strings(Ragged.from_bytes(texts), _nulls(column))

@@ -38,6 +38,7 @@ class _Number(str):
 _DECODER = json.JSONDecoder(
     strict=False, parse_int=_Number, parse_float=_Number, parse_constant=_Number
 )
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 _KIND_NAMES = {_Number: "a number", bool: "true or false", list: "a list", dict: "an object"}
 
 
@@ -100,10 +101,20 @@ def extract_labels(block: Block, path: str, reading: Reading) -> Values:
             if reading.text_column or not isinstance(value, str):  # a list of ids may be bare
                 value = _look_up(value, path, reading)
             if value is not None:
-                label = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                # Outputs hold ids whose inner numbers are in quotes, and those keep their bytes.
+                spell = _quoted if path == reading.id_column else _as_written
+                label = value if isinstance(value, str) else spell(value)
                 mended[row] = label.encode(errors="backslashreplace")
                 values.kinds[row] = kernel.STRING
     return _mend(values, mended)
+
+
+def _as_written(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_quoted(k)}: {_as_written(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_as_written, value)) + "]"
+    return value if isinstance(value, _Number) else _quoted(value)
 
 
 def types_of_keys(block: Block, wanted: Sequence[str]) -> dict[str, Any]:
