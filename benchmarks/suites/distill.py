@@ -9,7 +9,7 @@ from benchmarks.corpus import SEPARATOR, documents
 from benchmarks.harness import Bench, Entry, call, print_seconds_per_call, tokenflow
 
 SIZE = 32_768
-MODES = ("balanced", "consistent", "strict")
+MODES = ("balanced", "consistent")
 
 
 def run(bench: Bench) -> None:
