@@ -160,6 +160,11 @@ def test_mistakes_show_on_listing_with_the_columns(form, condition, tmp_path):
         sources.find(path, Reading.parse({"where": condition}), str(tmp_path))
 
 
+def test_a_field_that_no_item_has_is_refused_with_those_that_they_have(read, tmp_path):
+    with pytest.raises(DataError, match=r"'people' holds .*role.* compares its \[1\]\['rol'\]"):
+        read(write(tmp_path / "a.parquet", ROWS), where="people[1].rol = 'user'")
+
+
 @pytest.mark.parametrize("form", ["parquet", "jsonl", "csv"])
 def test_words_are_not_compared_with_numbers(form, read, tmp_path):
     path = write(tmp_path / f"a.{form}", ROWS)

@@ -51,16 +51,16 @@ def _kind_of(value: Any) -> str:
 
 
 def wrong_type(test: Test, held: str) -> WrongTypeError:
-    use = f"compares it with {test.values[0]!r}" if test.values else "tests it"
+    place = "".join(f"[{item!r}]" for item in test.items)
+    it = f"its {place}" if place else "it"
+    use = f"compares {it} with {test.values[0]!r}" if test.values else f"tests {it}"
     use = f"takes its {test.function}()" if test.function else use
-    name = test.column + "".join(f"[{item!r}]" for item in test.items)
-    return WrongTypeError(f"{name!r} holds {held}, but --where {use}.")
+    return WrongTypeError(f"{test.column!r} holds {held}, but --where {use}.")
 
 
 def _described(kind: pa.DataType) -> str:
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return "lists"
-    return "objects" if pa.types.is_struct(kind) else str(kind)[:80]
+    """JSON's lists and objects have no type within."""
+    return {"list<item: null>": "lists", "struct<>": "objects"}.get(str(kind), str(kind)[:80])
 
 
 def _answers(condition: Condition, columns: Mapping[str, pa.Array]) -> pa.Array:
