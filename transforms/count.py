@@ -166,7 +166,9 @@ class _Counter:
         if isinstance(element, Batch):
             add_metrics(counted_documents=len(element.rows), counted_bytes=len(element.rows.flat))
         batches = element.read(receipt, job, passages=True, together=True)
-        return weighted_chunks((batch.texts for batch in batches), self.splitting)
+        return weighted_chunks(
+            (batch.texts for batch in batches), self.splitting, job.crew.flat_map
+        )
 
 
 class SumCounts(beam.CombineFn):

@@ -6,7 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from tokenflow.transforms.job import MONITORS, Job, step
+from tokenflow.transforms.job import MONITORS, WORKER_MEMORY, Job, step
 
 
 class Deal(beam.PTransform):
@@ -46,6 +46,7 @@ class Gather(beam.PTransform):
 
 def _queue(element: Any, job: Job, plan: Callable[..., Iterable[Any]], *more: Any) -> Any:
     """Grouping gives each thread one of the keys that this returns."""
+    job.crew.dismiss()
     if job.sharing:
         job.sharing.begin(plan(element, job, *more), job.threads or 0)
     else:
@@ -54,6 +55,15 @@ def _queue(element: Any, job: Job, plan: Callable[..., Iterable[Any]], *more: An
 
 
 def _take(thread: Any, job: Job) -> Iterator[Any]:
+    has_worked = False
+    for task in _tasks(job):
+        has_worked = True
+        yield task
+    if not has_worked or job.memory >= 2 * WORKER_MEMORY:  # this thread keeps its own caches
+        job.crew.add_helper()
+
+
+def _tasks(job: Job) -> Iterator[Any]:
     if job.sharing:
         yield from job.sharing.take()
     with suppress(IndexError):

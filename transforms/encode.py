@@ -1,6 +1,7 @@
 """From documents to ids."""
 
-from collections import Counter
+import threading
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from tokenflow.shards.manifest import IdLayout, Kind, Split
 from tokenflow.sources.part import Documents, Ledger
 from tokenflow.tokenizer import Tokenizer, as_tokenizer, chat_encoder, configured, encode_narrow
 from tokenflow.transforms.batches import Readable, batched, refuse_ids
+from tokenflow.transforms.crew import Crew
 from tokenflow.transforms.deal import Gather
 from tokenflow.transforms.job import Job
 from tokenflow.transforms.read import Receipt
@@ -104,7 +106,7 @@ class Framed(NamedTuple):
     mask: Array | None = None  # of chats: a byte for each of `tokens.flat`, 1 where it is trained
     pairs: bool = False  # whether each two of `tokens` are chosen and rejected, of the same row
     kept: Sequence[pa.Array] = ()  # a column for each of `keep_column`
-    parts: Array | int = 0  # how many Parts after the one that is being read each is from
+    parts: Array | int = 0  # which of its task's Parts each is from
 
     @property
     def kind(self) -> Kind:
@@ -120,11 +122,14 @@ def framed(
     job: Job,
 ) -> Iterator[Framed]:
     """Read and encode in one go, so that no text passes through Beam unless it came that way."""
-    reading, ledger = documents.reading, receipt.ledger
+    reading = documents.reading
     limits = sharding.limits_of(documents.source)
     markers = 0 if reading.chat else (ids.before is not None) + (ids.after is not None)
     encode = _of_chats if reading.chat else _of_texts
-    for batch in documents.read(receipt, job, reading.labels, together=True):
+    ledgers = defaultdict(Ledger, {threading.get_ident(): receipt.ledger})  # helpers keep their own
+
+    def frame(entry: tuple[Documents, int]) -> Iterator[Framed]:
+        (batch, first_part), ledger = entry, ledgers[threading.get_ident()]
         sizes, splits = encode(batch, tokenizer.get(), ids, sharding, ledger, job)
         for own in splits:
             if limits.min_tokens or limits.max_tokens:
@@ -133,8 +138,15 @@ def framed(
                 found = batch.ids(reading.id_column)
                 names = None if found is None else found.take(own.rows)
                 kept = [batch.columns[name].take(own.rows) for name in reading.keep_column]
-                parts = 0 if batch.parts is None else batch.parts[own.rows]
+                parts = first_part + (0 if batch.parts is None else batch.parts[own.rows])
                 yield own._replace(rows=batch.rows[own.rows], names=names, kept=kept, parts=parts)
+
+    batches = documents.read(receipt, job, reading.labels, together=True)
+    placed = ((batch, len(receipt.records)) for batch in batches)
+    crew = Crew() if reading.chat else job.crew  # chats are shared among processes already
+    yield from crew.flat_map(frame, placed, lambda entry: entry[0].texts.flat.nbytes)
+    if len(ledgers) > 1:
+        receipt.ledger = sum(ledgers.values(), Ledger())
 
 
 # The bytes that the ledger has for each row of a batch; and each split, by its rows in the batch.

@@ -22,9 +22,11 @@ from tokenflow.errors import TokenflowError, UnreachableError
 from tokenflow.sources.shelf import Shelf
 from tokenflow.storage.versions import __version__
 from tokenflow.storage.work import NAME, NotDoneError, check_held, fingerprint
+from tokenflow.transforms.crew import Crew
 from tokenflow.transforms.sharing import Sharing
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
+WORKER_MEMORY = 300_000_000  # an encoder's caches, or a block of a shuffle; neither can shrink
 _SECONDS_BETWEEN_LOOKS = 5
 
 
@@ -40,6 +42,7 @@ class Monitor:
     shelves: dict[int, Shelf] = field(default_factory=dict)
     is_running: bool = False
     sharing: Sharing | None = None  # if other machines work on the job too
+    crew: Crew = field(default_factory=Crew)
 
 
 MONITORS: dict[str, Monitor] = {}  # by job id, while a pipeline runs in this process
@@ -94,6 +97,11 @@ class Job:
     @property
     def sharing(self) -> Sharing | None:
         return monitor.sharing if (monitor := MONITORS.get(self.id)) else None
+
+    @property
+    def crew(self) -> Crew:
+        """On a cluster it has no helpers, since the runner gives out the cores."""
+        return monitor.crew if (monitor := MONITORS.get(self.id)) else Crew()
 
     @property
     def _is_remote(self) -> bool:

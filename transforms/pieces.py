@@ -60,7 +60,7 @@ def write_pieces(
                     writers[batch.split] = files.enter_context(
                         store.holding(batch.kind).writing(f"{stem}-{batch.split}")
                     )
-                part = len(receipt.records) + batch.parts if ranges else -1
+                part = batch.parts if ranges else -1
                 writers[batch.split].add_encoded(
                     batch.tokens, part, batch.rows, batch.names, batch.mask, batch.kept
                 )

@@ -87,7 +87,7 @@ def _sum_parts(
     receipt = Receipt()
     batches = [
         (
-            len(receipt.records) + batch.parts,
+            batch.parts,
             batch.split,
             _hashes(batch),
             batch.rows,

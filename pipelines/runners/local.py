@@ -16,11 +16,10 @@ from tokenflow.console import Progress, log, plural, readable_size
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import Running
 from tokenflow.storage import faults
-from tokenflow.transforms.job import LIBRARY_MEMORY, MONITORS, Monitor
+from tokenflow.transforms.job import LIBRARY_MEMORY, MONITORS, WORKER_MEMORY, Monitor
 from tokenflow.transforms.sharing import Sharing
 
 SHARES, _TRIED = "shares", "finishing"  # files in a work folder that parts have used
-_WORKER_MEMORY = 300_000_000  # an encoder's caches, or a block of a shuffle; neither can shrink
 
 
 class Local(Runner):
@@ -67,19 +66,20 @@ class Local(Runner):
         finally:
             if not monitor.is_running:  # after a second Ctrl-C, it is what stops the workers
                 del MONITORS[self.job.id]
+                monitor.crew.dismiss()
             monitor.progress.close()
 
 
 def _workers(running: Running, memory: int) -> int:
     """As many as were asked for, unless they would not fit or could only wait for each other."""
     wanted, useful = running.workers or machine.cores(), max(64, 4 * machine.cores())
-    fitting = (memory - LIBRARY_MEMORY) // _WORKER_MEMORY
+    fitting = (memory - LIBRARY_MEMORY) // WORKER_MEMORY
     workers = max(min(wanted, useful, fitting), 1)
     if running.max_memory and not fitting > 0:
-        least = readable_size(LIBRARY_MEMORY + _WORKER_MEMORY)
+        least = readable_size(LIBRARY_MEMORY + WORKER_MEMORY)
         log.warning(f"A job may need {least} with one worker, which is more than --max-memory.")
     if workers < wanted:
-        reason = f"each needs {readable_size(_WORKER_MEMORY)}, and --max-memory is "
+        reason = f"each needs {readable_size(WORKER_MEMORY)}, and --max-memory is "
         reason = "more would be no faster" if workers == useful else reason + readable_size(memory)
         tell = log.warning if running.workers else log.info
         tell(f"Using {plural(workers, 'worker')}, not {wanted:,}: {reason}.")

@@ -1,6 +1,9 @@
 """From documents to weighted chunks, with most repeats already added up."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +18,22 @@ from tokenflow.settings.splitting import Splitting
 _SLOTS = 1 << 18
 
 
+def _alone(work: Callable[[Ragged], Iterable[Any]], batches: Iterable[Ragged], size: Any) -> Any:
+    return (block for batch in batches for block in work(batch))
+
+
 def weighted_chunks(
-    batches: Iterable[Ragged], splitting: Splitting
+    batches: Iterable[Ragged], splitting: Splitting, flat_map: Callable[..., Any] = _alone
 ) -> Iterator[tuple[Ragged, Array]]:
-    """Blocks of chunks with counts. A chunk may come many times, and its counts then add up."""
-    slots, ready, room = hot.new_slots(_SLOTS), scanner(splitting), hot.ROOM * BLOCK
-    table = slots, slots.view(np.int64)
-    for documents in batches:
+    """Blocks of chunks with counts. A chunk may come many times, and its counts then add up.
+
+    `flat_map` may share the batches among threads.
+    """
+    ready = scanner(splitting)
+    tables: dict[int, tuple[Array, Array]] = defaultdict(_new_table)  # by thread
+
+    def count(documents: Ragged) -> Iterator[tuple[Ragged, Array]]:
+        table, room = tables[threading.get_ident()], hot.ROOM * BLOCK
         texts, style, guide = ready(as_counted(documents, splitting))
         row, at = 0, texts.offsets.item(0)
         while at < texts.offsets.item(-1):
@@ -33,8 +45,16 @@ def weighted_chunks(
                 room *= 2
             else:
                 yield _filled(*block, size, splitting)
-    block = _empty_block(len(slots) // hot.SLOT, len(slots))
-    yield _filled(*block, drain(*table, *block), splitting)
+
+    yield from flat_map(count, batches, lambda documents: len(documents.flat))
+    for slots, numbers in tables.values():
+        block = _empty_block(len(slots) // hot.SLOT, len(slots))
+        yield _filled(*block, drain(slots, numbers, *block), splitting)
+
+
+def _new_table() -> tuple[Array, Array]:
+    slots = hot.new_slots(_SLOTS)
+    return slots, slots.view(np.int64)
 
 
 def _empty_block(chunks: int, room: int) -> tuple[Array, Array, Array]:
