@@ -188,8 +188,15 @@ class SumCounts(beam.CombineFn):
         return self.merge_accumulators([terms, more])
 
     def merge_accumulators(self, accumulators: Iterable[Terms]) -> Terms:
-        held, ledger, allowed, scale = [], None, 0, 1
-        for terms in accumulators:
+        # The first one's list grows in place, which Beam allows. Copies would take quadratic time.
+        first = next(others := iter(accumulators), Terms([]))
+        held, ledger, allowed, scale = (
+            first.tables,
+            first.ledger,
+            first.max_bad_records,
+            first.scale,
+        )
+        for terms in others:
             held += terms.tables
             scale = max(scale, terms.scale)
             if terms.ledger:

@@ -76,7 +76,7 @@ def write_pieces(
     if given := sharding.limits_of(ranges.source).model_dump(exclude_none=True):
         facts.append(given)
     done = work.once(store.folder, facts, _Pieces, write, lambda: job.advance(ranges.size))
-    return Written(ranges.source, ranges, *done, store.ids.kept)
+    return Written(ranges.source, ranges.once_read(), *done, store.ids.kept)
 
 
 def in_order(written: Sequence[Written]) -> list[Written]:

@@ -80,6 +80,16 @@ class FileRanges:
         facts = self.parts, self.reading.without_limits(), self.place[0], self.copy
         return *facts, *map(xxhash.xxh3_128_hexdigest, self.copies)
 
+    def once_read(self) -> "FileRanges":
+        """Without what only reading needs. One worker gathers all tasks; side files are many."""
+        parts = (
+            replace(part, file=replace(part.file, sides=replace(sides, joined=(), excluded=())))
+            if (sides := part.file.sides)
+            else part
+            for part in self.parts
+        )
+        return replace(self, parts=tuple(parts), copies=())
+
     def read(
         self,
         receipt: Receipt,

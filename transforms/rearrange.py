@@ -1,6 +1,7 @@
 """Carrying out the stages between encoded pieces and shards."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from tokenflow.shards.plans import Draft, Stage, Step
 from tokenflow.storage import work
 from tokenflow.transforms.deal import Deal, Gather
 from tokenflow.transforms.job import Job, step
-from tokenflow.transforms.shipped import ship
+from tokenflow.transforms.shipped import Shipped, ship
 
 _DRAFT = (-1, -1)  # it travels among the steps, and so is there even if a stage has none
 
@@ -32,7 +33,10 @@ def stages_for(sharding: Sharding, is_mix: bool, job: Job) -> list[Stage]:
 
 
 class Rearrange(beam.PTransform):
-    """A Draft in, and the next one out. One worker plans the stage, and all share its steps."""
+    """A Draft in, and the next one out. One worker plans the stage, and all share its steps.
+
+    Drafts are Shipped: one names every file and span, which may be more than an element can hold.
+    """
 
     def __init__(self, stage: Stage, job: Job) -> None:
         super().__init__()
@@ -50,13 +54,13 @@ class Rearrange(beam.PTransform):
 
 def rearrange_alone(draft: Draft, job: Job, stage: Stage) -> Draft:
     """What Rearrange gives, without leaving this worker."""
-    steps, facts = _steps(draft, job, stage)
-    done = [(place, _once(own, job, stage, draft.assembler, facts)) for place, own in steps]
-    return _collect([(_DRAFT, draft), *done], job, stage)
+    steps = _steps(draft, job, stage)
+    done = [(place, _once(own, job, stage, draft.assembler, facts)) for place, own, facts in steps]
+    return _next_draft(draft, done, stage)
 
 
-def _steps(draft: Draft, job: Job, stage: Stage) -> tuple[list[tuple[Any, Step]], str]:
-    """Each step with its place, and the fingerprint of what they all depend on."""
+def _steps(draft: Draft, job: Job, stage: Stage) -> Iterator[tuple[Any, Step, str]]:
+    """Each step with its place, and the fingerprint of all that it depends on."""
     steps = [
         ((number, own.number), own)
         for number, pile in enumerate(draft.piles)
@@ -64,14 +68,21 @@ def _steps(draft: Draft, job: Job, stage: Stage) -> tuple[list[tuple[Any, Step]]
     ]
     name = type(stage).__name__
     job.begin(name, sum(own.pile.tokens for _, own in steps), " tokens")
-    return steps, work.fingerprint(name, stage, draft.assembler)
+    common = work.fingerprint(name, stage, draft.assembler)
+    # A shuffle has 64 spans of each piece, and a part goes through all the steps of earlier stages.
+    pieces = {id(span.piece): span.piece for _, own in steps for span in own.pile.spans}
+    known = {key: work.fingerprint(piece) for key, piece in pieces.items()}
+    for place, own in steps:
+        spans = [(known[id(span.piece)], span.start, span.stop) for span in own.pile.spans]
+        bare = replace(own, pile=replace(own.pile, spans=()))
+        yield place, own, work.fingerprint(common, bare, spans)
 
 
-def _plan(draft: Draft, job: Job, stage: Stage) -> Iterator[Any]:
-    steps, facts = _steps(draft, job, stage)
-    assembler = ship(draft.assembler, job)  # it names every input file
-    yield _DRAFT, draft
-    yield from ((place, (own, assembler, facts)) for place, own in steps)
+def _plan(shipped: Shipped[Draft], job: Job, stage: Stage) -> Iterator[Any]:
+    draft = shipped.get_once()
+    assembler = ship(draft.assembler, job)  # it may name every input file
+    yield _DRAFT, shipped
+    yield from ((place, (own, assembler, facts)) for place, own, facts in _steps(draft, job, stage))
 
 
 def _work(task: tuple[Any, Any], job: Job, stage: Stage) -> tuple[Any, Any]:
@@ -84,13 +95,17 @@ def _work(task: tuple[Any, Any], job: Job, stage: Stage) -> tuple[Any, Any]:
 
 def _once(own: Step, job: Job, stage: Stage, assembler: Assembler, facts: str) -> Any:
     make = partial(stage.work, own, assembler)
-    result = work.once(assembler.store.folder, (facts, own), stage.RESULT, make)
+    result = work.once(assembler.store.folder, facts, stage.RESULT, make)
     job.advance(own.pile.tokens)
     return result
 
 
-def _collect(done: Sequence[tuple[Any, Any]], job: Job, stage: Stage) -> Draft:
-    (_, draft), *steps = sorted(done, key=lambda entry: entry[0])
+def _collect(done: Sequence[tuple[Any, Any]], job: Job, stage: Stage) -> Shipped[Draft]:
+    (_, shipped), *steps = sorted(done, key=lambda entry: entry[0])
+    return ship(_next_draft(shipped.get_once(is_last=True), steps, stage), job)
+
+
+def _next_draft(draft: Draft, steps: Sequence[tuple[Any, Any]], stage: Stage) -> Draft:
     results: list[tuple[plans.Pile, list[Any]]] = [(pile, []) for pile in draft.piles]
     for (pile, _), result in steps:
         results[pile][1].append(result)

@@ -26,6 +26,12 @@ class Shipped(Generic[T]):
         monitor = MONITORS.get(self.job)
         return monitor.shipped[str(self.place)] if monitor else _load(self.place)
 
+    def get_once(self, is_last: bool = False) -> T:
+        """For a value that is too large to keep at hand."""
+        if not (monitor := MONITORS.get(self.job)):
+            return _load.__wrapped__(self.place)
+        return monitor.shipped.pop(str(self.place)) if is_last else self.get()
+
 
 def ship(value: T, job: Job) -> Shipped[T]:
     place = job.path(f"value-{uuid.uuid4().hex}")

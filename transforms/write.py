@@ -113,7 +113,7 @@ class WriteShards(beam.PTransform):
         job = writer.job_for(writer.output, self.job)
         # Without any element, nothing would be published, and old shards would pass for new.
         gathered = written | "Gather pieces" >> Gather(job, may_be_empty=not job.has_driver)
-        draft = gathered | "Add up" >> step(writer.add_up, job, tokenizer, base)
+        draft = gathered | "Add up" >> step(writer.first_draft, job, tokenizer, base)
         for number, stage in enumerate(stages, 1):
             draft |= f"{number}. {type(stage).__name__}" >> Rearrange(stage, job)
         return draft | "Publish" >> step(writer.publish, job, writer.output, tokenizer, base)
@@ -160,6 +160,9 @@ class _Writer:
                 refuse_ids(documents, needing[0])
             yield name, pieces.write_pieces(documents, job, tokenizer, store, self.sharding)
 
+    def first_draft(self, gathered: Any, job: Job, *shipped: Any) -> Shipped[Draft]:
+        return ship(self.add_up(gathered, job, *shipped), job)
+
     def add_up(
         self,
         gathered: Sequence[tuple[str, Written]],
@@ -193,7 +196,8 @@ class _Writer:
             raise UsageError(f"{folder} holds no masks, so chats cannot be added to it.")
         if store.ids.masks:
             sharding = sharding.model_copy(update={"chat_date": sharding.for_chats().chat_date})
-        assembler = Assembler(store, sharding, name, [f.name for f in inputs])
+        names = [file.name for file in inputs] if FORMATS[sharding.format].names_inputs else []
+        assembler = Assembler(store, sharding, name, names)
         streams: Any = (
             [((None, "train"), [])]
             if is_empty
@@ -205,7 +209,7 @@ class _Writer:
 
     def publish(
         self,
-        draft: Draft | None,
+        draft: Draft | Shipped[Draft] | None,
         job: Job,
         folder: str,
         tokenizer: Shipped[Tokenizer],
@@ -213,6 +217,7 @@ class _Writer:
     ) -> Manifest:
         journal.finish(str(job.folder), folder)
         if draft and not self.is_written(folder):
+            draft = draft.get_once(is_last=True) if isinstance(draft, Shipped) else draft
             journal.clear_abandoned(str(job.folder), folder)
             store, sharding = draft.assembler.store, draft.assembler.sharding
             publication = Publication(store, FORMATS[sharding.format], folder, base.get())

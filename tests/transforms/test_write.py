@@ -126,7 +126,7 @@ def test_batches_take_every_kind_of_document_and_nothing_else(out):
     elements = ["é", b"\xff", ["a", b""], Ragged.from_bytes([b"x", b"y"])[1:]]
     [batch] = _joined([*elements, Document("z", 7)])
     assert batch.rows.to_bytes() == ["é".encode(), b"\xff", b"a", b"", b"y", b"z"]
-    assert batch.names == [*[None] * 5, "7"]
+    assert batch.labels[batch.reading.id_column] == [*[None] * 5, "7"]
     with pytest.raises(UsageError, match="not dict"):
         _size({"text": "a"})
 

@@ -86,7 +86,8 @@ def divide(stream: Stream, size: int, least: int = 1, to_load: bool = False) -> 
                 left -= room
                 groups.append([])
             stop = min(span.stop, start - -room // each)
-            groups[-1].append(Span(span.piece, start, stop))
+            is_whole = stop - start == span.stop - span.start  # then millions need no copy
+            groups[-1].append(span if is_whole else Span(span.piece, start, stop))
             start, room = stop, room - (stop - start) * each
     return groups
 

@@ -120,6 +120,7 @@ class Format:
     marks_starts: bool = False
     reads_rows: bool = True
     names_tokenizer: bool = False  # for `AutoTokenizer` to load
+    names_inputs: bool = False  # whether it needs `Contents.file_names`
     without_val: str | None = None  # a warning, if its trainer needs a validation split
 
     @property

@@ -30,5 +30,6 @@ FORMAT = Format(
     ".npy",
     beside={".csv.gz": _documents},
     mask_file=MaskFile(".mask"),  # not .npy, or a pattern for the ids would match it
+    names_inputs=True,
     holds=("text", "chats"),
 )
