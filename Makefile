@@ -3,7 +3,7 @@ VENV ?= .venv
 CONDA ?= micromamba
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-bounds test-cloud test-cluster test-notebook test-lowest test-torch lint docs bench clean
+.PHONY: demo test test-slow test-cloud test-cluster test-notebook test-lowest test-torch lint docs bench clean
 
 demo: $(VENV)/has-base out/corpus  ## the whole job, on the source of Python's standard library
 	$(BIN)/tokenflow run configs/quickstart.yaml --overwrite
@@ -14,9 +14,6 @@ test: $(VENV)/has-test
 
 test-slow: $(VENV)/has-test  ## kills jobs, installs other projects, drives Chromium
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile -m slow
-
-test-bounds: $(VENV)/has-test  ## the tests again, with every index in every kernel checked
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 test-cluster: $(VENV)/has-test  ## needs Java 17, Maven, Slurm and munge
 	$(BIN)/pytest -m cluster tests/pipelines/runners
@@ -48,12 +45,13 @@ test-notebook: | $(BIN)/uv
 NOTEBOOK = . ipykernel nbclient
 
 # The quick tests, with each direct dependency at its lower bound, on the oldest Python if it is here.
+# They compile the kernels anew, so they also check every index in them.
 test-lowest: | $(BIN)/uv
 	rm -rf $(VENV)-lowest
 	export PYENV_VERSION=3.10 UV_PYTHON_DOWNLOADS=never; \
 	  $(BIN)/uv venv -q --python 3.10 $(VENV)-lowest || $(PYTHON) -m venv $(VENV)-lowest
 	$(BIN)/uv pip install -q --python $(VENV)-lowest --compile-bytecode --resolution lowest-direct -e '.[test]'
-	$(VENV)-lowest/bin/pytest -n auto --maxprocesses 8 --dist loadfile
+	NUMBA_BOUNDSCHECK=1 $(VENV)-lowest/bin/pytest -n auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -106,7 +106,7 @@ import pandas
 from apache_beam.io.mongodbio import ReadFromMongoDB
 from apache_beam.internal.http_client import get_new_http
 get_new_http().close()
-from apache_beam.typehints import is_consistent_with
+from apache_beam.typehints.typehints import is_consistent_with
 assert is_consistent_with(bool, int) and not is_consistent_with(str, int)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
