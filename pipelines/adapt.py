@@ -42,11 +42,8 @@ def adapt(
 
     `model` is its folder or name. The new model needs further training.
     """
-    started, parsed, folder = (
-        time.monotonic(),
-        AdaptSettings.parse(settings),
-        storage.absolute(output),
-    )
+    started, folder = time.monotonic(), storage.absolute(output)
+    parsed = AdaptSettings.parse(settings)
     has_inputs = not (isinstance(inputs, list | tuple) and not inputs)
     if has_inputs != bool(parsed.prune_to or parsed.add):
         raise UsageError(

@@ -119,6 +119,48 @@ def test_new_tokens_are_the_mean_of_their_pieces(source, tmp_path, prune_to):
     assert ours.encode("<b>") == [len(id_map) - 1]
 
 
+def test_bf16_rows_are_copied_or_rounded_to_the_nearest(source, tmp_path):
+    def floats(stored):
+        return (stored.astype("<u4") << 16).view("<f4")
+
+    rows = np.random.default_rng(1).normal(size=(900, 8)).astype("<f4").view("<u2")[:, 1::2].copy()
+    file = add_llama(source, tied=True, **{EMBEDDING: rows}) / "model.safetensors"
+    # NumPy has no bf16, so the header is edited. It keeps its length by giving up a letter.
+    data = file.read_bytes().replace(b'"U16"', b'"BF16"', 1).replace(b'"pt"', b'"p"', 1)
+    file.write_bytes(data)
+    tokenflow.adapt(source, Text(*TEXTS), out := tmp_path / "out", prune_to=500, add=50)
+    old, new, after = peer_of(source), peer_of(out), weights(out)[EMBEDDING]
+    assert np.array_equal(after[:500], rows[read(out / "id_map.json")[:500]])
+    for id in range(500, 550):
+        pieces = [token.id for token in old.model.tokenize(new.id_to_token(id))]
+        mean = floats(rows[pieces]).mean(0)
+        below, ours, above = (abs(floats(after[id].astype(int) + n) - mean) for n in (-1, 0, 1))
+        assert not (below < ours).any()
+        assert not (above < ours).any()
+
+
+def test_a_model_on_the_hub_keeps_its_code_and_its_habits(source, tmp_path, monkeypatch, caplog):
+    def download(model, file):
+        (cache := tmp_path / "cache").mkdir(exist_ok=True)
+        return shutil.copy(source / file, str(cache)) if (source / file).exists() else None
+
+    monkeypatch.setattr("tokenflow.interchange.hub.find", download)
+    config, side = add_llama(source) / "config.json", source / "tokenizer_config.json"
+    write(config, read(config) | {"auto_map": {"AutoModel": "modeling.Own"}})
+    (source / "modeling.py").write_text("from .layers import Layer")
+    (source / "layers.py").write_text("from .modeling import Own")
+    rare = Tokenizer.load(source).decode([898])
+    template = f"{{% if tools %}}{rare}<|endoftext|>{{% endif %}}{TEMPLATE}"
+    write(side, read(side) | {"tokenizer_class": "LlamaTokenizerFast", "chat_template": template})
+    out = tmp_path / "out"
+    ours = tokenflow.adapt("hf://own/model", {"a": 1}, out, prune_to=300, add_tokens="naïve")
+    assert {path.name for path in out.glob("*.py")} == {"modeling.py", "layers.py"}
+    assert read(out / "tokenizer_config.json")["padding_side"] == "left"
+    assert len(ours.encode(rare)) == 1
+    assert peer_of(out).decode(ours.encode("naïve")) != "naïve"
+    assert caplog.messages[0].startswith("transformers will decode the added token 'naïve' wrongly")
+
+
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_checkpoint(command, source, tmp_path):
     large = {f"model.layers.0.{name}": np.zeros(200_000_000, np.uint8) for name in "ab"}
@@ -148,6 +190,8 @@ def cut_short(folder):
         (quantized, {}, "quantized"),
         (lambda f: add_llama(f, **{HEAD: np.zeros((900, 8), "i1")}), {}, "lm_head.weight is quant"),
         (lambda f: add_llama(f, logits_bias=np.zeros((1, 900), "f4")), {}, "logits_bias"),
+        (lambda f: add_llama(f, **{EMBEDDING: np.zeros((908, 8), "f4")}), {}, "shape .908, 8"),
+        (None, {"add_tokens": "é"}, "'é' cannot be added"),
         (pickled, {}, "pytorch_model.bin, a pickle"),
         (cut_short, {}, "model.safetensors"),
         (lambda f: (f / "config.json").unlink(), {}, "train --extend"),
@@ -172,11 +216,13 @@ def test_what_cannot_be_done_is_refused_by_name(source, spoil, options, message)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["gemma3", "mistral-7b-json"])
-def test_sentencepiece_style_tokenizers(families, tmp_path, family):
+def test_sentencepiece_style_tokenizers(families, tmp_path, family, caplog):
     source, out = add_llama(shutil.copytree(families / family, tmp_path / "m")), tmp_path / "out"
     texts = [text.replace("ß", "ᚠ𓀀") for text in TEXTS]
-    tokenflow.adapt(source, Text(*texts), out, prune_to=8000, add=200)
+    tokenflow.adapt(source, Text(*texts), out, prune_to=8000, add=200, add_tokens="<tag>")
     old, new, id_map = check(source, out, texts)
-    assert len(id_map) == 8200
+    assert len(id_map) == 8201
+    is_lossy = new.decode(new.encode("<tag>.").ids) != "<tag>."
+    assert ("puts a space after" in caplog.text) == is_lossy
     assert len(new.encode(texts[0])) < 0.9 * len(old.encode(texts[0]))
     assert id_map[new.encode("a").ids[0]] == old.encode("a").ids[0]  # the marker in front

@@ -63,11 +63,11 @@ class Checkpoint:
                 raise UsageError(
                     f"{key} is quantized, as {tensor.dtype}. Adapt the original model."
                 )
-            is_chance = rows in other_sizes and re.search(r"\.\d+\.", key)
-            if rows in tensor.shape and key not in self._by_token and not is_chance:
+            if key not in self._by_token and _seems_by_token(key, tensor, rows, other_sizes):
                 raise UsageError(
                     f"{name} cannot be adapted: {key} has the shape {list(tensor.shape)}, so it "
-                    "seems to depend on the vocabulary, but it is no known embedding or head."
+                    "seems to depend on the vocabulary, but it is no known embedding or head of "
+                    f"{rows:,} rows."
                 )
         if not self._by_token:
             raise DataError(f"{name} has no embedding of the {rows:,} rows that its config states.")
@@ -101,13 +101,18 @@ class Checkpoint:
         )
 
 
+def _seems_by_token(key: str, tensor: Tensor, rows: int, other_sizes: Collection[int]) -> bool:
+    """A second table may have a few rows more or fewer, as in Llama 3.2 Vision and Gemma 3n."""
+    if re.search(r"\.\d+\.", key):  # in a layer, where sizes often meet by chance
+        return rows in tensor.shape and rows not in other_sizes
+    near = (size for size in tensor.shape if abs(size - rows) <= rows / 50)
+    return any(size == rows or size not in other_sizes for size in near)
+
+
 def _rows(tensor: Tensor, renumbering: Renumbering) -> Iterator[bytes]:
     """Kept rows bit for bit; then the mean of each new token's pieces (Gee and others, 2022)."""
-    kept, pieces, width = (
-        np.array(renumbering.kept),
-        renumbering.pieces,
-        math.prod(tensor.shape[1:]),
-    )
+    kept, pieces = np.array(renumbering.kept), renumbering.pieces
+    width = math.prod(tensor.shape[1:])
     owners = np.repeat(np.arange(len(pieces)), pieces.lengths)
     sums, total, first = np.zeros((len(pieces), width), np.float32), np.zeros(width), 0
     for block in tensor.rows():

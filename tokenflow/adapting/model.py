@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,21 +12,25 @@ from tokenflow.adapting import configs, grow, prune
 from tokenflow.adapting.bpe_file import BpeFile
 from tokenflow.adapting.checkpoint import Checkpoint, Renumbering
 from tokenflow.algorithms.merging import token_counts
+from tokenflow.chats.rows import dumps
 from tokenflow.console import log
 from tokenflow.counts import ChunkCounts
 from tokenflow.errors import DataError, TokenflowError, UsageError
 from tokenflow.interchange import loading, side_files
-from tokenflow.interchange.common import read_json, reading
+from tokenflow.interchange.common import Json, read_json, reading
 from tokenflow.interchange.side_files import PROCESSOR
 from tokenflow.ragged import Ragged
+from tokenflow.settings import ChatSettings
 from tokenflow.settings.adapting import Adapting
-from tokenflow.tokenizer import Tokenizer
+from tokenflow.tokenizer import Tokenizer, chat_encoder
+from tokenflow.vocabulary.alphabet import spell
 
 ID_MAP = "id_map.json"
 _ROW_MULTIPLE = 64  # which GPUs multiply fastest
 # Files that say nothing of ids, and that the model needs or its licence asks for.
 _COPIED = ("preprocessor_config.json", "processor_config.json", "LICENSE", "NOTICE")
 _ALSO_COPIED = re.compile(r"(LICEN[CS]E|NOTICE|USE_POLICY).*|.*\.py|.*processor_config\.json")
+_PAD_LEFT = ("Llama", "CodeLlama", "Gemma", "Cohere")  # tokenizers' classes in transformers
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,20 @@ class Model:
                 f"--prune-to {settings.prune_to} is more than the {len(self.file.ids):,} tokens "
                 f"of {self.name}. To grow it, use --add."
             )
-        self.tokenizer.with_tokens(settings.add_tokens)
+        with_them = self.tokenizer.with_tokens(settings.add_tokens)
+        for text in settings.add_tokens:
+            self._check_added(text, with_them)
+
+    def _check_added(self, text: str, tokenizer: Tokenizer) -> None:
+        """Hugging Face's library mistreats some added tokens, and the new model will use it."""
+        remedy = "Tokens that --add learns have no such fault."
+        if not self.file.is_byte_level:
+            if tokenizer.decode(tokenizer.encode(f"{text}.")).endswith(f"{text} ."):
+                log.warning(f"This tokenizer puts a space after an added {text!r}. {remedy}")
+        elif not text.isascii() and set(text) <= set(spell(bytes(range(256)))):
+            if text in self.file.ids:
+                raise UsageError(f"{text!r} cannot be added: tokenizer.json spells a token so.")
+            log.warning(f"transformers will decode the added token {text!r} wrongly. {remedy}")
 
     def adapted(self, counts: ChunkCounts, settings: Adapting) -> Adapted:
         old, new = self.tokenizer, Ragged.from_bytes([])
@@ -87,7 +105,9 @@ class Model:
             file.tokenizer(post_processor=processor),
             bos_token=old.bos_token,
             eos_token=old.eos_token,
-            carried=old.carried | ({PROCESSOR: processor} if processor else {}),
+            carried=self._class_defaults()
+            | old.carried
+            | ({PROCESSOR: processor} if processor else {}),
         ).with_tokens(settings.add_tokens)
         asked = [t.text.encode() for t in tokenizer.vocabulary.added if t.id >= len(file.texts)]
         pieces = self.file.encode(Ragged.from_bytes([*new.to_bytes(), *asked]))
@@ -108,11 +128,27 @@ class Model:
         for file, config in self._configs.items():
             changed = configs.renumbered(config, numbers.get, adapted.renumbering.rows)
             files[file] = side_files.dumps(changed)
-        for file in {*_COPIED, *filter(_ALSO_COPIED.fullmatch, storage.names_in(self.folder))}:
-            if (path := self._beside(file)) and not storage.is_folder(path):
-                files[file] = storage.read(path)
-        for file, data in files.items():
+        for file, data in (self._copied() | files).items():
             storage.write(storage.join(folder, file), data)
+
+    def _copied(self) -> dict[str, bytes]:
+        """A model on the Hub is not listed, so its code is found by what imports it."""
+        classes = json.dumps(self._configs[configs.MAIN].get("auto_map"))
+        names = [f"{module}.py" for module in re.findall(r'"(\w+)\.\w+"', classes)]
+        names += [*_COPIED, *filter(_ALSO_COPIED.fullmatch, storage.names_in(self.folder))]
+        files = {}
+        for name in names:
+            if name not in files and (path := self._beside(name)) and not storage.is_folder(path):
+                files[name] = data = storage.read(path)
+                names += [f"{own.decode()}.py" for own in re.findall(rb"from \.(\w+) import", data)]
+        return files
+
+    def _class_defaults(self) -> Json:
+        """What the old tokenizer's class supplied, and the new one's plain class would not."""
+        named = str(read_json(self._beside(side_files.CONFIG)).get("tokenizer_class"))
+        side = {"padding_side": "left"} if named.startswith(_PAD_LEFT) else {}
+        # Or transformers 4 adds token_type_ids, which `generate` refuses.
+        return side | {"model_input_names": ["input_ids", "attention_mask"]}
 
     def _ids_in_configs(self) -> set[int]:
         ids: set[int] = set()
@@ -126,11 +162,23 @@ class Model:
         tokenizer, document, ids = self.tokenizer, self.file.document, [self.tokenizer.eos_id]
         configs.renumbered_processor(document.get(PROCESSOR), ids.append)
         names = [*side_files.named_tokens(tokenizer.carried), document["model"].get("unk_token")]
-        for messages in _SOME_CHATS if side_files.chat_templates(tokenizer.carried) else ():
-            with suppress(TokenflowError):  # a template may refuse a role
-                ids += tokenizer.encode_chat(messages).ids.tolist()
+        with suppress(TokenflowError):  # there may be no template, or none that can be run
+            encoder = chat_encoder(tokenizer, ChatSettings())
+            ids += encoder.encode(list(map(dumps, _SOME_CHATS)), Counter()).ids.rows.flat.tolist()
         return (id for id in (*ids, *map(self.file.ids.get, names)) if id is not None)
 
 
 _ROUND = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "a"}]
-_SOME_CHATS = (_ROUND * 2, [{"role": "system", "content": "a"}, *_ROUND])
+_TOOL = {"name": "a", "description": "a", "parameters": {"type": "object", "properties": {}}}
+_TOOLS = [{"type": "function", "function": _TOOL}]
+_CALL = {"id": "a" * 9, "type": "function", "function": {"name": "a", "arguments": {}}}
+_USE = [
+    {"role": "assistant", "content": "", "tool_calls": [_CALL]},
+    {"role": "tool", "name": "a", "tool_call_id": _CALL["id"], "content": "a"},
+]
+_SOME_CHATS: list[Json] = [  # a template may refuse any of them
+    {"messages": _ROUND * 2},
+    {"messages": [{"role": "system", "content": "a"}, *_ROUND]},
+    {"messages": _ROUND, "tools": _TOOLS},
+    {"messages": [_ROUND[0], *_USE, _ROUND[1]], "tools": _TOOLS},
+]
