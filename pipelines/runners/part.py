@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from tokenflow import storage
 from tokenflow.console import results
-from tokenflow.errors import PartDone, UsageError
+from tokenflow.errors import PartDone, TokenflowError, UsageError
 from tokenflow.pipelines.runners.local import SHARES, Local
 from tokenflow.transforms.sharing import Sharing
 
@@ -33,7 +33,9 @@ class Part(Local):
         (own, count), stage = self.running.part or (0, 1), self.running.stage
         shares = storage.join(self.folder, SHARES)
         if (stage or 1) > 1 and not storage.exists(shares):
-            raise PartDone("The job is finished, or has not begun. This part did nothing.")
+            if getattr(self.running, "overwrite", False):  # then the output does not tell which
+                raise PartDone("The job is finished, or has not begun. This part did nothing.")
+            raise TokenflowError(f"No share of stage 1 is done. Run those before --stage {stage}.")
         storage.write(shares, str(count).encode())
         return Sharing(count, own, stage)
 

@@ -1,5 +1,6 @@
 """Submitting a pipeline to Slurm: a job array for each stage, and then one job that finishes."""
 
+import os
 import pickle
 import shlex
 import shutil
@@ -26,6 +27,7 @@ from tokenflow.transforms.sharing import Sharing, lacking
 
 ATTEMPTS = 3  # for each stage
 _LONGEST_WAIT = 15  # seconds between questions to Slurm, whose controller serves everyone
+_PROGRAM = "from tokenflow.cli.slurm_job import main; main()"
 _ENDED = {
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE"),
     *("OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED"),
@@ -139,7 +141,7 @@ class _Submission:
 
     def _states(self, stage: _Stage) -> dict[int, str]:
         # By name, since asking for an id that Slurm has forgotten is an error.
-        which = ["--array", "--states=all", f"--name={self._name}"]
+        which = ["--all", "--array", "--states=all", f"--name={self._name}"]
         rows = map(str.split, _ask(["squeue", "-h", *which, "--format=%F %K %T"]).splitlines())
         return {int(r[1]): r[2] for r in rows if r[0] == stage.array and r[1].isdecimal()}
 
@@ -157,7 +159,9 @@ class _Submission:
 
     def _script(self, stage: _Stage) -> str:
         """One line after the first, so that no name of a folder can read as an #SBATCH line."""
-        words = [sys.executable, "-m", "tokenflow.cli.slurm_job", self.place, str(stage.number)]
+        # With -m, a user's tokenize.py in the current folder would be taken for Python's own.
+        program = f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; {_PROGRAM}"
+        words = [sys.executable, "-c", program, self.place, str(stage.number)]
         share = '"$SLURM_ARRAY_TASK_ID"'
         logged = f" >>{shlex.quote(self._log(stage))}{share} 2>&1"
         logged *= not storage.is_remote(self.place)
@@ -187,7 +191,9 @@ class _Submission:
 
 def _ask(command: Sequence[str], script: str = "") -> str:
     options: dict[str, Any] = {"text": True, "errors": "surrogateescape", "capture_output": True}
-    done = subprocess.run(command, input=script, **options)
+    # A user's own defaults, such as SQUEUE_PARTITION, could hide our jobs.
+    usual = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    done = subprocess.run(command, input=script, env=usual, **options)
     if done.returncode:
         raise TokenflowError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
     return str(done.stdout)

@@ -4,10 +4,11 @@ import sys
 
 from tokenflow.cli import startup
 
-if __name__ == "__main__":
+
+def main() -> None:
     startup.begin()
     startup.import_beam()
     from tokenflow.pipelines.runners.slurm_job import run
 
-    run(sys.argv[1], *map(int, sys.argv[2:]))
+    run(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
     startup.end()

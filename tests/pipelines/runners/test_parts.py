@@ -56,6 +56,9 @@ def test_a_pinned_part_waits_for_its_stage_and_damage_is_mended(corpus, tokenize
         return tokenflow.encode(corpus, tokenizer, tmp_path / name, shard_tokens=50_000, **running)
 
     encode("alone")
+    assert encode("alone", part="0/2", stage=2) is None
+    with pytest.raises(TokenflowError, match="No share of stage 1"):
+        encode(part="0/2", stage=2)
     encode(part="0/2", stage=1)
     with pytest.raises(TokenflowError, match="stage 1 of 2, share 1 of 2 is missing"):
         encode(part="0/2", stage=2)

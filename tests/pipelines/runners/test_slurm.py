@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 
@@ -79,7 +80,11 @@ def test_arrays_give_the_bytes_of_a_local_run_though_a_task_is_killed(
     assert {path.name for path in tmp_path.iterdir()} == {big.name}
 
 
-def test_a_bad_record_is_reported_as_in_a_local_run(cli, tmp_path):
+def test_a_bad_record_is_reported_as_in_a_local_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", list(filter(None, sys.path)))  # as the installed command has it
+    (tmp_path / "tokenize.py").write_text("raise SystemExit('a script of the user')")
+    monkeypatch.setenv("SQUEUE_PARTITION", "another")
     (tmp_path / "bad.jsonl").write_text('{"text": "fine"}\n{"text": broken\n')
     command = ["count", tmp_path / "bad.jsonl", "-o", tmp_path / "counts.parquet", "--quiet"]
     local, remote = cli(*command), cli(*command, *SLURM)
@@ -87,6 +92,7 @@ def test_a_bad_record_is_reported_as_in_a_local_run(cli, tmp_path):
     assert (remote.returncode, remote.stderr) == (1, local.stderr)
     refused = cli(*command, *SLURM, "--sbatch=--partition=none")
     assert (refused.returncode, "invalid partition" in refused.stderr) == (1, True)
+    monkeypatch.delenv("SQUEUE_PARTITION")
     wait_for(lambda: not queue())
 
 
