@@ -12,6 +12,7 @@ import tokenflow
 from tests.algorithms.material import documents, tiny_counts
 from tests.reference import parity as plain
 from tokenflow import ChunkCounts, Text, Tokenizer, UsageError
+from tokenflow.report.verdict import verdict
 from tokenflow.settings import TrainSettings
 from tokenflow.training.languages import names_of
 from tokenflow.training.train import train_tokenizers
@@ -111,6 +112,8 @@ def test_the_command_gives_hugging_faces_merges_and_is_fairer(cli, files, tmp_pa
     gaps = sum(abs(a - b) for a, b in combinations_with_replacement(costs, 2))
     assert ginis[1] == pytest.approx(gaps / (3 * sum(costs)))
     assert ginis[0] < ginis[1] / 3
+    said = verdict(figures, ["fair", "usual"])["Languages"]
+    assert said.endswith(("even with fair.", "fair is the fairest."))
     assert spelled(fair) == theirs(500, dev_iterators=list(DEV.values()))
 
 
@@ -146,7 +149,7 @@ def test_inputs_name_their_languages(paths, names):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"ratios": "de=2"}, "the languages are en, ru, th"),
+        ({"ratios": "de=2"}, "the languages with text are en, ru, th"),
         ({"ratios": "ru"}, "name, = and its value"),
         ({"ratios": "ru=0"}, "greater than 0"),
         ({"dev": {"en": Text("a")}}, "add --dev ru=PATH"),

@@ -34,6 +34,12 @@ def test_values_that_yaml_would_misread_stay_text(save):
     assert loaded == {"a": "0100", "b": "1:30", "c": "2024-01-02", "d": 0, "e": "="}
 
 
+def test_a_key_is_never_true_or_false(save):
+    assert yaml_file.load(save("a.yaml", "dev: {no: a, on: no}")) == {
+        "dev": {"no": "a", "on": False}
+    }
+
+
 def test_the_replacement_character_can_be_spelled_out(save):
     assert yaml_file.load(save("a.yaml", r'a: "\uFFFD"')) == {"a": "\ufffd"}
 

@@ -87,10 +87,16 @@ def _languages(figures: Figures, whole: Named) -> str:
     (fewest, best), *_, (most, worst) = costs[group]
     if fewest == most:
         return ""
-    evenest = min(whole, key=lambda name: whole[name]["inequality"][kind]["bytes_per_token"])
+    evenest, fairest = (
+        min(whole, key=lambda name: whole[name]["inequality"][kind][cost])
+        for cost in ("bytes_per_token", "tokens")
+    )
+    # Scripts need different numbers of bytes to say the same.
+    if_parallel = f" If the texts are translations of each other, {fairest} is the fairest."
     return (
         f"They differ most on {visible(group)}, where {worst} needs {most / fewest:.2f} times the "
         f"tokens of {best}. The cost of a byte is most even with {evenest}."
+        f"{if_parallel * (fairest != evenest)}"
     )
 
 

@@ -39,6 +39,8 @@ class _Loader(yaml.SafeLoader):
                     problem = f"{key.value} is set twice"
                     raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
                 seen.add(key.value)
+                if key.tag == f"{_TAG}bool":  # a source named `no` is Norwegian
+                    key.tag = f"{_TAG}str"
         return node
 
 

@@ -71,7 +71,7 @@ def check(names: Collection[str], settings: TrainSettings) -> None:
     for flag, given in (("--dev", settings.dev), ("--ratio", settings.ratios)):
         if unknown := [name for name in given if name not in names]:
             raise UsageError(
-                f"{flag} names {unknown[0]!r}, but the languages are {', '.join(names)}."
+                f"{flag} names {unknown[0]!r}, but the languages with text are {', '.join(names)}."
                 f"{suggest(unknown[0], names)}"
             )
     if settings.dev and (lacking := [name for name in names if name not in settings.dev]):
