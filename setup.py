@@ -74,6 +74,6 @@ setup(
         ],
         "docs": ["mkdocs>=1.6,<2"],
         "lint": ["mypy", "ruff", "types-PyYAML"],
-        "bench": ["gigabpe", "gigatoken", "rustbpe", "tiktoken", "tokenizers<1"],
+        "bench": ["gigabpe", "gigatoken", "py-spy", "rustbpe", "tiktoken", "tokenizers<1"],
     },
 )
