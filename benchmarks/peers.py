@@ -71,6 +71,7 @@ def encode_gigatoken(tokenizer_file: str, out: str, *files: str) -> None:
     source = {
         ".txt": lambda paths: gigatoken.TextFileSource(paths, SEPARATOR),
         ".jsonl": gigatoken.JsonlFileSource,
+        ".zst": gigatoken.JsonlFileSource,
         ".parquet": gigatoken.ParquetFileSource,
     }[Path(files[0]).suffix]
     Path(out).mkdir()

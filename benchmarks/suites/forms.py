@@ -2,6 +2,8 @@
 
 import re
 
+import pyarrow as pa
+
 from benchmarks import peers
 from benchmarks.corpus import SEPARATOR, Corpus, documents
 from benchmarks.harness import Bench, Entry, call, tokenflow
@@ -12,6 +14,10 @@ CJK_OR_CYRILLIC = re.compile("[\u0400-\u04ff\u3040-\u30ff\u4e00-\u9fff]+")
 def run(bench: Bench) -> None:
     for form in ("jsonl", "parquet"):
         race(bench, f"The {form} files → gpt2 tokens on disk", bench.corpus.files(form))
+    packed = [bench.scratch / f"{file.name}.zst" for file in bench.corpus.files("jsonl")]
+    for file, target in zip(bench.corpus.files("jsonl"), packed, strict=True):
+        target.write_bytes(pa.compress(file.read_bytes(), "zstd"))
+    race(bench, "The jsonl files in zstd → gpt2 tokens on disk", packed)
     texts = [t for file in bench.corpus.files() for t in documents(file) if _is_foreign(t)]
     if size := sum(len(text.encode()) for text in texts):
         # There is little of it, so it is repeated. That flatters both caches alike.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks import peers
+from benchmarks import get_tokenizers, peers
 from benchmarks.corpus import SEPARATOR
 from benchmarks.harness import Bench, Entry, call, tokenflow
 
@@ -28,6 +28,15 @@ def run(bench: Bench) -> None:
         Entry("gigatoken", call("benchmarks.peers:encode_gigatoken", gpt2, bench.out, *tenfold)),
         Entry("tokenflow, the text once", tokenflow("encode", *once, *flags)),
         Entry("reading and writing alone", floor),
+        warm_up=False,
+    )
+    qwen = (bench.tokenizers or get_tokenizers.fetch()) / "qwen3/tokenizer.json"
+    flags[flags.index(gpt2)] = qwen
+    bench.measure(Entry("warming up", tokenflow("encode", once[0], *flags)))
+    bench.race(
+        "Ten times the text → Qwen 3 tokens on disk",
+        Entry("tokenflow", tokenflow("encode", *tenfold, *flags)),
+        Entry("gigatoken", call("benchmarks.peers:encode_gigatoken", qwen, bench.out, *tenfold)),
         warm_up=False,
     )
 

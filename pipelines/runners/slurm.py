@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shlex
 import shutil
 import subprocess
@@ -42,6 +43,13 @@ class Slurm(Local):
         self.running, self.job = running, replace(self.job, is_submitted=True)
         if not running.jobs:
             raise UsageError("--runner slurm needs --jobs N: how many jobs share each stage.")
+        for word in shlex.split(running.sbatch or ""):
+            if re.match("-[aM]|--(array|clusters|wrap)", word):
+                raise UsageError(
+                    f"--sbatch cannot hold {word}: tokenflow could not follow the jobs."
+                )
+            if re.match("-J|--job-name", word):
+                log.warning(f"{word} has no effect: tokenflow finds its jobs by names of its own.")
         if not shutil.which("sbatch"):
             raise UsageError("There is no sbatch here. Run this on a login node, or use --part.")
 

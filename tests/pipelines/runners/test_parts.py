@@ -96,6 +96,7 @@ def test_processes_at_once_and_one_twice(command, cli, corpus, tmp_path):
         ({"jobs": 2}, "--runner slurm"),
         ({"runner": "slurm"}, "--jobs N"),
         ({"runner": "slurm", "jobs": 2, "sbatch": "--comment='a"}, "closing quotation"),
+        ({"runner": "slurm", "jobs": 2, "sbatch": "-p cpu --array=1-9"}, "hold --array"),
         ({"runner": "FlinkRunner", "part": "0/2"}, "Leave out"),
         ({"part": "0/2"}, "an output"),
     ],
