@@ -40,7 +40,7 @@ def conversation(seed, rounds=2, system=False, reasoning=False, calls=False, odd
         messages.append({"role": "user", "content": text()})
         if calls and round < len(TOOLS):
             function = {"name": TOOLS[round]["function"]["name"], "arguments": {"city": text()}}
-            call = {"type": "function", "id": f"call0000{round}", "function": function}
+            call = {"id": f"call0000{round}", "type": "function", "function": function}
             messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
             messages.append({"role": "tool", "content": text(), "tool_call_id": call["id"]})
         thought = {"reasoning_content": text()} if reasoning else {}

@@ -1,5 +1,6 @@
 """`encode_chat`: what is trained, and what a template may do."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -43,6 +44,12 @@ def test_settings_and_rows_choose_the_replies(replies):
     ("template", "expected", "warning"),
     [
         (HEAD + "{{ m.content }}<end>\n" + PROMPT, ["b<end>", "d<end>"], ""),
+        (HEAD + "{{ m.content }}<|im_end|>|" + PROMPT, ["b<|im_end|>", "d<|im_end|>"], ""),
+        (
+            HEAD + "{{ m.content }}{{ eos_token }}\n<|im_start|>-\n" + PROMPT,
+            ["b<|endoftext|>", "d<|endoftext|>"],
+            "",
+        ),
         (HEAD + "{{ m.content }}" + PROMPT, ["b", "d"], "no end marker"),
         (
             HEAD + "{{ '<think>' if loop.last and m.role != 'user' }}{{ m.content }}<end>" + PROMPT,
@@ -119,6 +126,13 @@ def test_a_tool_call_must_show(replies):
     assert replies([CHAT[0], call], template) == ['get_time{"x": 1}<end>']
 
 
+def test_a_tool_call_keeps_the_order_of_its_keys(replies):
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": {}}}
+    template = HEAD + "{{ m.content or m.tool_calls[0]|tojson }}<end>" + PROMPT
+    messages = [CHAT[0], {"role": "assistant", "tool_calls": [call]}]
+    assert replies(messages, template) == [f"{json.dumps(call)}<end>"]
+
+
 @pytest.mark.parametrize(
     ("template", "message"),
     [
@@ -144,6 +158,11 @@ def test_a_faulty_template_is_stopped(template, message, replies, monkeypatch):
 def test_a_tokenizer_without_a_template_names_the_flag():
     with pytest.raises(UsageError, match="Give one with --chat-template"):
         Tokenizer.load("byte").encode_chat(CHAT)
+
+
+def test_only_a_worker_loads_jinja():
+    code = "import sys, tokenflow.pipelines.encode, tokenflow.encoding.chats"
+    subprocess.run([sys.executable, "-c", f"{code}; sys.exit('jinja2' in sys.modules)"], check=True)
 
 
 def test_a_worker_loads_no_library_whose_threads_would_use_up_its_memory():

@@ -12,7 +12,8 @@ import pytest
 from tests.chats.material import CHATML, TOOLS, conversation, said
 from tests.reference import chats as reference
 from tokenflow import Tokenizer
-from tokenflow.chats.rendering import Renderer, Style
+from tokenflow.chats.exchange import Style
+from tokenflow.chats.rendering import Renderer
 from tokenflow.settings import ChatSettings
 from tokenflow.tokenizer import chat_encoder
 

@@ -7,7 +7,8 @@ from datetime import date
 import pytest
 
 from tests.chats.material import said
-from tokenflow.chats.rendering import Renderer, Style
+from tokenflow.chats.exchange import Style
+from tokenflow.chats.rendering import Renderer
 
 TEXTS = ["", " ", "a", "A", " a ", "b", "ab", "a,b", "a,b,", "<t>x</t>y", "<", "1", "é\n", "role"]
 TRACED = [
@@ -45,7 +46,7 @@ def outcome(rendered):
 
 
 def both_ways(template, rows, train_on):
-    style = Style({"default": template}, {}, (), ("", ""), date(2025, 1, 1), train_on)
+    style = Style({"default": template}, {}, ["</s>"], ("", ""), date(2025, 1, 1), train_on)
     tracing, plain = Renderer(style), Renderer(style, traces=False)
     assert outcome(tracing.render(rows)) == outcome(plain.render(rows))
     return tracing.filled
@@ -58,6 +59,15 @@ def test_any_use_of_a_text(body):
     assert bool(filled) == (body in TRACED)
 
 
+def test_a_failure_that_depends_on_a_text_is_not_traced():
+    template = (
+        "{% for m in messages %}<{{ m.role }}>{{ m.content }}<end>{% endfor %}"
+        "{{ '<assistant>' if add_generation_prompt and messages[-1].content.index('a') >= 0 }}"
+    )
+    chats = [said(text, "b", roles=["system", "assistant"]) for text in "xxxxa"]
+    both_ways(template, [json.dumps(own).encode() for own in chats], "assistant")
+
+
 def test_the_order_of_keys_is_part_of_a_skeleton():
     [message] = said("a")
     rows = [json.dumps([own]).encode() for own in [message] * 5 + [dict(sorted(message.items()))]]
@@ -65,7 +75,7 @@ def test_the_order_of_keys_is_part_of_a_skeleton():
 
 
 @pytest.mark.parametrize("prompt", ["", "<t>", "a"])
-@pytest.mark.parametrize("end", ["", "<end>\n", " "])
+@pytest.mark.parametrize("end", ["", "<end>\n", " ", "</s>,"])
 @pytest.mark.parametrize("earlier", ["m.content", "m.content.split('</t>')[-1]|trim"])
 def test_replies_are_found_in_patterns_as_in_texts(prompt, end, earlier):
     template = (

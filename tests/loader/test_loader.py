@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import tokenflow
 from tests.reference import loader as plain
-from tests.shards.corpus import EOS, TOKENIZER, ids_of, some_texts, write_jsonl
+from tests.shards import chats
+from tests.shards.corpus import BOS, EOS, TOKENIZER, ids_of, some_texts, write_jsonl
 from tokenflow import Loader, UsageError, storage
 from tokenflow.loader import order
 
@@ -113,6 +114,27 @@ def test_conversations_stay_whole_and_keep_their_masks(tmp_path):
     check(loader_of(out, sequence_length=64, seed=None), expected, 64, pad=0)
     with pytest.raises(UsageError, match="--max-length 16"):
         loader_of(out, sequence_length=16)
+
+
+def test_a_packed_mix_gives_whole_chats_with_its_text_and_without(corpus, tmp_path):
+    (template := tmp_path / "t.jinja").write_text(chats.TEMPLATE)
+    file, out = chats.write_chats(tmp_path / "c.jsonl", chats.some_chats(30)), tmp_path / "out"
+    inputs = {
+        "a": {"inputs": file, "chat": True, "weight": 1},
+        "b": {"inputs": corpus, "weight": 1},
+    }
+    settings = {"chat_template": template, "train_on": "all", "shard_tokens": 1024}
+    tokenflow.encode(inputs, TOKENIZER, out, sequence_length=256, **settings)
+    whole = {tuple(chats.marked(chat)[0]) for chat in chats.some_chats(30)}
+    for source in (None, "a"):
+        loader = loader_of(out, sequence_length=None, source=source)
+        parts = (np.split(batch["input_ids"].ravel(), batch["cu_seqlens"]) for batch in loader)
+        assert {tuple(ids) for own in parts for ids in own if BOS in ids} == whole
+
+    tokenflow.encode(inputs, TOKENIZER, tmp_path / "loose", **settings)
+    with pytest.raises(UsageError, match="--max-length 32"):
+        loader_of(tmp_path / "loose")
+    assert len(loader_of(tmp_path / "loose", source="b"))
 
 
 @pytest.mark.parametrize("together", [1 << 24, 40])

@@ -121,4 +121,5 @@ def _call(call: Any, number: int) -> dict[str, Any]:
     if not isinstance(arguments, dict):
         raise malformed(f"the arguments of a tool call in message {number} are not a JSON object.")
     kept = {key: value for key, value in call.items() if value is not None}
-    return {"type": "function"} | kept | {"function": function | {"arguments": arguments}}
+    kept = kept if "type" in kept else {"type": "function"} | kept  # the order shows in JSON
+    return kept | {"function": function | {"arguments": arguments}}

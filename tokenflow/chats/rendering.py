@@ -2,10 +2,7 @@
 
 import json
 import re
-from array import array
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -13,6 +10,7 @@ from typing import Any
 from jinja2 import Template, TemplateSyntaxError
 
 from tokenflow.chats import typed
+from tokenflow.chats.exchange import Rendered, Style
 from tokenflow.chats.messages import BadChatError, Message, malformed
 from tokenflow.chats.replies import Ending, Render, Replies, Texts
 from tokenflow.chats.sandbox import Sandbox
@@ -26,58 +24,12 @@ _OWN_OUTPUT, _GROWTH = 1_000_000, 32  # a text may have these characters, and th
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True)
-class Style:
-    """All that decides how a conversation is written, and what of it is trained."""
-
-    templates: Mapping[str, str]  # by name
-    markers: Mapping[str, str]  # bos_token and the like, as variables
-    barred: Sequence[str]  # the tokens that stay text in a message
-    around_bare: tuple[str, str]  # the markers of a prompt and completion that take no template
-    today: date
-    train_on: str
-
-
-@dataclass
-class Rendered:
-    """Some rows. Each gave one text, or two if it is a pair, or none if it is bad."""
-
-    text: bytearray = field(default_factory=bytearray)
-    # The lengths of the pieces of `text`, of which every second one is trained.
-    pieces: "array[int]" = field(default_factory=partial(array, "q"))
-    ends: list[int] = field(default_factory=list)  # of each text
-    rows: list[int] = field(default_factory=list)  # that each text is from
-    typed: dict[int, list[int]] = field(default_factory=dict)  # by text: where such markers begin
-    bad: dict[int, BadChatError] = field(default_factory=dict)  # by row
-    notes: dict[int, set[str]] = field(default_factory=dict)  # by row
-
-    def add(self, row: int, sides: list[tuple[list[bytes], list[int]]], notes: set[str]) -> None:
-        for pieces, markers in sides:
-            if markers:
-                self.typed[len(self.rows)] = markers
-            self.text += b"".join(pieces)
-            self.pieces.extend(map(len, pieces))
-            self.ends.append(len(self.text))
-            self.rows.append(row)
-        if notes:
-            self.notes[row] = notes
-
-    def extend(self, other: "Rendered", first_row: int) -> None:
-        self.typed |= {len(self.rows) + text: own for text, own in other.typed.items()}
-        self.bad |= {first_row + row: own for row, own in other.bad.items()}
-        self.notes |= {first_row + row: own for row, own in other.notes.items()}
-        self.rows += [first_row + row for row in other.rows]
-        self.ends += [len(self.text) + end for end in other.ends]
-        self.text += other.text
-        self.pieces += other.pieces
-
-
 class Renderer:
     def __init__(
         self, style: Style, on_render: Callable[[], object] = lambda: None, traces: bool = True
     ) -> None:
         self._style, self._on_render, self._traces = style, on_render, traces
-        self._typed = typed.TypedMarkers(style.barred)
+        self._typed = typed.TypedMarkers(() if style.allow_special else style.special)
         self._sandbox, self._traced = Sandbox(style.today), TracedSandbox(style.today)
         self._compiled: dict[tuple[str, bool], Template] = {}
         self._endings: dict[tuple[str, str], Ending] = {}
@@ -121,7 +73,7 @@ class Renderer:
         for own in shown:
             *starts, at = accumulate(map(len, own), initial=at)
             markers += starts[1::2]
-        if markers and self._style.barred:
+        if markers and not self._style.allow_special:
             notes.add("chat_typed_marker")
         return [*map(b"".join, shown)], markers
 
@@ -200,7 +152,7 @@ class Renderer:
             if len(self._endings) == _SKELETONS:
                 self._endings.clear()
             render: Render = partial(self._run, self._template(source), variables)
-            self._endings[key] = Ending.of(render, self._style.markers.get("bos_token", ""))
+            self._endings[key] = Ending.of(render, self._style)
         return self._endings[key]
 
     def _run(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tokenflow.chats.exchange import Style
 from tokenflow.chats.messages import BadChatError, Message
 from tokenflow.chats.shapes import shared_start
 from tokenflow.chats.typed import PROBE
@@ -26,9 +27,10 @@ class Ending(NamedTuple):
     closing: str  # what follows a reply that ends the conversation, without the space after it
     earlier: str  # what stands for that once more follows
     trailer: str  # the marker that begins whatever else ends a conversation
+    separator: str = ""  # what follows the closing of every reply, and is no part of it
 
     @staticmethod
-    def of(render: Render, bos: str) -> "Ending":
+    def of(render: Render, style: Style) -> "Ending":
         said = {"A question": "user", PROBE: "assistant", "Another question": "user"}
         messages = [{"role": role, "content": text} for text, role in said.items()]
         try:
@@ -43,9 +45,11 @@ class Ending(NamedTuple):
         following = [*_MARKER.finditer(between)]
         if not last and following and following[0][0] not in head:  # so it opens no turn
             return Ending("", between[: following[0].end()], "")
+        opener = _MARKER.findall(head.removeprefix(style.markers.get("bos_token", "")))[:1]
         if between.startswith(last.rstrip()):
-            return Ending(closing := last.rstrip() or last, closing, "")
-        opener = _MARKER.findall(head.removeprefix(bos))[:1]
+            after = last.rstrip() or last
+            end = _end_of_turn(after, style, opener)
+            return Ending(after[:end], after[:end], "", after[end:].strip())
         end = 0
         for marker in following:
             if [marker[0]] == opener or not last.startswith(between[: marker.end()]):
@@ -55,6 +59,14 @@ class Ending(NamedTuple):
             rest = last[end:].strip()
             return Ending(last[:end], last[:end], [*_MARKER.findall(rest), rest][0])
         return Ending(last.rstrip(), between[: following[0].end()] if following else "", "")
+
+
+def _end_of_turn(text: str, style: Style, opener: list[str]) -> int:
+    """Where a model stops in what follows its reply: at the end marker, or else the last one."""
+    if (eos := style.markers.get("eos_token")) and eos in text:
+        return text.index(eos) + len(eos)
+    closers = [token for token in style.special if token in text and [token] != opener]
+    return max((text.rindex(token) + len(token) for token in closers), default=len(text))
 
 
 class Texts:
@@ -142,7 +154,7 @@ class Replies:
         return found + len(header)
 
     def _end(self, turn: int) -> int:
-        closing, earlier, _ = self.ending
+        closing, earlier, *_ = self.ending
         is_last = turn + 1 == len(self.messages)
         stopped = self._whole if is_last else self._text(self.messages[: turn + 1])
         trimmed = self._trimmed(stopped)
@@ -174,6 +186,9 @@ class Replies:
         if trailer := self.ending.trailer:
             self.texts.known(text[max(0, at := text.rfind(trailer)) :])
             text = text[:at] if at >= 0 else text
+        if separator := self.ending.separator:
+            self.texts.known((text := text.rstrip())[-len(separator) :])
+            text = text.removesuffix(separator)
         if self.ending.closing.strip():
             self.texts.known((text := text.rstrip())[-1:])
         return text

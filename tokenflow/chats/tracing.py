@@ -48,7 +48,11 @@ class Trace:
         given = [*map(self._code, args), *[f"**{self._code(kwargs)}"] * bool(kwargs)]
         code = f"{self._constant(function, function)}({', '.join(given)})"
         if code not in self._results:
-            self._results[code] = self._record(code, eval(code, self._constants, self._values))
+            try:
+                value = eval(code, self._constants, self._values)
+            except Exception:  # other texts may not fail, and no check would tell them apart
+                untraceable()
+            self._results[code] = self._record(code, value)
         return self._results[code]
 
     def pin(self, number: Unknown) -> int:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from tokenflow.chats.rendering import Rendered
+from tokenflow.chats.exchange import Rendered
 from tokenflow.errors import DataError, TokenflowError
 
 SECONDS = 5.0  # of a core, for one run of a template

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokenflow.chats import notes, workers
+from tokenflow.chats.exchange import Style
 from tokenflow.chats.messages import BadChatError
-from tokenflow.chats.rendering import Style
 from tokenflow.chats.rows import dumps
 from tokenflow.console import log
 from tokenflow.encoding.marking import UNSURE, Marker, Masked

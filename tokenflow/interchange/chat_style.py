@@ -7,7 +7,7 @@ from datetime import date
 from functools import partial
 
 from tokenflow import storage
-from tokenflow.chats.rendering import Style
+from tokenflow.chats.exchange import Style
 from tokenflow.errors import DataError, UsageError
 from tokenflow.interchange import side_files
 from tokenflow.interchange.byte_level import steps_of
@@ -38,14 +38,15 @@ def style_of(
         for step in steps_of(processor_of(spec))
         if step.get("single")
     )
-    barred = [t.text for t in spec.vocabulary.added if t.special or _ROLE.fullmatch(t.text)]
+    special = [t.text for t in spec.vocabulary.added if t.special or _ROLE.fullmatch(t.text)]
     return Style(
         templates or side_files.chat_templates(spec.carried),
         dict(sorted(markers.items())),
-        () if settings.allow_special else tuple(sorted(barred)),
+        tuple(sorted(special)),
         (opening, markers.get("eos_token", "")),
         date.fromisoformat(settings.chat_date or USUAL_DATE),
         settings.train_on,
+        settings.allow_special,
     )
 
 

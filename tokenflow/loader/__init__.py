@@ -72,7 +72,8 @@ class Loader:
         if not shards.tokens:
             raise UsageError(f"{folder} holds no {split} documents.")
         self._rows = Rows(shards, length)
-        self._shards = fingerprint([(s.data.checksum, s.documents) for s in shards.shards])
+        stored = [(shard.data.checksum, shard.documents) for shard in shards.shards]
+        self._shards = fingerprint([source, stored] if source else stored)
         self._order: tuple[int, Order] | None = None
         self.epoch = self._taken = 0  # rows of this epoch, by all ranks together
         if not len(self):

@@ -9,7 +9,7 @@ from tokenflow import storage
 from tokenflow.errors import UsageError
 from tokenflow.loader.order import GROUP_DOCUMENTS
 from tokenflow.ragged import Array
-from tokenflow.shards.reader import Shards
+from tokenflow.shards.reader import Shards, SourceInMix
 from tokenflow.storage.arrow import to_numpy
 
 UNTRAINED = -100  # the label that PyTorch's losses pass over
@@ -26,7 +26,9 @@ class Rows:
         self._pad = next(id for id in (manifest.ids.pad, manifest.ids.after, 0) if id is not None)
         self._starts: Sequence[int] = range(0, shards.tokens, length)
         self.first_rows = -(-shards.first_tokens // length)  # of each shard, and the end
-        if manifest.has_masks and not manifest.settings.sequence_length:
+        # One source of a packed mix has lost the rows that it shared with the others.
+        is_packed = manifest.settings.sequence_length and not isinstance(shards, SourceInMix)
+        if manifest.has_masks and not is_packed:
             self._starts = self._between_conversations()
             self.first_rows = np.searchsorted(self._starts, shards.first_tokens)
 
@@ -103,8 +105,10 @@ class Rows:
         shards, starts = self.shards, [0]
         edges = (self._edges(shard) >> 1 for shard in range(len(shards.shards)))
         bounds = np.concatenate([*edges, [shards.tokens]])
+        of_chats = {own.name for own in shards.manifest.sources if own.reading.get("chat")}
         for document in np.flatnonzero(np.diff(bounds) > self.length).tolist():
-            if not shards.mask(document).all():
+            # A pipeline's own documents have no such setting, so there only the mask tells.
+            if shards.origin(document).source in of_chats or not shards.mask(document).all():
                 raise UsageError(
                     f"Conversation {document:,} of {shards.folder} has {len(shards[document]):,} "
                     f"tokens, more than a row's {self.length:,}. Raise sequence_length, or encode "

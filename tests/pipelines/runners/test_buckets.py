@@ -183,6 +183,9 @@ def test_tables_of_chats_are_added_to_and_read_in_a_bucket(s3, tmp_path, format)
     found = [(ids.tolist(), shards.mask(number).tolist()) for number, ids in enumerate(shards)]
     assert found == list(map(chats.marked, conversations))
     tokenflow.verify(out)
+    [batch] = tokenflow.Loader(out, 256, global_batch_size=20, seed=None)
+    trained = [id for chat in conversations for id in chats.labelled(chat)[1] if id >= 0]
+    assert batch["labels"][batch["labels"] >= 0].tolist() == trained
 
 
 def test_a_listing_of_several_pages_misses_nothing(bucket, tmp_path):

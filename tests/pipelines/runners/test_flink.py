@@ -25,6 +25,7 @@ import tokenflow
 from tests.conftest import ROOT, unavailable
 from tests.pipelines.runners.conftest import contents, each
 from tests.rules.tables import write
+from tests.shards import chats
 from tokenflow.pipelines.runners import running_job
 from tokenflow.settings import Running
 from tokenflow.settings.training import ALGORITHM_NAMES
@@ -132,13 +133,19 @@ def test_count_train_and_encode_give_the_bytes_of_a_local_run(
 
 
 def test_distilling_and_a_packed_mix_give_the_bytes_of_a_local_run(flink, corpus, tmp_path):
+    """The mix holds chats, for which a worker starts a process of its own."""
+    talks = chats.write_chats(tmp_path / "chats.jsonl", chats.some_chats(100))
+    (template := tmp_path / "plain.jinja").write_text(chats.TEMPLATE)
+
     def run(**running):
         out, (a, b, *_) = tmp_path / "out", sorted(corpus.iterdir())
         settings = {"algorithm": "distilled", "vocab_size": 400}
         trained = tokenflow.train(a, out / "tokenizer", **settings, **running)
-        mix = {"a": {"inputs": a, "weight": 3}, "b": {"inputs": b, "weight": 1}}
-        settings = {"sequence_length": 128, "packing": "best-fit", "format": "olmo"}
-        tokenflow.encode(mix, trained, out / "shards", **settings, **running)
+        mix = {"a": {"inputs": a, "weight": 30}, "b": {"inputs": b, "weight": 10}}
+        mix["c"] = {"inputs": talks, "chat": True, "weight": 1}
+        settings = {"sequence_length": 128, "format": "olmo", "chat_template": template}
+        manifest = tokenflow.encode(mix, trained, out / "shards", **settings, **running)
+        assert manifest.sources[2].tokens
         made = contents(out)
         shutil.rmtree(out)
         return made
