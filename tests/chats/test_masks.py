@@ -35,6 +35,9 @@ def test_settings_and_rows_choose_the_replies(replies):
     assert replies(CHAT[1:]) == both[1:]  # a greeting
     assert replies(CHAT[:1], train_on="all") == ["<|im_start|>user\na<|im_end|>\n"]
     assert replies({"prompt": "2 + 2 =", "completion": " 4"}) == [" 4<|endoftext|>"]
+    ended = {"prompt": "2 + 2 =", "completion": " 4<|endoftext|>"}
+    assert replies(ended, allow_special=True) == [" 4<|endoftext|>"]
+    assert replies({"prompt": "a", "completion": "b"}, tools=TOOLS) == both[:1]
     assert replies(CHAT, max_length=21, too_long="cut") == ["b"]
     with pytest.raises(DataError, match="no reply begins in its first 20 tokens"):
         replies(CHAT, max_length=20, too_long="cut")
@@ -121,6 +124,9 @@ def test_a_tool_call_must_show(replies):
     call = {"role": "assistant", "tool_calls": [{"name": "get_time", "arguments": {"x": 1}}]}
     with pytest.raises(DataError, match="leaves out a tool call of message 2"):
         replies([CHAT[0], call], "{{ tools }}" + CHATML, TOOLS)
+    for train_on in ("assistant", "all"):
+        with pytest.raises(DataError, match="leaves out a tool call of message 2"):
+            replies([CHAT[0], call | {"content": "I use get_time."}], train_on=train_on)
     joining = "{% for c in m.tool_calls %}{{ c.function.name + c.function.arguments }}{% endfor %}"
     template = HEAD + "{{ m.content }}" + joining + "<end>" + PROMPT
     assert replies([CHAT[0], call], template) == ['get_time{"x": 1}<end>']

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import math
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -90,6 +92,31 @@ def test_a_pair_is_two_conversations_with_one_prompt(row):
     ]
 
 
+def test_messages_as_the_datasets_library_saves_them():
+    chat = said("a", "b", "it's } {", "\"} {' \\" * 20)
+    for messages in (str(np.array(chat)), {key: [own[key] for own in chat] for key in chat[0]}):
+        assert parsed({"messages": messages})[0].messages == chat
+
+
+def test_nan_is_a_missing_value_and_a_number_is_text():
+    for row in (
+        {"instruction": "q", "input": math.nan, "output": 4, "system": math.nan},
+        {"prompt": "q", "completion": 4, "messages": math.nan},
+        [own | {"tool_calls": math.nan, "weight": math.nan} for own in said("q", 4)],
+    ):
+        assert parsed(row)[0].messages == said("q", "4")
+
+
+@pytest.mark.parametrize("result", [[], {"type": "rain"}, [{"type": "text", "size": 3}], True])
+def test_a_tools_result_is_json_whatever_its_keys(result):
+    assert parsed(said(result, roles=["tool"]))[0].messages[0]["content"] == json.dumps(result)
+
+
+def test_empty_reasoning_does_not_hide_the_other_spelling():
+    message = {"role": "assistant", "reasoning_content": "", "reasoning": "Hm."}
+    assert parsed([message])[0].messages[0]["reasoning_content"] == "Hm."
+
+
 def test_tool_calls_have_objects_as_arguments():
     expected = {"role": "assistant", "content": "", "tool_calls": [call("f", {"x": 1})]}
     for message in (
@@ -104,6 +131,9 @@ def test_tool_calls_have_objects_as_arguments():
     [
         (said("a", roles=["narrator"]), "unknown_role"),
         (said([{"type": "image_url", "image_url": "x"}]), "not_text"),
+        (said([{"type": "image_url", "image_url": "x"}], roles=["tool"]), "not_text"),
+        ({"instruction": "q", "output": math.nan}, "malformed"),
+        ({"messages": {"role": ["user"], "content": []}}, "malformed"),
         ({"messages": PLAIN, "images": ["a.png"]}, "not_text"),
         ([{"role": "user", "text": "a"}], "malformed"),
         ([{"role": "assistant", "tool_calls": [call("f", "{oops")]}], "malformed"),

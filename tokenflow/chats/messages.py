@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,9 @@ _ROLES = {
 }
 _REASONING = ("reasoning_content", "thinking", "reasoning")
 _TEXT_PARTS = ("text", "input_text", "output_text")
+_MEDIA_PART = re.compile(r"(input_)?(image|audio|video)(_url)?")
+# NumPy prints no comma between the objects of an array.
+_STRING_OR_GAP = re.compile(r"""('(?:[^'\\]+|\\.)*'?|"(?:[^"\\]+|\\.)*"?)|}\s+{""")
 DECODER = json.JSONDecoder(strict=False)
 
 
@@ -41,8 +45,14 @@ def unpacked(value: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return DECODER.decode(value)
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return json.loads(json.dumps(ast.literal_eval(value.strip())))
+            printed = _STRING_OR_GAP.sub(lambda found: found[1] or "}, {", value.strip())
+            return json.loads(json.dumps(ast.literal_eval(printed)))
     return value
+
+
+def is_given(value: Any) -> bool:
+    """pandas writes NaN where a value is missing."""
+    return value is not None and value == value
 
 
 def is_message(value: Any) -> bool:
@@ -52,7 +62,7 @@ def is_message(value: Any) -> bool:
 def normalized(messages: Any) -> list[Message]:
     """Each has a known role, and one string as its content. No key is null."""
     if not isinstance(messages := unpacked(messages), list):
-        raise malformed("the messages are not a list.")
+        messages = _transposed(messages)
     return [
         given
         if type(given) is dict
@@ -64,10 +74,18 @@ def normalized(messages: Any) -> list[Message]:
     ]
 
 
+def _transposed(lists: Any) -> list[Message]:
+    """The `datasets` library stores a Sequence of messages as one list for each key."""
+    if is_message(lists) and all(isinstance(own, list) for own in lists.values()):
+        with suppress(ValueError):
+            return [dict(zip(lists, own, strict=True)) for own in zip(*lists.values(), strict=True)]
+    raise malformed("the messages are not a list.")
+
+
 def _message(given: Any, number: int) -> Message:
     if not is_message(given):
         raise malformed(f"message {number} is not an object with a role.")
-    message = {key: value for key, value in given.items() if value is not None}
+    message = {key: value for key, value in given.items() if is_given(value)}
     name = message.pop("from", None)
     name = str(message.get("role", name)).strip().lower()
     if name not in _ROLES:
@@ -89,18 +107,19 @@ def _message(given: Any, number: int) -> Message:
     if message.get("weight", 1) not in (0, 1):
         raise malformed(f"the weight of message {number} is neither 0 nor 1.")
     if reasoning := [message[key] for key in _REASONING if key in message]:
-        message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
+        thought = next(filter(None, reasoning), reasoning[0])
+        message = {"thinking": thought, **message, "reasoning_content": thought}
     return message
 
 
 def _text(content: Any, role: str, number: int) -> str:
     """Most templates fail on a list of parts, or print it as Python would."""
-    if isinstance(content, str):
-        return content
+    if type(content) in (str, int, float):  # a sum's answer may be a number
+        return str(content)
     parts = content if isinstance(content, list) else [content]
+    if role == "tool" and not any(map(_is_part, parts)):
+        return json.dumps(content, ensure_ascii=False)
     if not all(isinstance(part, dict) and "type" in part for part in parts):
-        if role == "tool":
-            return json.dumps(content, ensure_ascii=False)
         if all(isinstance(part, str) for part in parts):
             return "".join(parts)
         raise malformed(f"the content of message {number} is not text.")
@@ -109,6 +128,14 @@ def _text(content: Any, role: str, number: int) -> str:
             kind = str(part["type"])[:40]
             raise BadChatError("not_text", f"message {number} has a part of type {kind!r}.")
     return "".join(part["text"] for part in parts)
+
+
+def _is_part(value: Any) -> bool:
+    """Whether a tool's result is a part of a message, and not data that has a `type` of its own."""
+    if not isinstance(value, dict):
+        return False
+    kind = str(value.get("type"))
+    return "text" in value if kind in _TEXT_PARTS else bool(_MEDIA_PART.fullmatch(kind))
 
 
 def _call(call: Any, number: int) -> dict[str, Any]:
@@ -120,6 +147,6 @@ def _call(call: Any, number: int) -> dict[str, Any]:
     arguments = unpacked(function.get("arguments") or {})
     if not isinstance(arguments, dict):
         raise malformed(f"the arguments of a tool call in message {number} are not a JSON object.")
-    kept = {key: value for key, value in call.items() if value is not None}
+    kept = {key: value for key, value in call.items() if is_given(value)}
     kept = kept if "type" in kept else {"type": "function"} | kept  # the order shows in JSON
     return kept | {"function": function | {"arguments": arguments}}

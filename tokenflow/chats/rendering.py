@@ -12,7 +12,7 @@ from jinja2 import Template, TemplateSyntaxError
 from tokenflow.chats import typed
 from tokenflow.chats.exchange import Rendered, Style
 from tokenflow.chats.messages import BadChatError, Message, malformed
-from tokenflow.chats.replies import Ending, Render, Replies, Texts
+from tokenflow.chats.replies import Ending, Render, Replies, Texts, check_calls
 from tokenflow.chats.sandbox import Sandbox
 from tokenflow.chats.shapes import Conversation, parse
 from tokenflow.chats.stencils import Cut, Stencils, skeleton
@@ -80,7 +80,7 @@ class Renderer:
     def _cut(self, chat: Conversation, key: Any, texts: list[str]) -> Cut:
         if chat.is_bare:
             (before, after), (prompt, completion) = self._style.around_bare, texts
-            halves = [before + prompt, completion + after]
+            halves = [before + prompt, completion.removesuffix(after) + after]
             segments = ["", "".join(halves)] if self._style.train_on == "all" else halves
             return segments, () if after else ["chat_unclosed"]
         key = key, chat.context, repr(chat.variables)
@@ -115,6 +115,7 @@ class Renderer:
         render = partial(self._run, self._template(source, is_traced), chat.variables)
         are_unused = "tools" in chat.variables and "tools" not in source
         notes = {"chat_tools_unused"} if are_unused else set()
+        check_calls(messages, render, texts)
         if train_on == "all":
             return ["", texts.spelled(render(messages, False))], sorted(notes)
         turns = [

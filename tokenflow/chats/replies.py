@@ -17,6 +17,7 @@ from tokenflow.chats.typed import PROBE
 
 Render = Callable[[list[Message], bool], Any]  # with a generation prompt, or without
 
+_CALL = "Zq5e92b4d6"  # begins a name that no tool has
 _MARKER = re.compile(r"<[^<>\s]+>|\[[^][\s]+]")
 _CUT_MARKER = re.compile(r"<[^<>\s]*\Z")
 
@@ -110,11 +111,8 @@ class Replies:
             start = max(start, done)
             if (end := self._end(turn)) < start:
                 raise _lost(turn)
-            self._check_calls(turn, self._whole[start:end])
             segments += [self._whole[done:start], self._whole[start:end]]
             done = end
-        for turn in sorted(set(range(len(self.messages))) - set(turns)):
-            self._check_calls(turn, self._whole)
         return [*segments, self._whole[done:], ""]
 
     @cached_property
@@ -211,11 +209,23 @@ class Replies:
             raise _lost(turn)
         return rest
 
-    def _check_calls(self, turn: int, text: str) -> None:
-        for call in self.messages[turn].get("tool_calls", ()):
-            if not self.texts.holds(text, call["function"]["name"]):
-                reason = f"the template leaves out a tool call of message {turn + 1}."
-                raise BadChatError("call_dropped", reason)
+
+def check_calls(messages: list[Message], render: Render, texts: Texts) -> None:
+    """Each call gets a name of its own, since the tools or a text may hold its real one."""
+    renamed = list(messages)
+    turns: dict[str, int] = {}  # by the name of a call
+    for turn, message in enumerate(messages):
+        calls = []
+        for call in message.get("tool_calls", ()):
+            turns[name := f"{_CALL}{len(turns)}x"] = turn
+            calls.append(call | {"function": call["function"] | {"name": name}})
+        if calls:
+            renamed[turn] = message | {"tool_calls": calls}
+    text = texts.spelled(render(renamed, False)) if turns else ""
+    for name, turn in turns.items():
+        if not texts.holds(text, name):
+            reason = f"the template leaves out a tool call of message {turn + 1}."
+            raise BadChatError("call_dropped", reason)
 
 
 def _lost(turn: int) -> BadChatError:

@@ -7,6 +7,7 @@ from tokenflow.chats.messages import (
     DECODER,
     BadChatError,
     Message,
+    is_given,
     is_message,
     malformed,
     normalized,
@@ -59,7 +60,7 @@ def conversations(row: Any) -> list[Conversation]:
     if len(row) == 1 and "messages" in row:
         return [_conversation(normalized(row["messages"]), {})]
     named = ((str(key).strip().casefold(), value) for key, value in row.items())
-    row = {key: value for key, value in named if value is not None}
+    row = {key: value for key, value in named if is_given(value)}
     if media := [name for name in _MEDIA if unpacked(row.get(name))]:
         raise BadChatError("not_text", f"it has the column {media[0]!r}, and only text is read.")
     if "chosen" in row and "rejected" in row:
@@ -107,10 +108,11 @@ def _pair(row: dict[str, Any]) -> list[Conversation]:
 
 def _completed(prompt: str | list[Message], completion: Any, row: dict[str, Any]) -> Conversation:
     completion = _maybe_messages(completion)
-    is_bare = isinstance(prompt, str) and isinstance(completion, str) and not row.get("system")
     before = [_said("user", prompt)] if isinstance(prompt, str) else prompt
     after = [_said("assistant", completion)] if isinstance(completion, str) else completion
     whole = _conversation(before + after, row)
+    are_texts = isinstance(prompt, str) and isinstance(completion, str)
+    is_bare = are_texts and not (row.get("system") or whole.variables)  # which need a template
     return whole._replace(context=len(whole.messages) - len(after), is_bare=is_bare)
 
 
@@ -137,13 +139,12 @@ def _maybe_messages(value: Any) -> str | list[Message]:
     """What a column holds that may be either text or messages."""
     found = unpacked(value)
     listed = found if isinstance(found, list) else [found]
-    if isinstance(value, str) and not (listed and all(map(is_message, listed))):
-        return value
+    if type(value) in (str, int, float) and not (listed and all(map(is_message, listed))):
+        return str(value)
     return normalized(listed)
 
 
 def _said(role: str, content: Any) -> Message:
-    content = str(content) if type(content) in (int, float) else content  # a sum's answer, say
     return normalized([{"role": role, "content": content}])[0]
 
 
