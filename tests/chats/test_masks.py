@@ -32,6 +32,7 @@ def test_settings_and_rows_choose_the_replies(replies):
     assert replies(CHAT, train_on="last") == both[1:]
     assert replies({"prompt": CHAT[:3], "completion": CHAT[3:]}) == both[1:]
     assert replies([*CHAT[:3], CHAT[3] | {"weight": 0}]) == both[:1]
+    assert replies([CHAT[0], CHAT[1] | {"train": False}, *CHAT[2:]]) == both[1:]
     assert replies(CHAT[1:]) == both[1:]  # a greeting
     assert replies(CHAT[:1], train_on="all") == ["<|im_start|>user\na<|im_end|>\n"]
     assert replies({"prompt": "2 + 2 =", "completion": " 4"}) == [" 4<|endoftext|>"]

@@ -104,6 +104,8 @@ def _message(given: Any, number: int) -> Message:
     if calls:
         listed = calls if isinstance(calls, list) else [calls]
         message["tool_calls"] = [_call(unpacked(call), number) for call in listed]
+    for key in message.keys() & {"train", "training"}:  # as axolotl's users name it
+        message["weight"] = message.pop(key) and message.get("weight", 1)
     if message.get("weight", 1) not in (0, 1):
         raise malformed(f"the weight of message {number} is neither 0 nor 1.")
     if reasoning := [message[key] for key in _REASONING if key in message]:
