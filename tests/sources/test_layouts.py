@@ -67,6 +67,7 @@ def test_json_lines_are_known_under_any_name(encoded, save, tmp_path):
     ("name", "format", "settings"),
     [
         ("part-00000", "a.jsonl", {}),
+        ("rows.jsonlines", "a.jsonl", {}),
         ("c4.00017", "array.json", {}),
         ("dump.txt", "a.jsonl", {"id_column": "id"}),
         ("export.dat", "a.tsv", {"id_column": "id"}),
@@ -154,10 +155,57 @@ def test_ids_are_excluded_whatever_their_split(read, save, tmp_path):
     assert read(path, id_column="id", exclude_ids=[str(tmp_path / "seen")]).strings == ["c"]
 
 
-def test_several_configs_without_a_default_are_listed(read, folder):
+def test_several_configs_without_a_default_are_all_read(read, folder, caplog):
     root = folder(CARDED, CARD.replace("name: default", "name: no"))
-    with pytest.raises(DataError, match=r"it has no, sample\. Add \?config=NAME"):
-        read(root)
+    assert read(root).strings == [name for name in CARDED if "test" not in name]
+    assert "configs no, sample, which may overlap" in caplog.text and "?config=no" in caplog.text
+    assert read(f"{root}?config=sample").strings == ["sample/0.parquet"]
+
+
+def test_splits_by_subject_are_all_read_but_for_held_out_ones(read, folder):
+    names = ["code", "math", "test_math"]
+    listed = ", ".join(f"{{split: {name}, path: {name}.jsonl}}" for name in names)
+    card = f"---\nconfigs:\n- config_name: default\n  data_files: [{listed}]\n---\n"
+    root = folder([f"{name}.jsonl" for name in names], card)
+    assert read(root).strings == ["code.jsonl", "math.jsonl"]
+
+
+def test_splits_may_be_files_beside_a_train_folder(read, folder):
+    root = folder(["test.jsonl", "train/00.jsonl", "val.jsonl"])
+    assert read(root).strings == ["train/00.jsonl"]
+    assert read(f"{root}?split=validation").strings == ["val.jsonl"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["arts-crafts.jsonl", "cooking.jsonl", "dev-ops.jsonl", "law.jsonl", "training.jsonl"],
+        ["wiki.test.raw", "wiki.train.raw"],
+    ],
+)
+def test_doubtful_splits_are_read_with_a_warning(read, folder, caplog, names):
+    root = folder(names)
+    assert read(root).strings == names
+    assert "suggest held-out splits" in caplog.text
+    assert read(f"{root}?split=train").strings == names[-1:]
+
+
+def test_one_name_does_not_make_a_card_held_out(read, folder):
+    names = ["cooking.jsonl", "history.jsonl", "web-dev.jsonl"]
+    assert read(folder(names, "---\nlicense: mit\n---\n")).strings == names
+
+
+@pytest.mark.parametrize("many_are_rows", [True, False])
+def test_the_largest_file_does_not_speak_for_unlike_ones(read, save, tmp_path, many_are_rows):
+    for number in range(40):
+        save(f"in/part-{number}", jsonl("a") if many_are_rows else "a")
+    save("in/z", "z" * 99 if many_are_rows else jsonl(["z" * 99]))
+    assert read(tmp_path / "in").strings == ["a"] * 40 + ["z" * 99]
+
+
+def test_a_file_beside_its_archive_gets_a_warning(read, folder, caplog):
+    read(folder(["a.jsonl", "a.jsonl.gz"]))
+    assert "perhaps twice" in caplog.text
 
 
 def test_the_cache_of_datasets_gives_each_row_once(encoded, folder, datasets, tmp_path):

@@ -246,3 +246,7 @@ def _report(corpus: Corpus) -> None:
     times = Counter((file.name, file.size, file.stamp) for file in corpus.files)
     if twice := [name for (name, *_), count in times.items() if count > 1 and name[0] != "<"]:
         log.warning(f"Named more than once, and read each time: {some(twice)}.")
+    plain_names = {file.name for file in corpus.files if not file.compressed}
+    packed = (file.name for file in corpus.files if file.compressed)
+    if twice := [name for name in packed if name.rpartition(".")[0] in plain_names]:
+        log.warning(f"Read both compressed and unpacked, so perhaps twice: {some(twice)}.")

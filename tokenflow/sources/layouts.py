@@ -39,6 +39,9 @@ def documents_in(
             listed = {n for own in dataset.configs.values() for ns in own.values() for n in ns}
             if not listed or not listed <= free.keys():  # it is not here, or is inside another
                 continue
+            if dataset.is_doubtful and not asked:
+                remarks.append(splits.doubt(dataset, tree.prefix))
+                continue
             names, remark = splits.chosen(dataset, asked, tree.prefix)
             taken.update((name, files[name]) for name in names)
             others.update(listed)

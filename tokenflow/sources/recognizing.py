@@ -14,9 +14,10 @@ from tokenflow.sources.formats.helpers.streams import open_text
 from tokenflow.sources.part import File
 from tokenflow.sources.retrying import content_of
 
-# In larger folders, one file of a kind speaks for the rest.
+# In larger folders, files of a kind that agree speak for the rest.
 MOST_FILES_OPENED = 32
 
+_HINTS = {"jsonlines", "ldjson", "jl", "wat"}  # extensions that other kinds of file may have too
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\s+oid sha256:")
 _POINTER_SIZES = range(124, 148)
 _CHECKSUMS = re.compile(
@@ -35,8 +36,10 @@ def recognized(files: Sequence[File], reading: Reading) -> list[File]:
             kinds[kind].append(file)
     found: dict[File, str | None] = {}
     for alike in kinds.values():
-        if len(alike) > MOST_FILES_OPENED:
-            found |= dict.fromkeys(alike, _format(max(alike, key=lambda f: f.size), reading))
+        spread = [*alike[:: -(-len(alike) // 8)], max(alike, key=lambda file: file.size)]
+        few = {_format(f, reading) for f in spread} if len(alike) > MOST_FILES_OPENED else set()
+        if len(few) == 1:
+            found |= dict.fromkeys(alike, few.pop())
         else:
             found |= {file: _format(file, reading) for file in alike}
     return [replace(f, format=own) if (own := found and found.get(f)) else f for f in files]
@@ -80,7 +83,7 @@ def _doubtful_kind(file: File, reading: Reading) -> str | None:
     if not _names_columns(reading) and (reading.separator or extension == "txt"):
         return None
     if extension.isalpha():
-        is_doubtful = compressed or _names_columns(reading) or file.name.endswith(".warc.wat")
+        is_doubtful = compressed or _names_columns(reading) or extension in _HINTS
         return f"{extension} {compressed}" if is_doubtful else None
     return str(compressed)  # what follows the dot in `part.00017` is no extension
 

@@ -1,4 +1,4 @@
-"""The datasets in a folder, and the one split of each that `load_dataset` would train on."""
+"""The datasets in a folder, and the splits of each that are meant for training."""
 
 import json
 import re
@@ -36,6 +36,7 @@ class Dataset:
     configs: dict[str, Splits] = field(default_factory=dict)
     default: str = "default"
     is_saved: bool = False  # by `save_to_disk`, whose reader takes every split
+    is_doubtful: bool = False  # its files' names may suggest splits by chance
 
 
 def asked_in(location: str) -> tuple[str, dict[str, str]]:
@@ -49,44 +50,76 @@ def asked_in(location: str) -> tuple[str, dict[str, str]]:
 
 
 def chosen(dataset: Dataset, asked: Mapping[str, str], prefix: str) -> tuple[list[str], str | None]:
-    """The files of one split, and what to say about the others."""
+    """The files to read, and what to say about the choice.
+
+    Where `load_dataset` would ask which config or split is meant, all are, but for held-out splits.
+    """
     place = (prefix + dataset.root).rstrip("/") or "."
-    configs = {name: splits for name, splits in dataset.configs.items() if splits}
-    config = _one(configs, "config", asked, dataset.default, place)
-    splits = configs[config]
-    if dataset.is_saved and "split" not in asked:
-        names = [name for own in splits.values() for name in own]
-        remark = f"Reading every split of {place}: {some(splits)}. For one, name {place}/SPLIT."
-        return names, remark if len(splits) > 1 else None
-    split = _one(splits, "split", asked, "train", place)
-    others = {
-        "split": [s for s in splits if s != split],
-        "config": [c for c in configs if c != config],
-    }
-    others = {kind: names for kind, names in others.items() if names and kind not in asked}
-    if not others:
-        is_expected = split == "train" or "split" in asked
-        return splits[split], None if is_expected else f"{place} has only the split {split}."
-    left = " and ".join(f"the {k}{'s' * (len(n) > 1)} {some(n)}" for k, n in others.items())
-    queries = ({**asked, kind: names[0]} for kind, names in others.items())
-    examples = " or ".join(f"'{place}?{urlencode(query, quote_via=quote)}'" for query in queries)
-    return splits[split], (
-        f"Reading the split {split} of {place}, and passing over {left}. "
-        f"Ask for another as in {examples}."
+    every = {name: splits for name, splits in dataset.configs.items() if splits}
+    configs = _asked(every, "config", asked, place) or (
+        [dataset.default] if dataset.default in every else list(every)
     )
+    files: Splits = defaultdict(list)
+    for config in configs:
+        for split, own in every[config].items():
+            files[split] += own
+    splits = _asked(files, "split", asked, place) or (
+        list(files) if dataset.is_saved else _for_training(files)
+    )
+    names = [name for split in splits for name in files[split]]
+    if dataset.is_saved:
+        remark = f"Reading every split of {place}: {some(splits)}. For one, name {place}/SPLIT."
+        return names, remark if splits[1:] else None
+
+    choices = {"split": (splits, list(files)), "config": (configs, list(every))}
+    choices = {kind: pair for kind, pair in choices.items() if kind not in asked and pair[1][1:]}
+    if not choices:
+        is_expected = splits == ["train"] or "split" in asked
+        return names, None if is_expected else f"{place} has only the split {splits[0]}."
+    left = {kind: [n for n in had if n not in read] for kind, (read, had) in choices.items()}
+    remark = f"Reading {_listed('split', splits)} of {place}"
+    if configs[1:]:
+        remark += f" in {_listed('config', configs)}, which may overlap"
+    if passed := [_listed(kind, own) for kind, own in left.items() if own]:
+        remark += f", and passing over {' and '.join(passed)}"
+    queries = ({**asked, kind: (left[kind] or read)[0]} for kind, (read, _) in choices.items())
+    examples = " or ".join(f"'{place}?{urlencode(query, quote_via=quote)}'" for query in queries)
+    return names, f"{remark}. Ask for one as in {examples}."
 
 
-def _one(
-    options: Mapping[str, object], kind: str, asked: Mapping[str, str], default: str, place: str
-) -> str:
-    name = asked.get(kind) or (next(iter(options)) if len(options) == 1 else default)
+def _listed(kind: str, names: list[str]) -> str:
+    return f"the {kind}{'s' * (len(names) > 1)} {some(names)}"
+
+
+def _asked(
+    options: Mapping[str, object], kind: str, asked: Mapping[str, str], place: str
+) -> list[str]:
+    if not (name := asked.get(kind)):
+        return []
     if name not in options:
-        lacking = f"{kind} {name!r}" if kind in asked or kind == "split" else "default config"
         raise DataError(
-            f"{place} has no files of a {lacking}; it has {some(options, 20)}. "
+            f"{place} has no files of a {kind} {name!r}; it has {some(options, 20)}. "
             f"Add ?{kind}=NAME, or name files with a glob."
         )
-    return name
+    return [name]
+
+
+def _for_training(splits: Splits) -> list[str]:
+    if "train" in splits:
+        return ["train"]
+    held_out = _IN_NAME["validation"], _IN_NAME["test"]
+    kept = [s for s in splits if not any(word.search(f"{s.lower()}/") for word in held_out)]
+    return kept or list(splits)
+
+
+def doubt(dataset: Dataset, prefix: str) -> str:
+    place = (prefix + dataset.root).rstrip("/") or "."
+    splits = dataset.configs["default"]
+    held_out = [prefix + name for s, own in splits.items() if s != "train" for name in own]
+    return (
+        f"Reading all of {place}, though some names suggest held-out splits: {some(held_out)}. "
+        f"For only the files named for training, give '{place}?split=train'."
+    )
 
 
 def declared(tree: Tree, files: Files) -> Iterator[Dataset]:
@@ -180,20 +213,31 @@ def named(tree: Tree, files: Files) -> Iterator[Dataset]:
     names = sorted(files)
     for root in sorted(roots):
         inside = list(cards.matching(f"{_literal(root)}**", names))
-        if not inside or not all(formats.is_named(files[name]) for name in inside):
-            continue  # source code has tests too
+        known = [name for name in inside if formats.is_named(files[name])]
         card = tree.files.get(f"{root}README.md")
-        if card and cards.configs_in(card) is not None:
-            yield Dataset(root, {"default": _by_name(root, _of_one_format(inside, files))})
+        if inside and known == inside and card and cards.configs_in(card) is not None:
+            data = _of_one_format(inside, files)
+            splits = _by_name(root, data)
+            is_chance = "train" not in splits and not _are_most(splits, data, files)
+            yield Dataset(root, {"default": {"train": data} if is_chance else splits})
             continue
-        splits = _by_name(root, inside)
+        splits = _by_name(root, known or inside)
         placed = {name for own in splits.values() for name in own}
-        # Among many essays, two may be called training-notes.txt and test-pilot.txt.
-        is_sure = len(placed) == len(inside) or any(files[n].format != "text" for n in placed)
-        # Or the split's name lies deeper, in a dataset that is one of several here.
+        # The split's name may lie deeper, in a dataset that is one of several here.
         is_here = any(_begins_a_split(name[len(root) :]) for name in placed)
-        if "train" in splits and len(splits) > 1 and is_sure and is_here:
-            yield Dataset(root, {"default": splits})
+        # Among many essays, two may be called training-notes.txt and test-pilot.txt.
+        is_data = len(placed) == len(inside) or any(files[n].format != "text" for n in placed)
+        if "train" in splits and len(splits) > 1 and is_here and is_data:
+            # Source code has tests too.
+            is_sure = known == inside and _are_most(splits, inside, files)
+            yield Dataset(root, {"default": splits}, is_doubtful=not is_sure)
+
+
+def _are_most(splits: Splits, names: list[str], files: Files) -> bool:
+    """By number or by size."""
+    placed = {name for own in splits.values() for name in own}
+    size, total = (sum(files[name].size for name in own) for own in (placed, names))
+    return 2 * len(placed) >= len(names) or 2 * size >= total
 
 
 def _begins_a_split(name: str) -> bool:
@@ -210,12 +254,17 @@ def _by_name(root: str, names: list[str]) -> Splits:
             pushed[found[1]].append(name)
     if pushed:
         return pushed
-    for paths in [path[: path.rfind("/") + 1] for path in inner], list(inner):
-        splits = {
+    folders = [path[: path.rfind("/") + 1] for path in inner]
+    in_folders, in_names = (
+        {
             split: own
             for split, word in _IN_NAME.items()
             if (own := [n for path, n in zip(paths, names, strict=True) if word.search(path)])
         }
-        if splits:
-            return splits
-    return {"train": names}
+        for paths in (folders, list(inner))
+    )
+    if list(in_folders) == ["train"]:  # the Pile has val.jsonl.zst beside train/
+        train = set(in_folders["train"])
+        beside = {split: [n for n in own if n not in train] for split, own in in_names.items()}
+        return {split: own for split, own in beside.items() if own} | in_folders
+    return in_folders or in_names or {"train": names}
