@@ -42,9 +42,13 @@ def watch(
             # A File holds its size and stamp, so one seen in the last round too has rested since.
             seen = set(_files(new))
             new, changed = history.news(found := find(), base)
-            for name in sorted(set(changed) - warned):
-                log.warning(f"{name} changed after it was encoded, and is not read again.")
-                warned.add(name)
+            remarks = {remark for corpus in found.values() for remark in corpus.remarks}
+            remarks |= {
+                f"{n} changed after it was encoded, and is not read again." for n in changed
+            }
+            for remark in sorted(remarks - warned):
+                log.warning(remark)
+            warned |= remarks
             ready, looked = _finished(new, seen), time.monotonic()
             if count := len(_files(ready)):
                 base = append(ready, base)

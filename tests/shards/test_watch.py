@@ -98,3 +98,10 @@ def test_files_that_are_still_waiting_at_the_end_are_named(watch, inbox, caplog)
 
     assert watch(events()).documents == 1
     assert f"Left 1 file not yet encoded, such as {inbox}/late.jsonl" in caplog.text
+
+
+def test_a_split_that_is_passed_over_is_named_once(watch, inbox, out, caplog):
+    write_jsonl(inbox / "train.jsonl", ["one"]), write_jsonl(inbox / "test.jsonl", ["two"])
+    watch(iter(range(3)))
+    assert documents(out) == [ids_of("one")]
+    assert caplog.text.count("passing over the split test") == 1

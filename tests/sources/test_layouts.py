@@ -282,3 +282,12 @@ def test_shards_of_an_earlier_release_verify_as_their_files_were_read(folder, tm
     (root / "pointer.txt").write_text(POINTER)
     shutil.unpack_archive(ROOT / "tests/fixtures/whole-folder-1.tar.xz", tmp_path)
     assert tokenflow.verify(tmp_path / "whole-folder", root).documents == 6
+
+
+def test_a_split_that_was_written_again_is_not_appended(folder, tmp_path):
+    root, out = folder(["train-00000-of-00001.jsonl"]), tmp_path / "out"
+    tokenflow.encode(root, tokenizer="byte", output=out, workers=1)
+    (root / "train-00000-of-00001.jsonl").unlink()
+    folder(["train-00000-of-00002.jsonl", "train-00001-of-00002.jsonl"])
+    with pytest.raises(tokenflow.TokenflowError, match="has changed"):
+        tokenflow.encode(root, tokenizer="byte", output=out, workers=1, append=True)

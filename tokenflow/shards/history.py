@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from tokenflow.storage import buckets, work
 from tokenflow.storage.grouped import Grouped
 
 HASHES = ".hashes"
+_ONE_OF_SEVERAL = re.compile(r"(.*)-\d{5}-of-(\d{5})(?:-[0-9a-f]{16})?(\.[^/]*)", re.DOTALL)
 
 
 def as_inputs(files: Iterable[tuple[File, str | None]]) -> list[Input]:
@@ -169,12 +171,23 @@ def news(corpora: Corpora, old: Manifest | None) -> tuple[Corpora, list[str]]:
     files = [file for corpus in corpora.values() for file in corpus.files]
     given = as_inputs(_files_of(corpora))
     new, changed = {name: replace(corpus, files=[]) for name, corpus in corpora.items()}, []
-    for file, entry, number in zip(files, given, match(earlier, given), strict=True):
-        if number is None:
+    found = match(earlier, given)
+    absent = {*range(len(earlier))} - {*found}
+    cuts = {cut[0]: cut[1] for number in absent if (cut := _cut_of(earlier[number]))}
+    for file, entry, number in zip(files, given, found, strict=True):
+        if number is None and (cut := _cut_of(entry)) and cuts.get(cut[0], cut[1]) != cut[1]:
+            changed.append(entry.name)  # `datasets` has written the whole split again
+        elif number is None:
             new[entry.source].files.append(file)
         elif not _is_like(entry, earlier[number]):
             changed.append(entry.name)
     return new, changed
+
+
+def _cut_of(entry: Input) -> tuple[tuple[str | None, ...], str] | None:
+    """For a name like train-00000-of-00002.parquet: the whole, and the number of its files."""
+    found = _ONE_OF_SEVERAL.fullmatch(entry.name)
+    return ((entry.source, found[1], found[3]), found[2]) if found else None
 
 
 def would_append(old: Manifest, corpora: Corpora, sources: Sequence[Source]) -> bool:

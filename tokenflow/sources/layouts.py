@@ -30,7 +30,7 @@ def documents_in(
     free = {name: file for name, file in files.items() if name not in dropped}
     taken: Files = {}
     others: set[str] = set()
-    remarks = []
+    remarks: list[str | None] = []
 
     def take(datasets: Iterator[Dataset]) -> None:
         if asked is None:

@@ -45,7 +45,9 @@ class Contents:
     @property
     def bounds(self) -> Array:
         """Where each document, or the rest of one, begins; and where the shard ends."""
-        return np.append(to_numpy(self.index["start"]).clip(0), self.tokens).astype("<i8")
+        starts = map(to_numpy, self.index["start"].chunks)  # a shard may have millions: copy once
+        bounds = np.concatenate([*starts, [self.tokens]], dtype="<i8")
+        return bounds.clip(0, out=bounds)
 
 
 class Sliceable(Protocol):

@@ -34,10 +34,13 @@ def _padding(shard: Contents) -> bytes | None:
     """How many pad tokens end each row."""
     if not shard.row_length:
         return None
-    ends = to_numpy(shard.index["start"]) + to_numpy(shard.index["length"])
-    gaps = shard.bounds[1:] - ends
     padding = np.zeros(shard.tokens // shard.row_length, "<i8")
-    padding[ends[gaps > 0] // shard.row_length] = gaps[gaps > 0]
+    bounds, done = shard.bounds, 0
+    for batch in shard.index.to_batches():
+        ends = to_numpy(batch["start"]) + to_numpy(batch["length"])
+        gaps = bounds[done + 1 : done + 1 + len(batch)] - ends
+        padding[ends[gaps > 0] // shard.row_length] = gaps[gaps > 0]
+        done += len(batch)
     return _as_npy(padding)
 
 
