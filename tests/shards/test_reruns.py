@@ -43,9 +43,9 @@ def encoded_parts(monkeypatch):
     """Every Part that is really encoded."""
     parts, read = [], FileRanges.read
 
-    def spy(ranges, *arguments):
+    def spy(ranges, *arguments, **keywords):
         parts.extend(ranges.parts)
-        return read(ranges, *arguments)
+        return read(ranges, *arguments, **keywords)
 
     monkeypatch.setattr(FileRanges, "read", spy)
     return parts
