@@ -13,6 +13,7 @@ import logging
 import multiprocessing
 import os
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -180,6 +181,9 @@ class Bench:
         wrong = sorted({path for path, _ in found.items() ^ outputs[-1].items()})
         assert found in outputs, f"wrong bytes in {wrong}"
 
+    def in_the_way(self):
+        return re.search("tokenflow: (.*) is in the way", self.log.read_text())
+
     def case(self, seed):
         chance, job = random.Random(seed), list(JOBS)[seed % len(JOBS)]
         changes = chance.random() < 0.25
@@ -207,7 +211,12 @@ class Bench:
                 self.damage(chance, [p for p in self.files() if WORK in p and ".lock" not in p])
             if changes:
                 self.set_input(1)
-        if self.run(job) == 0:
+        # If the list of half-moved shards was lost, those of the old input look like a user's.
+        while (status := self.run(job)) and changes and (named := self.in_the_way()):
+            assert f"{self.out}/manifest.json" not in self.files(), "a published file was disowned"
+            self.seen["old input's files to move"] += 1
+            storage.remove(named[1])
+        if status == 0:
             self.expect(right[-1:])
         else:  # the job had finished before its input changed
             assert changes and "--overwrite" in self.log.read_text(), "the last run failed"
