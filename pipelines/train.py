@@ -9,7 +9,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from tokenflow import storage
-from tokenflow.console import log, results
+from tokenflow.console import listed, log, results
 from tokenflow.counts import saved
 from tokenflow.errors import TokenflowError, UsageError
 from tokenflow.interchange import exporting, side_files, tokenflow_json
@@ -85,7 +85,7 @@ def run_training(
                 f"The vocabulary has {tokenizer.vocab_size:,} tokens, not {size:,}: the text has "
                 "nothing more to learn. Give it more text, or loosen the cutoff and other limits."
             )
-    sizes = " and ".join(f"{tokenizer.vocab_size:,}" for tokenizer in trained.tokenizers)
+    sizes = listed(f"{tokenizer.vocab_size:,}" for tokenizer in trained.tokenizers)
     where = f", saved in {output}" if folder else ""
     results.info(f"Trained {sizes} tokens{where}. It took {time.monotonic() - started:.1f} s.")
     report(trained.ledger, trained.histogram, trained.cutoff)

@@ -113,6 +113,11 @@ assert is_consistent_with(bool, int) and not is_consistent_with(str, int)
     assert (done.stdout, done.stderr) == ("['apache_beam']\n", "")
 
 
+def test_several_sizes_are_listed_as_in_a_sentence(cli):
+    result = cli("train", "in", "-o", "sizes", "--vocab-size", "260,270,280")
+    assert "Trained 260, 270 and 280 tokens" in result.stdout
+
+
 def test_help_imports_nothing_heavy():
     code = f"""
 import contextlib, sys, tokenflow

@@ -18,6 +18,7 @@ from tokenflow.ragged import Ragged
 from tokenflow.report import survey
 from tokenflow.report.census import SCRIPTS, census
 from tokenflow.report.charts import kept_by_cutoff
+from tokenflow.report.tokens import shortened
 from tokenflow.report.verdict import on_sizes
 from tokenflow.settings import patterns
 from tokenflow.settings.training import ALGORITHM_NAMES
@@ -119,6 +120,19 @@ def test_the_advice_names_the_size_beyond_which_little_is_gained():
     level, rising = on_sizes(figures, "abc")
     assert level.startswith("a gains little beyond 2,000 ids")
     assert "a doubling saves 50.0%" in rising
+
+
+def test_a_tokenizer_that_loses_text_gets_a_warning_and_no_advice():
+    own = {"bytes_per_token_by_size": {"1000": 2, "4000": 8}, "lost_bytes": 1}
+    (said,) = on_sizes({"tokenizers": [own]}, "a")
+    assert said.startswith("a loses text")
+
+
+def test_names_are_as_short_as_tells_them_apart():
+    assert shortened(["/models/t5/", "Qwen/Qwen3-8B"]) == ["t5", "Qwen3-8B"]
+    assert shortened(["out/sizes/500", "gpt2"]) == ["sizes/500", "gpt2"]
+    assert shortened(["out/a/tok", "out/b/tok"]) == ["a/tok", "b/tok"]
+    assert shortened(["a/job/tok", "b/job/tok"]) == ["a/job/tok", "b/job/tok"]
 
 
 def test_how_numbers_and_spaces_are_cut(figures, peers):

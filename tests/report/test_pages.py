@@ -289,3 +289,22 @@ def test_every_token_is_visible_whole_and_in_reading_order(visit, with_ids):
         # A token of one letter lies on two lines only if its id is broken or parted from it.
         widths = [[box["width"] for box in own if box["width"]] for own in boxes("xyz" * 90)]
         assert min(map(max, widths)) > 0.6 * max(map(sum, widths))
+
+
+def test_an_id_stays_on_the_line_of_its_token(visit):
+    from playwright.sync_api import expect
+
+    pieces = (b" wonderful", b" world", "今天".encode(), b" " * 90)
+    tokenizer = Tokenizer(Vocabulary((*BYTES, *pieces)), encoder="longest")
+    text = " wonderful world今天 world" * 9 + "\n" + " " * 91
+    with serving({"pieces": tokenizer}) as server:
+        page = visit(server.url)
+        page.set_viewport_size({"width": 360, "height": 800})
+        page.check("#ids")
+        page.fill("#text", text)
+        expect(page.locator(".cut .token")).to_have_count(len(tokenizer.encode(text)))
+        lines = """node => new Set([...node.getClientRects()]
+            .filter(box => box.width > 4).map(box => Math.round(box.y))).size"""
+        words = page.locator(".cut .token").evaluate_all(f"all => all.map({lines})")[:36]
+        assert set(words) == {1}
+        assert page.locator(".cut").evaluate("node => node.scrollWidth <= node.clientWidth")

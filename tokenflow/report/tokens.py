@@ -42,9 +42,13 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def shortened(names: Collection[str]) -> list[str]:
-    """Paths by their last two parts, if those tell them apart."""
-    short = ["/".join(name.rstrip("/").split("/")[-2:]) for name in names]
-    return short if len(set(short)) == len(names) else list(names)
+    """Paths by their last part, or their last two, if that tells them apart."""
+    for parts in (1, 2):
+        short = ["/".join(name.rstrip("/").split("/")[-parts:]) for name in names]
+        # A bare size, as from sizes/500, would pass for one of the figures.
+        if len(set(short)) == len(names) and not any(map(str.isdigit, short)):
+            return short
+    return list(names)
 
 
 def spell(data: bytes, charset: str = "utf-8") -> str:

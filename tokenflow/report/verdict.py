@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import log2
 
-from tokenflow.console import plural, readable_size
+from tokenflow.console import listed, plural, readable_size
 from tokenflow.report.figures import LEARNABLE, Figures
 from tokenflow.report.terminal import visible
 
@@ -34,6 +34,9 @@ def verdict(figures: Figures, names: Sequence[str]) -> dict[str, str]:
 
 def on_sizes(figures: Figures, names: Sequence[str]) -> Iterator[str]:
     for name, own in zip(names, figures["tokenizers"], strict=True):
+        if own.get("lost_bytes"):
+            yield f"{name} loses text, which makes its bytes per token look better than they are."
+            continue
         curve = [(int(size), ratio) for size, ratio in own["bytes_per_token_by_size"].items()]
         steps = [
             (size, 1 - (ratio / better) ** (1 / log2(larger / size)))
@@ -60,7 +63,7 @@ def _tokens(whole: Named) -> str:
         return f"Only {ranked[0]} keeps all the text." if ranked else "None keeps all the text."
     fewest = whole[ranked[0]]["tokens"]
     if fewest == whole[ranked[-1]]["tokens"]:
-        return f"{' and '.join(ranked)} need as many as each other."
+        return f"{listed(ranked)} need as many as each other."
     more = (f"{name} needs {whole[name]['tokens'] / fewest - 1:.1%} more" for name in ranked[1:])
     return f"{ranked[0]} needs the fewest; {'; '.join(more)}."
 
@@ -95,20 +98,20 @@ def _languages(figures: Figures, whole: Named) -> str:
     if_parallel = f" If the texts are translations of each other, {fairest} is the fairest."
     return (
         f"They differ most on {visible(group)}, where {worst} needs {most / fewest:.2f} times the "
-        f"tokens of {best}. The cost of a byte is most even with {evenest}."
+        f"tokens of {best}. Bytes per token vary least across languages with {evenest}."
         f"{if_parallel * (fairest != evenest)}"
     )
 
 
 def _rare(named: Named, budget: int) -> str:
-    counts = ", ".join(f"{own['too_rare']:,} in {name}" for name, own in named.items())
+    counts = listed(f"{own['too_rare']:,} in {name}" for name, own in named.items())
     is_short = min(own["tokens"] for own in named.values()) * LEARNABLE < budget
     return (
-        f"In {plural(budget, 'token')} of training on such text, this many would occur under "
-        f"{LEARNABLE} times: {counts}."
-    ) + " More text would show that some of them are not so rare." * is_short
+        f"Too rare to learn: {counts}. A model would see each under {LEARNABLE} times in "
+        f"{plural(budget, 'token')} of such text."
+    ) + " This corpus is too small to be sure of that." * is_short
 
 
 def _embeddings(named: Named) -> str:
     sizes = (f"{own['vocab_size'] * WIDTH / 1e6:,.1f}M for {name}" for name, own in named.items())
-    return f"At a width of {WIDTH:,}, the parameters are {', '.join(sizes)}."
+    return f"In a model of width {WIDTH:,}, their parameters come to {listed(sizes)}."

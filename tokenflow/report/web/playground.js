@@ -14,6 +14,7 @@ async function ask(path, body) {
 }
 
 const BLOCK = 150; // tokens that are drawn together, and up to twice that to reach a line's end
+const LONG = 24; // characters that fit beside an id on the narrowest screen
 const MARGIN = 200; // pixels that are drawn beyond the view
 
 // One tokenizer's results. Only the blocks in view hold their tokens; the rest hold their height.
@@ -75,6 +76,7 @@ class Card {
       const node = token(text, true), place = first + i;
       Object.assign(node.dataset, { place, id: this.ids[place] });
       node.title = `#${this.ids[place]}`;
+      node.classList.toggle("long", node.textContent.length > LONG);
       node.classList.toggle("chosen", place === this.chosen);
       return node;
     }));
