@@ -5,22 +5,57 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from tokenflow.settings.adapting import Adapting
 from tokenflow.settings.base import Flag, Settings
+from tokenflow.settings.chatting import Chatting, Templating
+from tokenflow.settings.comparing import Comparing
+from tokenflow.settings.editing import Editing
+from tokenflow.settings.encoding import Encoding, Sampling
+from tokenflow.settings.reading import Choosing, Inputs, Reading
+from tokenflow.settings.running import Running, Saving
+from tokenflow.settings.selecting import Cutoff, Selecting
+from tokenflow.settings.sharding import Layout, Limits, Sharding, Writing
+from tokenflow.settings.splitting import Splitting
+from tokenflow.settings.training import Balancing, Distilling, Extending, Training
+
+# In the order of --help, which puts first what a command is for.
+HEADINGS: dict[str, tuple[type[Settings], ...]] = {
+    "changing a vocabulary": (Adapting, Editing),
+    "what to compare": (Comparing,),
+    "the vocabulary to learn": (Training,),
+    "validation, order and rows": (Sharding,),
+    "shard formats and markers": (Layout,),
+    "reading the input": (Inputs, Reading),
+    "leaving documents out": (Choosing, Limits),
+    "chats": (Templating, Chatting),
+    "cutting text into chunks": (Splitting,),
+    "which chunks to learn from": (Cutoff, Selecting),
+    "tokens that span words": (Distilling,),
+    "equal cost for each language": (Balancing,),
+    "building on another tokenizer": (Extending,),
+    "other ways to encode": (Encoding, Sampling),
+    "an output that already exists": (Saving, Writing),
+    "where and how the job runs": (Running,),
+}
 
 
 def add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
     """Add a flag for each setting, under the heading of the group that defines it."""
-    names = []
-    for group in settings.__mro__:
-        if not issubclass(group, Settings):
-            continue
-        section = parser.add_argument_group(group.__name__.lower())
-        inherited = {name for base in group.__bases__ for name in getattr(base, "model_fields", ())}
-        for name in group.model_fields:
-            if name not in inherited and name not in names:
-                _add_flag(section, name, settings.model_fields[name])
-                names.append(name)
-    parser.set_defaults(setting_names=names)
+    fields = dict(settings.model_fields)
+    for heading, groups in HEADINGS.items():
+        section = parser.add_argument_group(heading)
+        for group in groups:
+            for name in _own_names(group) if issubclass(settings, group) else ():
+                if name in fields:
+                    _add_flag(section, name, fields.pop(name))
+    for name, field in fields.items():
+        _add_flag(parser, name, field)
+    parser.set_defaults(setting_names=list(settings.model_fields))
+
+
+def _own_names(group: type[Settings]) -> list[str]:
+    inherited = {name for base in group.__bases__ for name in getattr(base, "model_fields", ())}
+    return [name for name in group.model_fields if name not in inherited]
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
