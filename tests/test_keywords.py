@@ -113,7 +113,7 @@ def test_no_public_function_hides_a_keyword_and_both_views_agree():
     takers = [f for f in public_functions() if f.__code__.co_flags & inspect.CO_VARKEYWORDS]
     assert {tokenflow.run, tokenflow.Tokenizer.with_encoder} < set(takers)
     for function in takers:
-        written = inspect.getargs(function.__code__)
+        written = inspect.getargs(inspect.unwrap(function).__code__)
         own, rest = written.args, written.varkw
         annotation = function.__annotations__[rest]
         group = getattr(keywords, re.fullmatch(r".*Unpack\[.*\.(\w+)\]", str(annotation))[1])

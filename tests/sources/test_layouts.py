@@ -44,8 +44,10 @@ def folder(save, tmp_path):
     def make(names, card=None):
         for name in names:
             plain = name.removesuffix(".gz")
-            kind = {"json": "jsonl"}.get(kind := plain.rpartition(".")[2], kind)
+            kind = plain.rpartition(".")[2]
             data = FORMATS.get(f"a.{kind}", FORMATS["a.txt"])([name])
+            if kind in ("json", "jsonl"):  # without the mixed list that datasets 4 cannot read
+                data = json.dumps({"id": 0, "text": name}).encode() + b"\n"
             save(f"in/{name}", data if plain == name else gzip.compress(data))
         if card:
             save("in/README.md", card)

@@ -17,6 +17,7 @@ def steps_in(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("steps/*.json")}
 
 
+@pytest.mark.slow
 def test_parts_share_every_stage_and_leave_only_the_end(
     cli, corpus, tokenizer, tmp_path, monkeypatch
 ):
