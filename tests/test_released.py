@@ -115,3 +115,10 @@ def test_a_manifest_and_all_its_records(opened):
     manifest = opened("manifest")
     assert manifest == Manifest.load(FIXTURES / "shards-1")
     assert manifest.to_json() == (FIXTURES / "shards-1" / "manifest.json").read_bytes()
+
+
+def test_a_manifest_that_came_from_a_worker_is_written_alike():
+    manifest = Manifest.load(FIXTURES / "shards-2/native")
+    later = manifest.inputs[0].model_copy(update={"sides": "stamp", "read_as": "jsonl"})
+    manifest = manifest.model_copy(update={"inputs": (later,)})
+    assert pickle.loads(pickle.dumps(manifest)).to_json() == manifest.to_json()

@@ -45,8 +45,9 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle lacks the fields that were added since."""
-        super().__setstate__(state | {"__dict__": _defaults(type(self)) | state["__dict__"]})
+        """An older pickle lacks the fields that were added since. They go last, as declared."""
+        own = state["__dict__"]
+        super().__setstate__(state | {"__dict__": own | _defaults(type(self)) | own})
 
 
 class FileRecord(Record):

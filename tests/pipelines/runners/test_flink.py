@@ -191,7 +191,7 @@ def test_every_algorithm_gives_the_bytes_of_a_local_run(flink, corpus, tmp_path)
         for name in names:
             train = TrainTokenizer(algorithm=name, vocab_size=600)
             trained = (sample if train.takes_text else counts) | name >> train
-            _ = trained | f"Save {name}" >> beam.Map(tokenflow.Tokenizer.save, tmp_path / name)
+            _ = trained | f"Save {name}" >> beam.Map(tokenflow.Tokenizer.save, f"{tmp_path}/{name}")
     for name in names:
         local = tokenflow.train(inputs, algorithm=name, vocab_size=600)
         assert tokenflow.Tokenizer.load(tmp_path / name).fingerprint == local.fingerprint
