@@ -38,33 +38,26 @@ class Rows:
     def batch(self, rows: Array, size: int) -> dict[str, Array]:
         """These rows, and then rows of padding up to `size`."""
         length, spans = self.length, [self._span(row) for row in rows.tolist()]
-        ids = np.empty((size, length), np.int64)
-        trained = np.empty((size, length), bool) if self.shards.manifest.has_masks else None
-
-        def fill(row: int) -> Array:
-            start, stop = spans[row] if row < len(spans) else (0, 0)
-            ids[row, : stop - start] = self.shards.read(start, stop)
-            if trained is not None:
-                trained[row, : stop - start] = self.shards.read_mask(start, stop)
-            edges = self._edges_within(start, stop) + 2 * (row * length - start)
-            if stop - start < length:
-                ids[row, stop - start :] = self._pad
-                return np.append(edges, 2 * (row * length + stop - start) + 1)
-            return edges
-
-        each = storage.each if storage.is_remote(self.shards.folder) else map
-        edges = np.concatenate([2 * length * np.arange(size + 1), *each(fill, range(size))])
-        edges.sort(kind="stable")
+        # As three, the C library would hand their pages back after each batch, and fault them in.
+        ids, labels, positions = np.empty((3, size, length), np.int64)
+        has_masks, trained = self.shards.manifest.has_masks, np.empty((size, length), bool)
+        spans += [(0, 0)] * (size - len(spans))
+        for row, tokens in enumerate(self.shards.read_each(spans)):
+            ids[row, : len(tokens)] = tokens
+        for row, mask in enumerate(self.shards.read_each(spans, True) if has_masks else ()):
+            trained[row, : len(mask)] = mask
+        edges = self._edges_of(spans)
         # Where padding begins a row, it takes the place of that row's first document.
         bounds, is_padding = np.divmod(edges[np.append(np.diff(edges >> 1) > 0, True)], 2)
-        lengths, labels = np.diff(bounds), ids.copy()
-        if trained is not None:
+        labels[:] = ids
+        if has_masks:
             np.putmask(labels, ~trained, UNTRAINED)
         labels.ravel()[bounds[:-1]] = UNTRAINED
         for padding in np.flatnonzero(is_padding).tolist():
-            labels.ravel()[bounds[padding] : bounds[padding + 1]] = UNTRAINED
-        positions = np.repeat(bounds[:-1] % length, lengths).reshape(size, length)
-        np.subtract(np.arange(length), positions, out=positions)
+            within = slice(*bounds[padding : padding + 2])
+            ids.ravel()[within], labels.ravel()[within] = self._pad, UNTRAINED
+        firsts = np.repeat((bounds[:-1] % length).astype(np.int32), np.diff(bounds))
+        np.subtract(np.arange(length, dtype=np.int32), firsts.reshape(size, length), out=positions)
         return {
             "input_ids": ids,
             "labels": labels,
@@ -76,7 +69,18 @@ class Rows:
         is_last = row + 1 == len(self._starts)
         return self._starts[row], self._first_tokens[-1] if is_last else self._starts[row + 1]
 
-    def _edges_within(self, start: int, stop: int) -> Array:
+    def _edges_of(self, spans: Sequence[tuple[int, int]]) -> Array:
+        """`_edges` in a batch of these rows, with their starts and the padding of short ones."""
+        each = storage.each if storage.is_remote(self.shards.folder) else map
+        inner, (starts, stops) = list(each(self._edges_within, spans)), np.array(spans).T
+        rows = self.length * np.arange(len(spans) + 1)
+        moves = rows[:-1] - starts
+        moved = np.concatenate(inner) + np.repeat(2 * moves, list(map(len, inner)))
+        padding = 2 * (stops + moves)[stops - starts < self.length] + 1
+        return np.sort(np.concatenate([2 * rows, moved, padding]))
+
+    def _edges_within(self, span: tuple[int, int]) -> Array:
+        start, stop = span
         shard = bisect_right(self._first_tokens, start) - 1
         edges, end = self._edges(shard), self._first_tokens[shard + 1]
         own = edges[edges.searchsorted(2 * start) : edges.searchsorted(2 * stop)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -96,6 +97,7 @@ class Shards(Sequence[Array]):
         self.shards = self._chosen()
         self.first_documents = offsets_of([shard.documents for shard in self.shards])
         self.first_tokens = offsets_of([shard.tokens for shard in self.shards])
+        self._firsts: list[int] = self.first_tokens.tolist()  # quicker for one at a time
         self._checked: set[int] = set()
         # A process may hold only so many maps; and a bucket's indexes take real memory.
         indexes = 16 if storage.is_remote(folder) else 256
@@ -156,25 +158,32 @@ class Shards(Sequence[Array]):
 
     def read(self, start: int, stop: int) -> Array:
         """A range of the tokens of all the shards, laid end to end."""
-        return self._read(self._data, self.manifest.dtype, start, stop)
+        return self.read_each([(start, stop)])[0]
 
     def read_mask(self, start: int, stop: int) -> Array:
         """The mask of such a range. Padding is not trained."""
-        if not self.manifest.has_masks:
-            raise UsageError(f"{self.folder} has no masks: it was not encoded with --chat.")
-        return self._read(self._masks, "uint8", start, stop)
+        return self.read_each([(start, stop)], masks=True)[0]
 
-    def _read(self, opened: Callable[[int], Sliceable], dtype: str, start: int, stop: int) -> Array:
-        if not 0 <= start <= stop <= self.tokens:
-            raise IndexError(f"Tokens {start:,} to {stop:,} are not among these {self.tokens:,}.")
-        shard = int(self.first_tokens.searchsorted(start, "right")) - 1
-        blocks = []
-        while start < stop:
-            first, end = self.first_tokens[shard : shard + 2].tolist()
-            blocks.append(opened(shard)[start - first : min(stop, end) - first])
-            start, shard = end, shard + 1
+    def read_each(self, ranges: Sequence[tuple[int, int]], masks: bool = False) -> list[Array]:
+        """Many ranges, or their masks. In a bucket the requests overlap."""
+        if masks and not self.manifest.has_masks:
+            raise UsageError(f"{self.folder} has no masks: it was not encoded with --chat.")
+        kind = (self._masks, "uint8") if masks else (self._data, self.manifest.dtype)
+        each = storage.each if len(ranges) > 1 and not self._edition.is_local else map
+        found = list(each(functools.partial(self._read, *kind), ranges))
         if self._edition.is_local:  # in a bucket, each request names its version
             self._edition.check()
+        return found
+
+    def _read(self, opened: Callable[[int], Sliceable], dtype: str, span: tuple[int, int]) -> Array:
+        (start, stop), firsts = span, self._firsts
+        if not 0 <= start <= stop <= firsts[-1]:
+            raise IndexError(f"Tokens {start:,} to {stop:,} are not among these {self.tokens:,}.")
+        shard, blocks = bisect_right(firsts, start) - 1, []
+        while start < stop:
+            first, end = firsts[shard : shard + 2]
+            blocks.append(opened(shard)[start - first : min(stop, end) - first])
+            start, shard = end, shard + 1
         if len(blocks) == 1:
             return blocks[0]
         return np.concatenate([np.empty(0, dtype), *blocks])
