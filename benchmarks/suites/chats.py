@@ -34,7 +34,8 @@ def run(bench: Bench) -> None:
             Entry("tokenflow, a quarter of them", tokenflow("encode", quarter, *options)),
             Entry(
                 "datasets.map",
-                call(f"{__name__}:map_chats", whole, folder / name, bench.out, bench.cores),
+                call(f"{__name__}:map_chats", quarter, folder / name, bench.out, bench.cores),
+                share=1 / 4,
             ),
         )
 

@@ -93,9 +93,13 @@ def _first_damaged(
     if journal.manifest not in (None, storage.checksum(draft)) or journal.moves.keys() - records:
         return draft
 
+    is_untouched = checked.untouched()
+
     def fault(path: str) -> str | None:
         if not storage.exists(place := storage.join(work_folder, journal.moves[path])):
             place = storage.join(output, path)
+        if known and is_untouched(place, records[path].checksum):
+            return None
         whole = 0, records[path].size, records[path].checksum
         return None if checked.is_intact(place, [whole]) else place
 

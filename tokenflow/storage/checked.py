@@ -6,6 +6,7 @@ So a crash may tear any of them, and only what is delivered to the user is flush
 import errno
 import functools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from tokenflow.errors import DataError
 
 BLOCK = 1 << 18  # bytes that have a checksum of their own, in a file that is read in ranges
 _SUM = 32  # the length of a checksum
+_SUMMED: deque[tuple[str, tuple[int, ...]]] = deque(maxlen=1 << 17)  # checksums and versions
 
 checksum = xxhash.xxh3_128_hexdigest
 
@@ -56,12 +58,28 @@ def read_sealed(location: str) -> bytes:
 
 def checksums(path: Path) -> tuple[str, bytes]:
     """That of a whole file, and those of its blocks, end to end."""
-    whole, blocks = xxhash.xxh3_128(), []
+    whole, blocks, version = xxhash.xxh3_128(), [], _version(path)
     with path.open("rb", buffering=0) as file:
         while block := file.read(BLOCK):
             whole.update(block)
             blocks.append(checksum(block))
+    _SUMMED.append((whole.hexdigest(), version))
     return whole.hexdigest(), "".join(blocks).encode()
+
+
+def untouched() -> Callable[[str, str], bool]:
+    """Tells whether a local file is one that this process summed so, and no one has written since.
+
+    Reading every shard back to publish it would add a fifth to an encoding.
+    """
+    summed = set(_SUMMED.copy())
+    return lambda path, expected: Path(path).exists() and (expected, _version(Path(path))) in summed
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    """Moving the file does not change it."""
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def read_range(location: str, sums: bytes, start: int, size: int) -> memoryview:
