@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from tests.sources.samples import documents, jsonl
 from tokenflow import DataError
+from tokenflow.sources.formats.helpers import json_values
+from tokenflow.sources.formats.helpers.blocks import block_of
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
@@ -131,3 +133,11 @@ def test_nested_keys(read, save):
 
 def test_files_joined_with_their_byte_order_marks(read, save):
     assert read(save("a.jsonl", '\ufeff{"text": "a"}\n' * 2)).strings == ["a", "a"]
+
+
+@given(st.lists(st.text('"\\a}', max_size=90), min_size=1, max_size=5))
+def test_a_label_is_found_behind_any_quotes_and_backslashes(texts):
+    rows = [json.dumps({"text": text + '"id": "no', "id": text}).encode() for text in texts]
+    labels = json_values._extract(block_of(rows, b"\n"), "id", skims=True)
+    assert labels.rows.to_bytes() == [text.encode() for text in texts]
+    assert not labels.kinds.any()  # all are strings, found without Python's help

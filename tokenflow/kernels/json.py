@@ -35,20 +35,22 @@ def extract(
     text: Array,
     offsets: Array,
     kinds: Array,
+    skims: bool,
 ) -> None:
     """Fill a row of `text` and a kind for each record, with its value at the dotted `path`.
 
-    `data` and `text` are padded, and `stack` has room for MAX_DEPTH integers.
+    `data` and `text` are padded, and `stack` has room for MAX_DEPTH integers. If it `skims`, the
+    escapes in other strings are not checked, which is for records that were checked before.
     """
     for row in range(len(starts)):
-        kind, filled = _record(data, starts[row], ends[row], path, stack, text, offsets[row])
+        kind, filled = _record(data, starts[row], ends[row], path, stack, text, offsets[row], skims)
         kinds[row] = kind
         offsets[row + 1] = filled if kind <= LITERAL else offsets[row]
 
 
 @kernel
 def _record(
-    data: Array, at: int, end: int, path: Array, stack: Array, text: Array, filled: int
+    data: Array, at: int, end: int, path: Array, stack: Array, text: Array, filled: int, skims: bool
 ) -> tuple[int, int]:
     # For each open object, `stack` holds how much of the path leads to it.
     kind, depth, matched = MISSING, 0, 0
@@ -57,7 +59,9 @@ def _record(
         return BLANK if at == end else ODD, filled
     while True:
         byte, wanted, opened = data[at], matched > len(path), False
-        if byte == _QUOTE:
+        if byte == _QUOTE and skims and not wanted:
+            at = _after_string(data, at + 1, end)
+        elif byte == _QUOTE:
             at, written = _string(data, at + 1, end, text, filled)
             if wanted:
                 kind, filled = STRING, written
@@ -150,6 +154,21 @@ def _string(data: Array, at: int, end: int, text: Array, filled: int) -> tuple[i
                 return end + 1, filled
             at, filled = at + 6, _put_utf8(text, filled, point)
     return end + 1, filled
+
+
+@kernel
+def _after_string(data: Array, start: int, end: int) -> int:
+    """The closing quote is the first that follows an even number of backslashes."""
+    for block in range(start, end, 64):
+        quotes = bytes_between(data, block, _QUOTE, _QUOTE)
+        while quotes:
+            at = first = block + lowest_bit(quotes)
+            while data[first - 1] == _BACKSLASH:  # the opening quote stops it
+                first -= 1
+            if (at - first) % 2 == 0:
+                return at + 1
+            quotes &= quotes - np.uint64(1)
+    return end + 1
 
 
 @kernel

@@ -94,7 +94,7 @@ def extract_rows(block: Block, reading: Reading) -> Values:
 
 def extract_labels(block: Block, path: str, reading: Reading) -> Values:
     """Strings, numbers and the like, as text. A record may lack its label."""
-    values, mended = _extract(block, path), {}
+    values, mended = _extract(block, path, skims=True), {}
     for row in np.flatnonzero(np.isin(values.kinds, (kernel.ODD, kernel.MISSING))).tolist():
         with suppress(_BadRecordError):
             value = _parse(block, row)
@@ -143,13 +143,13 @@ def _paths(record: Any, start: str = "") -> Iterator[tuple[str, Any]]:
         yield from _paths(value, f"{start}{key}.")
 
 
-def _extract(block: Block, path: str) -> Values:
+def _extract(block: Block, path: str, skims: bool = False) -> Values:
     text = spill.empty(int(block.ends[-1] - block.starts[0]) + PADDING, np.uint8, block.data)
     offsets = np.zeros(len(block.starts) + 1, np.int64)
     kinds = np.empty(len(block.starts), np.uint8)
     key = np.frombuffer(path.encode(errors="surrogateescape"), np.uint8)
     stack = np.empty(kernel.MAX_DEPTH, np.int64)
-    kernel.extract(block.data, block.starts, block.ends, key, stack, text, offsets, kinds)
+    kernel.extract(block.data, block.starts, block.ends, key, stack, text, offsets, kinds, skims)
     return Values(Ragged(text, offsets), kinds)
 
 
