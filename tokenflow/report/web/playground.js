@@ -13,9 +13,9 @@ async function ask(path, body) {
   return answer;
 }
 
-const BLOCK = 150; // tokens that are drawn together, and up to twice that to reach a line's end
+const BLOCK = 80; // tokens that are drawn together, and up to twice that to reach a line's end
 const LONG = 24; // characters that fit beside an id on the narrowest screen
-const MARGIN = 200; // pixels that are drawn beyond the view
+const MARGIN = 100; // pixels that are drawn beyond the view
 
 // One tokenizer's results. Only the blocks in view hold their tokens; the rest hold their height.
 class Card {
@@ -53,12 +53,18 @@ class Card {
   }
 
   draw() {
-    const blocks = [...this.view.children];
+    const blocks = [...this.view.children], { scrollTop, scrollHeight, clientHeight } = this.view;
+    const isAtEnd = scrollTop > 0 && scrollTop + clientHeight > scrollHeight - 2;
     const isNear = (block) => {
       const top = block.offsetTop - this.view.scrollTop;
       return top + block.offsetHeight > -MARGIN && top < this.view.clientHeight + MARGIN;
     };
     blocks.forEach((block, n) => isNear(block) && this.drawBlock(n));
+    if (isAtEnd) {
+      // Drawn blocks may be taller than was guessed, which pushes the end out of view.
+      this.drawBlock(blocks.length - 1);
+      this.view.scrollTop = this.view.scrollHeight;
+    }
     blocks.forEach((block, n) => {
       if (!block.firstChild || isNear(block)) return;
       block.style.height = `${block.offsetHeight}px`;
@@ -138,6 +144,12 @@ async function update() {
   busy = false;
 }
 
+function showIds() {
+  for (const card of cards) card.view.classList.toggle("with-ids", $("#ids").checked);
+  for (const card of cards) card.draw();
+}
+
 $("#text").oninput = $("#special").onchange = update;
-$("#ids").onchange = () => cards.forEach((card) => card.draw());
+$("#ids").onchange = showIds;
+followControls(showIds);
 followControls(update);
