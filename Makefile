@@ -13,7 +13,7 @@ test: $(VENV)/has-test
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 test-slow: $(VENV)/has-test  ## kills jobs, installs other projects, drives Chromium
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile -m slow
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile -m 'slow or thorough'
 
 test-cluster: $(VENV)/has-test  ## needs Java 17, Maven, Slurm and munge
 	$(BIN)/pytest -m cluster tests/pipelines/runners
@@ -44,14 +44,15 @@ test-notebook: | $(BIN)/uv
 	$(VENV)-notebook/bin/python -I tests/run_notebook.py docs/tour.ipynb
 NOTEBOOK = . ipykernel nbclient
 
-# The quick tests, with each direct dependency at its lower bound, on the oldest Python if it is here.
+# The quick and thorough tests, with each direct dependency at its lower bound, on the oldest Python if it is here.
 # They compile the kernels anew, so they also check every index in them.
 test-lowest: | $(BIN)/uv
 	rm -rf $(VENV)-lowest
 	export PYENV_VERSION=3.10 UV_PYTHON_DOWNLOADS=never; \
 	  $(BIN)/uv venv -q --python 3.10 $(VENV)-lowest || $(PYTHON) -m venv $(VENV)-lowest
 	$(BIN)/uv pip install -q --python $(VENV)-lowest --compile-bytecode --resolution lowest-direct -e '.[test]'
-	NUMBA_BOUNDSCHECK=1 $(VENV)-lowest/bin/pytest -n auto --maxprocesses 8 --dist loadfile
+	NUMBA_BOUNDSCHECK=1 $(VENV)-lowest/bin/pytest -n auto --maxprocesses 8 --dist loadfile \
+		-m 'not slow and not cloud and not cluster and not torch'
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ import tokenflow
 from tests import corpora
 from tokenflow.transforms import EncodeDocuments
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 TEXTS = corpora.documents(3, count=60)
 
 

@@ -21,6 +21,8 @@ import tokenflow
 from tokenflow import DataError, Text, UsageError, sources
 from tokenflow.transforms import CountChunks, ReadDocuments, TrainTokenizer, WriteShards
 
+pytestmark = pytest.mark.thorough
+
 TEXTS = [f"Document {number} says {'word ' * (number % 9)}" for number in range(600)]
 LINES = "".join(json.dumps({"text": text}) + "\n" for text in TEXTS)
 BOTH = {"a": "a.jsonl", "b": "b.jsonl"}

@@ -9,6 +9,8 @@ import pytest
 
 from tests.conftest import ROOT
 
+pytestmark = pytest.mark.thorough
+
 BEAM = """
 import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner

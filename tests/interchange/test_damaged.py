@@ -18,6 +18,8 @@ from tests.interchange.samples import (
 from tokenflow.errors import TokenflowError
 from tokenflow.tokenizer import Tokenizer
 
+pytestmark = pytest.mark.thorough
+
 ODD_VALUES = [None, True, -1, 0, 7, 2**31, 2**70, 1.5, float("nan"), "", "x", "\ud800", [], [0], {}]
 TEXTS = texts(5)
 

@@ -17,6 +17,8 @@ from tokenflow.pipelines.verify import verify
 from tokenflow.shards.formats import FORMATS
 from tokenflow.shards.manifest import _checksum
 
+pytestmark = pytest.mark.thorough
+
 
 @contextmanager
 def damaged(path, draw):

@@ -33,6 +33,7 @@ def test_the_setting_names_every_format():
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.thorough
 def test_every_format_reads_back_and_verifies(encode, corpus, out, texts, format, wide):
     one_file = format == "nanogpt"
     dtype = "uint32" if wide and not one_file else "auto"

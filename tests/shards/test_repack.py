@@ -14,6 +14,8 @@ from tokenflow import Text, UsageError
 from tokenflow.pipelines.verify import verify
 from tokenflow.shards.packing import best_fit
 
+pytestmark = pytest.mark.thorough
+
 
 def test_copies_of_a_text_fall_on_the_same_side(encode, tmp_path, out, texts):
     copies = [

@@ -17,6 +17,8 @@ from tokenflow.pipelines.runners.base import Runner
 from tokenflow.pipelines.verify import verify
 from tokenflow.transforms.read import FileRanges
 
+pytestmark = pytest.mark.thorough
+
 DISK_FULL = OSError(errno.ENOSPC, "No space left on device")
 
 

@@ -19,6 +19,8 @@ from tokenflow import DataError, TokenflowError, sources
 from tokenflow.settings import Reading
 from tokenflow.sources.part import Ledger, Part
 
+pytestmark = pytest.mark.thorough
+
 TEXTS = documents()
 
 

@@ -28,6 +28,8 @@ from tokenflow.transforms import (
 from tokenflow.transforms.batches import _joined, _size
 from tokenflow.transforms.job import _Step
 
+pytestmark = pytest.mark.thorough
+
 
 def test_strings_are_encoded_and_written(out, texts):
     with beam.Pipeline(FnApiRunner()) as pipeline:

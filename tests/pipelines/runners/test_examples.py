@@ -12,6 +12,8 @@ import tokenflow
 from tests.conftest import ROOT
 from tokenflow.transforms import ReadDocuments
 
+pytestmark = pytest.mark.thorough
+
 
 def test_the_examples_do_what_they_say(corpus, documents, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

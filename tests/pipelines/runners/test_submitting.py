@@ -25,6 +25,8 @@ from tokenflow.sources.part import File
 from tokenflow.sources.retrying import retrying
 from tokenflow.transforms.job import LIBRARY_MEMORY, Job, StoppedError, _libraries
 
+pytestmark = pytest.mark.thorough
+
 ELSEWHERE = {
     "runner": "apache_beam.runners.portability.fn_api_runner.FnApiRunner",
     "beam_options": {"environment_type": "LOOPBACK"},
