@@ -4,6 +4,7 @@ py-spy samples a job with one worker, once in full and once only while the GIL i
 samples are taken off both, since start-up does not grow with the text.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -47,4 +48,5 @@ def _samples(bench: Bench, command: list[object], *options: str) -> int:
     subprocess.run(list(map(str, spy)), capture_output=True)
     if not any(bench.out.glob("[!.]*")):
         sys.exit(f"This failed under py-spy: {command}")
-    return sum(int(line.rpartition(" ")[2]) for line in stacks.read_text().splitlines())
+    # Read from a running process, a frame's name may be any bytes.
+    return sum(map(int, re.findall(rb" (\d+)\n", stacks.read_bytes())))
