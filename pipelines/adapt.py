@@ -79,8 +79,7 @@ def _check_output(folder: str, model: Model, overwrite: bool) -> None:
     )
     if f"{target}/".startswith(f"{source}/"):
         raise UsageError(f"{model.name} is never written to. Name a folder outside it.")
-    if storage.exists(folder) and not storage.is_folder(folder):
-        raise UsageError(f"{folder} is a file. The output is a folder.")
+    storage.check_output_folder(folder)
     names = [name for name in storage.names_in(folder) if not name.startswith(".")]
     # A run that stopped while it published has left its map, and no config yet.
     is_unfinished = ID_MAP in names and configs.MAIN not in names

@@ -1,7 +1,7 @@
 """A corpus and a tokenizer in; shards and a manifest out."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -46,12 +46,8 @@ def encode(
     A dict of inputs names its sources.
     """
     started = time.monotonic()
-    parsed = EncodeSettings.parse(settings)
-    named = mixing.parse_sources(inputs, parsed)
-    kinds: set[Kind] = {"chats" if source.reading.chat else "text" for source in named}
-    parsed = mixing.with_own_limits(settled(parsed, kinds), named)
-    if parsed.append or parsed.watch:
-        history.check_appendable(parsed, named, "--watch" if parsed.watch else "--append")
+    parsed, named, kinds = parse_job(inputs, settings)
+    check_growing(parsed, named)
     folder = storage.absolute(output)
     if not storage.is_remote(folder) and Path(folder).is_file():
         raise UsageError(f"{output} is a file. The output is a folder.")
@@ -67,6 +63,22 @@ def encode(
         if summary.is_named(result):
             results.info(f"\n{tables.as_text(tables.of_manifest(result))}")
     return result
+
+
+def parse_job(
+    inputs: Any, settings: Mapping[str, Any]
+) -> tuple[EncodeSettings, list[Source], set[Kind]]:
+    """The settings as they hold for these inputs; their sources; and their kinds of document."""
+    parsed = EncodeSettings.parse(settings)
+    named = mixing.parse_sources(inputs, parsed)
+    kinds: set[Kind] = {"chats" if source.reading.chat else "text" for source in named}
+    return mixing.with_own_limits(settled(parsed, kinds), named), named, kinds
+
+
+def check_growing(settings: EncodeSettings, named: Sequence[Source]) -> None:
+    """Refuse --append or --watch for an output that cannot be added to."""
+    if settings.append or settings.watch:
+        history.check_appendable(settings, named, "--watch" if settings.watch else "--append")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tokenflow import machine, sources, storage
 from tokenflow.console import readable_size
+from tokenflow.pipelines.encode import parse_job
 from tokenflow.pipelines.run import sorted_out
 from tokenflow.pipelines.runners import running_job
 from tokenflow.pipelines.runners.base import Runner
@@ -21,8 +22,8 @@ from tokenflow.settings import EncodeSettings, Inputs, Reading, Running, Shardin
 from tokenflow.settings.config import Config
 from tokenflow.shards import assemble, mixing, shuffle
 from tokenflow.shards.accounts import SourceTotals, Totals, nothing_left, passes_in, settle_passes
-from tokenflow.shards.layout import choose_ids, settled
-from tokenflow.shards.manifest import Account, IdLayout, Kind, Split
+from tokenflow.shards.layout import choose_ids
+from tokenflow.shards.manifest import Account, IdLayout, Split
 from tokenflow.sources import Corpus, Text
 from tokenflow.sources.part import Ledger
 from tokenflow.sources.probe import Stopwatch
@@ -64,10 +65,7 @@ class Plan:
 def plan(config: Config, path: str) -> Plan:
     config = sorted_out(config, path)
     training = None if config.tokenizer else checked(TrainSettings.parse(config.train))
-    settings = EncodeSettings.parse(config.encode)
-    named = mixing.parse_sources(config.encode_inputs, settings)
-    kinds: set[Kind] = {"chats" if source.reading.chat else "text" for source in named}
-    settings = mixing.with_own_limits(settled(settings, kinds), named)
+    settings, named, kinds = parse_job(config.encode_inputs, config.encode)
     here = Running(workers=settings.workers, max_memory=settings.max_memory, quiet=True)
     with running_job(here, None) as runner:
         planner = _Planner(runner, storage.absolute(config.output) if config.output else None)

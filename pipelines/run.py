@@ -14,12 +14,12 @@ from tokenflow.counts.histogram import CountHistogram
 from tokenflow.errors import UsageError
 from tokenflow.interchange import tokenflow_json
 from tokenflow.interchange.chat_style import read_templates
-from tokenflow.pipelines.encode import encode
+from tokenflow.pipelines.encode import check_growing, encode
 from tokenflow.pipelines.train import find_text, run_training
 from tokenflow.settings import EncodeSettings, TokenizerSettings, TrainSettings, keywords
 from tokenflow.settings.config import Config, RunSettings
 from tokenflow.settings.signatures import takes
-from tokenflow.shards import history, mixing
+from tokenflow.shards import mixing
 from tokenflow.shards.layout import check_format
 from tokenflow.shards.manifest import Manifest
 from tokenflow.sources import places
@@ -45,8 +45,7 @@ def run(
     if plan.encode.get("part") or plan.train.get("part"):
         raise UsageError("`run` is two jobs. Give --part to `train` and to `encode`, in turn.")
     folder = storage.absolute(plan.output)
-    if storage.exists(folder) and not storage.is_folder(folder):
-        raise UsageError(f"{plan.output} is a file. The output is a folder.")
+    storage.check_output_folder(plan.output)
     home, shards = storage.join(plan.output, "tokenizer"), storage.join(plan.output, "shards")
     with work.holding(storage.join(folder, work.NAME)) as work_folder:
         if not plan.tokenizer:
@@ -66,8 +65,7 @@ def _try_encoding(plan: Config, work_folder: str, folder: str) -> None:
     settings = EncodeSettings.parse(plan.encode)
     check_format(settings)
     named = mixing.parse_sources(plan.encode_inputs, settings)
-    if settings.append or settings.watch:
-        history.check_appendable(settings, named, "--watch" if settings.watch else "--append")
+    check_growing(settings, named)
     for source in named:
         if not settings.watch:  # or else its files are yet to come
             try_out(source.inputs, source.reading, work_folder, folder)

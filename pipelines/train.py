@@ -190,8 +190,7 @@ def _save(housed: list[tuple[Tokenizer, str]], job: Job) -> None:
 
 
 def _homes(folder: str, sizes: Sequence[int]) -> list[str]:
-    if storage.exists(folder) and not storage.is_folder(folder):
-        raise UsageError(f"{folder} is a file. The output is a folder.")
+    storage.check_output_folder(folder)
     return [storage.join(folder, str(size)) for size in sizes] if len(sizes) > 1 else [folder]
 
 

@@ -23,9 +23,7 @@ class Sharing:
     count: int  # of shares
     own: int | None = None  # None for the run that finishes the job, which does all that is left
     pinned: int | None = None  # the only stage to work on, from 1
-    checks_all: bool = (
-        False  # whether that run reads every stage's files through, not only the last
-    )
+    checks_all: bool = False  # whether that run reads all stages' files, not only the last's
     stages: int = 0  # counted while the graph is built
     _stage: int = 0
     _threads: int = 0  # that have yet to run out of this stage's tasks

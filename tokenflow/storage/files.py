@@ -83,6 +83,11 @@ def is_folder(location: str) -> bool:
     return _kind(location) == "directory" if is_remote(location) else Path(location).is_dir()
 
 
+def check_output_folder(output: str) -> None:
+    if exists(folder := absolute(output)) and not is_folder(folder):
+        raise UsageError(f"{output} is a file. The output is a folder.")
+
+
 def _kind(location: str) -> str | None:
     # fsspec's own `exists` and `isdir` say no when the truth is that they could not ask.
     with suppress(FileNotFoundError):
