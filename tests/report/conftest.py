@@ -2,9 +2,10 @@ import inspect
 import json
 import os
 import shutil
+import socket
 import textwrap
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 import tokenizers as hf
@@ -84,10 +85,23 @@ def serving(tokenizers, port=0):
     from tokenflow.report.playground import Playground
     from tokenflow.report.tokens import load_named
 
-    with Playground(load_named(tokenizers), port) as server:
+    connections = []
+
+    class Server(Playground):
+        def process_request(self, request, client_address):
+            connections.append(request)
+            super().process_request(request, client_address)
+
+    with Server(load_named(tokenizers), port) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            # As when the command ends. A browser's spare connection would still be answered.
+            for connection in connections:
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
 
 
 @pytest.fixture
@@ -111,6 +125,22 @@ def browser():
         )
 
 
+def settle(page):
+    """Wait for every answer, and for the drawing that follows a load, a scroll or a resize."""
+    page.wait_for_selector("[aria-busy]", state="detached")
+    # A resize is noticed in one frame and drawn in the next.
+    page.evaluate("""async () => {
+      for (const next of [requestAnimationFrame, requestAnimationFrame, setTimeout]) {
+        await new Promise((done) => next(done));
+      }
+    }""")
+
+
+def enter(page, text):
+    page.fill("#text", text)
+    settle(page)
+
+
 @pytest.fixture
 def visit(browser):
     """Open a page. It must raise no error, and ask for nothing from anywhere else."""
@@ -131,6 +161,7 @@ def visit(browser):
         page.on("console", lambda said: "Security" in said.text and problems.append(said.text))
         page.goto(url)
         page.wait_for_selector("#entries li, .cut .token")
+        settle(page)
         return page
 
     yield open_page

@@ -2,13 +2,14 @@
 
 import json
 import random
+import socket
 from collections import Counter
 
 import pytest
 
 import tokenflow
-from tests.report.conftest import HOSTILE, serving
-from tokenflow.report.playground import MAX_TEXT
+from tests.report.conftest import HOSTILE, enter, serving, settle
+from tokenflow.report.playground import LOOPBACK, MAX_TEXT
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.tokens import BYTES
@@ -62,6 +63,7 @@ def test_the_pages_fit_the_screen_and_follow_its_theme(visit, report, playground
         page = visit(url, width, scheme)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.evaluate("document.querySelector('#ids')?.click()")
+        settle(page)
         assert page.evaluate(CUT_OFF) == []
         assert page.evaluate(LEAST_CONTRAST) >= 4.5
         contrast = brightness(page, "backgroundColor") - brightness(page, "color")
@@ -155,6 +157,7 @@ def test_the_playground_follows_the_typing(visit, playground, trained):
     ours, lossy = page.locator(".card").all()
     page.fill("#text", MARKUP)
     page.locator("#text").press_sequentially(" the whitespace")
+    settle(page)
     text = MARKUP + " the whitespace"
     expect(ours.locator(".cut")).to_have_text(text)
     ids = ours.locator(".cut .token").evaluate_all("all => all.map(node => +node.dataset.id)")
@@ -164,20 +167,49 @@ def test_the_playground_follows_the_typing(visit, playground, trained):
     assert (page.title(), page.locator("img").count()) == ("tokenflow playground", 0)
 
     ours.locator(".cut .token").last.click()
+    settle(page)
     rank = [left + right for left, right in tokenizer.merges].index(b" whitespace") + 1
     expect(ours.locator(".history li").last).to_have_text(f"merge {rank}·whitespace")
     page.keyboard.press("ArrowLeft")
+    settle(page)
     expect(ours.locator(".history li").last).to_contain_text("·the")
+
+
+def test_what_is_shown_is_not_asked_for_again(visit, playground):
+    page, asked = visit(playground.url), []
+    page.on("request", lambda request: request.post_data and asked.append(request.post_data))
+    enter(page, "one\ntwo <|endoftext|>")  # which fires an event for each line and each break
+    page.locator(".cut .token").first.click()
+    for event in ("input", "pageshow"):
+        page.dispatch_event("#text", event)
+        settle(page)
+    assert asked == ["one\ntwo <|endoftext|>"]
+    assert page.locator(".chosen").count() == 1
+    page.check("#special")
+    settle(page)
+    assert page.locator(".cut").first.locator(".token").last.text_content() == "<|endoftext|>"
+    assert page.locator(".chosen").count() == 0
+
+
+def test_results_are_busy_until_they_show_the_last_text(visit, playground):
+    page = visit(playground.url)
+    busy = page.evaluate("""() => ["one", "two"].map((value) => {
+      Object.assign(document.querySelector("#text"), { value }).dispatchEvent(new Event("input"));
+      return document.querySelector(".row").ariaBusy;
+    })""")
+    assert busy == ["true", "true"]
+    settle(page)
+    assert page.locator(".cut").first.text_content() == "two"
 
 
 def test_the_playground_says_when_the_text_is_too_long(visit, playground):
     from playwright.sync_api import expect
 
     page = visit(playground.url)
-    page.fill("#text", "abc " * MAX_TEXT)
+    enter(page, "abc " * MAX_TEXT)
     expect(page.locator("#problem")).to_contain_text("The limit is")
     assert (page.locator(".cut .token").count(), page.locator(".count b").count()) == (0, 0)
-    page.fill("#text", "a")
+    enter(page, "a")
     expect(page.locator("#problem")).to_be_hidden()
 
 
@@ -213,9 +245,10 @@ def test_after_back_the_results_agree_with_the_controls(visit, report, playgroun
     def leave_and_return(page):
         page.goto("about:blank")
         page.go_back()
+        settle(page)
 
     page = visit(playground.url)
-    page.fill("#text", "one two")
+    enter(page, "one two")
     leave_and_return(page)
     expect(page.locator("#text")).to_have_value("one two")
     expect(page.locator(".cut").first).to_have_text("one two")
@@ -236,14 +269,17 @@ def test_of_a_long_text_only_what_is_in_view_is_drawn(visit, playground, trained
     page.evaluate("text => document.querySelector('#text').value = text", text[:-1])
     page.locator("#text").press("Control+End")
     page.keyboard.type("d")
+    settle(page)
     expect(card.locator(".count b")).to_have_text(f"{len(ids):,}")
     assert page.locator(".token").count() < 2000 < len(ids) / 10
     card.locator(".cut").evaluate("view => view.scrollTop = view.scrollHeight")
+    settle(page)
     last = card.locator(f'[data-place="{len(ids) - 1}"]')
     expect(last).to_have_attribute("data-id", str(ids[-1]))
     last.click()
     for _ in range(130):
         page.keyboard.press("ArrowLeft")
+    settle(page)
     expect(card.locator(".history h3")).to_contain_text(f"Token {ids[-131]} ")
     for part in (".chosen", ".history"):
         expect(card.locator(part)).to_be_in_viewport(ratio=0.9)
@@ -255,14 +291,18 @@ def test_results_are_cleared_when_the_server_goes_or_changes(visit):
 
     with serving({"first": "byte"}) as server:
         page, port = visit(server.url), server.server_address[1]
-    page.fill("#text", "a")
+    with socket.socket() as holder:  # so that no other server is given the port meanwhile
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((LOOPBACK, port))
+        enter(page, "a")
     expect(page.locator("#problem")).to_contain_text("does not answer")
     assert page.locator(".token").count() == 0
     with serving({"second": "byte"}, port):
-        page.fill("#text", "b")
+        enter(page, "b")
         expect(page.locator("#problem")).to_contain_text("Reload")
         assert page.locator(".token").count() == 0
         page.reload()
+        settle(page)
         expect(page.locator(".token").first).to_be_visible()
 
 
@@ -277,7 +317,7 @@ def test_every_token_is_visible_whole_and_in_reading_order(visit, with_ids):
         page.set_checked("#ids", with_ids)
 
         def boxes(text):
-            page.fill("#text", text)
+            enter(page, text)
             expect(page.locator(".cut .token")).to_have_count(len(tokenizer.encode(text)))
             script = "all => all.map(node => [...node.getClientRects()].map(box => box.toJSON()))"
             return page.locator(".cut .token").evaluate_all(script)
@@ -301,7 +341,7 @@ def test_an_id_stays_on_the_line_of_its_token(visit):
         page = visit(server.url)
         page.set_viewport_size({"width": 360, "height": 800})
         page.check("#ids")
-        page.fill("#text", text)
+        enter(page, text)
         expect(page.locator(".cut .token")).to_have_count(len(tokenizer.encode(text)))
         lines = """node => new Set([...node.getClientRects()]
             .filter(box => box.width > 4).map(box => Math.round(box.y))).size"""

@@ -37,7 +37,7 @@ class Card {
   // Without a cut, nothing is shown: old results must not pass for current ones.
   show(cut, bytes) {
     const { ids, tokens, lossless } = cut ?? { ids: [], tokens: [], lossless: true };
-    Object.assign(this, { ids, tokens, chosen: -1, starts: blockStarts(tokens), drawn: new Set() });
+    Object.assign(this, { ids, tokens, chosen: -1, asking: null, starts: blockStarts(tokens), drawn: new Set() });
     const ratio = ids.length ? `, ${(bytes / ids.length).toFixed(2)} bytes each` : "";
     const count = [element("b", "", number(ids.length)), ids.length === 1 ? " token" : " tokens", ratio];
     fill(this.find(".count"), cut ? count : ["No result."]);
@@ -45,6 +45,7 @@ class Card {
     this.find(".caveat").hidden = lossless;
     const hint = element("p", "note", "Choose a token to see how it was built.");
     fill(this.find(".history"), ids.length ? [hint] : []);
+    this.find(".history").ariaBusy = null;
     // The blocks stay, with their heights, so that the view does not jump at each key.
     const blocks = this.view.children;
     while (blocks.length >= this.starts.length) this.view.lastChild.remove();
@@ -96,8 +97,11 @@ class Card {
     const node = this.find(`[data-place="${place}"]`), history = this.find(".history");
     node.classList.add("chosen");
     node.scrollIntoView({ block: "nearest" });
-    const steps = await ask(`merges/${this.place}/${this.ids[place]}`);
-    if (this.chosen !== place) return;
+    history.ariaBusy = "true";
+    const asking = (this.asking = ask(`merges/${this.place}/${this.ids[place]}`));
+    const steps = await asking;
+    if (this.asking !== asking) return;
+    history.ariaBusy = null;
     fill(history, steps ? explained(this.ids[place], steps) : []);
     history.scrollIntoView({ block: "nearest" });
   }
@@ -128,20 +132,22 @@ function explained(id, steps) {
 
 const cards = [...document.querySelectorAll(".card")].map((node, place) => new Card(node, place));
 
-// One request at a time, so that answers neither pile up nor overtake each other.
-let busy = false, stale = false;
+const wanted = () => `${$("#special").checked} ${$("#text").value}`;
+let shown;
 
+// One request at a time, so that answers neither pile up nor overtake each other.
+// One edit can fire several events, and showing a text again would drop the chosen token.
 async function update() {
-  stale = true;
-  if (busy) return;
-  for (busy = true; stale; ) {
-    stale = false;
-    const text = $("#text").value, body = new TextEncoder().encode(text);
-    const cuts = await ask($("#special").checked ? "cut?special" : "cut", body);
-    $("#size").textContent = `${plural([...text].length, "character")}, ${plural(body.length, "byte")}`;
-    cards.forEach((card, place) => card.show(cuts?.[place], body.length));
-  }
-  busy = false;
+  const results = $(".row"), asked = wanted();
+  if (results.ariaBusy || asked === shown) return;
+  results.ariaBusy = "true";
+  const text = $("#text").value, body = new TextEncoder().encode(text);
+  const cuts = await ask($("#special").checked ? "cut?special" : "cut", body);
+  $("#size").textContent = `${plural([...text].length, "character")}, ${plural(body.length, "byte")}`;
+  cards.forEach((card, place) => card.show(cuts?.[place], body.length));
+  shown = cuts && asked;
+  results.ariaBusy = null;
+  if (wanted() !== asked) update();
 }
 
 function showIds() {
