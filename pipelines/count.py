@@ -32,6 +32,8 @@ from tokenflow.transforms.read import Listed, ReadDocuments
 # request for each task and bucket, so the number of both is limited.
 _LEAST_TASK, _USUAL_TASK, _FEW_TASKS, _MOST_TASKS = 4_000_000, 64_000_000, 16, 2048
 _BYTES_PER_BUCKET, _MOST_BUCKETS = 64_000_000, 256
+# The driver handles a record for each of those too, so more buckets come only with larger tasks.
+_USUAL_BUCKETS, _BYTES_PER_LATER_BUCKET = 32, 4_000_000_000
 
 
 @takes(CountSettings)
@@ -121,7 +123,7 @@ class Counting:
         self.runner = runner
         self.read = ReadDocuments(Listed(named, task_bytes), ranges=True, work=runner.job)
         self.count = CountChunks(
-            buckets=min(2 + self.size // _BYTES_PER_BUCKET, _MOST_BUCKETS),
+            buckets=_buckets(self.size),
             shares=shares_of(corpora),
             weights=dict(zip(named, settings.weights, strict=False)),
             apart=list(named) if apart else (),
@@ -139,6 +141,11 @@ class Counting:
         if not len(total.histogram.rows):
             raise DataError(sources.NO_TEXT)
         return total
+
+
+def _buckets(size: int) -> int:
+    later = _USUAL_BUCKETS + size // _BYTES_PER_LATER_BUCKET
+    return min(2 + size // _BYTES_PER_BUCKET, later, _MOST_BUCKETS)
 
 
 def _with_counts_opened(

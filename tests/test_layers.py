@@ -10,8 +10,8 @@ from tokenflow.settings.training import ALGORITHM_NAMES
 
 # Lowest first. Each may import only from itself and those before it.
 LAYERS = [
-    *("errors", "console", "machine", "spill", "kernels", "ragged", "storage", "rules", "settings"),
-    *("chunks", "vocabulary", "chats"),
+    *("errors", "console", "machine", "child", "spill", "kernels", "ragged", "storage", "rules"),
+    *("settings", "chunks", "vocabulary", "chats"),
     *("sources", "counts", "encoding", "interchange", "tokenizer", "algorithms"),
     *("training", "adapting", "shards", "loader", "report"),
     *("transforms", "pipelines", "cli", "compat", "__main__"),

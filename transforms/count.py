@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -134,30 +135,28 @@ class _Counter:
 
     def count(self, element: Batch | FileRanges | SavedCounts, job: Job) -> Iterator[Any]:
         refuse_ids(element, "CountChunks")
-        receipt, source = Receipt(), element.source
-
-        def make(stem: str) -> tuple[list[tuple[int, Any]], Ledger, int]:
-            made: list[tuple[int, Any]] = []
-            size = 0
-            for counts in tables.bounded(self._blocks(element, receipt, job), job.memory):
-                counts = replace(counts, splitting=self.splitting)
-                size += int(counts.counts @ counts.chunks.lengths)
-                made += enumerate(
-                    tables.kept(tables.into_buckets(counts, self.buckets), job.folder)
-                )
-                del counts  # before the next table grows
-            return [(bucket, table) for bucket, table in made if len(table)], receipt.ledger, size
-
+        source = element.source
         if isinstance(element, FileRanges) and job.folder:
             facts = "counting", element.facts, self.splitting, self.buckets
+            make = partial(job.hand_over, self._tables, element)
             made, ledger, size = work.once(
-                job.folder, facts, _Stored, make, lambda: job.advance(element.size)
+                job.folder, facts, _Stored, lambda stem: make(), lambda: job.advance(element.size)
             )
         else:
-            made, ledger, size = make("")
+            made, ledger, size = self._tables(element, job)
         allowed = 0 if isinstance(element, SavedCounts) else element.reading.max_bad_records
         yield 0, Terms([], ledger, allowed, source, size)
         yield from ((bucket, Terms([table], source=source)) for bucket, table in made)
+
+    def _tables(self, element: Batch | FileRanges | SavedCounts, job: Job) -> _Stored:
+        made: list[tuple[int, Any]] = []
+        receipt, size = Receipt(), 0
+        for counts in tables.bounded(self._blocks(element, receipt, job), job.memory):
+            counts = replace(counts, splitting=self.splitting)
+            size += int(counts.counts @ counts.chunks.lengths)
+            made += enumerate(tables.kept(tables.into_buckets(counts, self.buckets), job.folder))
+            del counts  # before the next table grows
+        return [(bucket, table) for bucket, table in made if len(table)], receipt.ledger, size
 
     def _blocks(self, element: Batch | FileRanges | SavedCounts, receipt: Receipt, job: Job) -> Any:
         if isinstance(element, SavedCounts):
@@ -214,17 +213,22 @@ class SumCounts(beam.CombineFn):
 
     def extract_output(self, terms: Terms) -> CountBucket:
         with self.job.reporting():
-            ledger, job = terms.ledger or Ledger(), self.job
+            ledger = terms.ledger or Ledger()
             sources.account(ledger, Reading(max_bad_records=terms.max_bad_records))
-            totals: Iterable[Any] = self.compact(terms).tables
-            if job.folder:
-                totals = tables.summed(terms.tables, self.splitting, job.memory, job.advance)
-            summed, histograms = [], []
-            for total in totals:
-                total = divided(total, terms.scale)
-                summed += tables.kept([total], job.folder and job.path())
-                histograms.append(CountHistogram.of(total))
-            return CountBucket(0, summed, CountHistogram.sum(histograms), self.splitting, ledger)
+            summed, histogram = self.job.hand_over(_sum, self.compact(terms), self.splitting)
+            return CountBucket(0, summed, histogram, self.splitting, ledger)
+
+
+def _sum(terms: Terms, job: Job, splitting: Splitting) -> tuple[list[Table], CountHistogram]:
+    totals: Iterable[Any] = terms.tables
+    if job.folder:
+        totals = tables.summed(terms.tables, splitting, job.memory, job.advance)
+    summed, histograms = [], []
+    for total in totals:
+        total = divided(total, terms.scale)
+        summed += tables.kept([total], job.folder and job.path())
+        histograms.append(CountHistogram.of(total))
+    return summed, CountHistogram.sum(histograms)
 
 
 def _numbered(entry: Any) -> Any:

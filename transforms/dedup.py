@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -58,10 +59,18 @@ def _hash(task: Any, job: Job) -> _Hashed:
     if not (hasattr(task, "reading") and task.reading.dedup):
         job.advance(getattr(task, "size", 0))
         return _Hashed(task)
+    make, kind = partial(job.hand_over, _write_hashes, task), tuple[list[Grouped], list[int]]
+    facts = "hashing", task.facts
+    runs, records = work.once(job.folder, facts, kind, make, lambda: job.advance(task.size))
+    return _Hashed(replace(task, hashes=tuple(runs)), records)
+
+
+def _write_hashes(task: Any, job: Job, stem: str) -> tuple[list[Grouped], list[int]]:
     # A later step may narrow the sample, so every document is compared.
     reading = task.reading.model_copy(update={"sample": None})
+    records: list[int] = []
 
-    def batches(records: list[int]) -> Iterator[tuple[Array, Array]]:
+    def batches() -> Iterator[tuple[Array, Array]]:
         ledger = Ledger()
         for part in task.parts:
             before = ledger.records
@@ -69,15 +78,7 @@ def _hash(task: Any, job: Job) -> _Hashed:
                 yield digests(identities(batch.texts, reading)), batch.rows + before
             records.append(ledger.records - before)
 
-    def make(stem: str) -> tuple[list[Grouped], list[int]]:
-        records: list[int] = []
-        runs = copies.write_runs(batches(records), storage.join(str(job.folder), stem))
-        return list(runs), records
-
-    kind = tuple[list[Grouped], list[int]]
-    facts = "hashing", task.facts
-    runs, records = work.once(job.folder, facts, kind, make, lambda: job.advance(task.size))
-    return _Hashed(replace(task, hashes=tuple(runs)), records)
+    return list(copies.write_runs(batches(), storage.join(str(job.folder), stem))), records
 
 
 def _plan_buckets(hashed: list[_Hashed], job: Job, earlier: Shipped[Any]) -> Iterator[Any]:
@@ -96,15 +97,14 @@ def _compare(bucket: Any, job: Job) -> Any:
     if bucket[0] == _TASKS:
         return bucket
     number, (groups, runs, facts) = bucket
+    make = partial(job.hand_over, _find_copies, groups, runs)
+    facts = "copies", facts, groups.start, groups.stop
+    return number, work.once(job.folder, facts, Grouped, make)
 
-    def make(stem: str) -> Grouped:
-        path = storage.join(str(job.folder), f"{stem}.copies")
-        earlier, tasks = runs.get()
-        return copies.find_copies(groups, earlier, tasks, path, job.advance)
 
-    return number, work.once(
-        job.folder, ("copies", facts, groups.start, groups.stop), Grouped, make
-    )
+def _find_copies(groups: range, job: Job, runs: Shipped[Any], stem: str) -> Grouped:
+    (earlier, tasks), path = runs.get(), storage.join(str(job.folder), f"{stem}.copies")
+    return copies.find_copies(groups, earlier, tasks, path, job.advance)
 
 
 def _plan_tasks(done: list[Any], job: Job, stage: str) -> Iterator[Any]:

@@ -9,9 +9,9 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
@@ -22,12 +22,16 @@ from tokenflow.errors import TokenflowError, UnreachableError
 from tokenflow.sources.shelf import Shelf
 from tokenflow.storage.versions import __version__
 from tokenflow.storage.work import NAME, NotDoneError, check_held, fingerprint
-from tokenflow.transforms.crew import Crew
+from tokenflow.transforms.crew import ALONE_AT_FIRST, Crew
+from tokenflow.transforms.processes import Processes
 from tokenflow.transforms.sharing import Sharing
 
 LIBRARY_MEMORY = 400_000_000  # Python with Beam, Arrow and Numba loaded
 WORKER_MEMORY = 300_000_000  # an encoder's caches, or a block of a shuffle; neither can shrink
+MOST_THREADS = 8  # that one GIL keeps busy
 _SECONDS_BETWEEN_LOOKS = 5
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -43,6 +47,8 @@ class Monitor:
     is_running: bool = False
     sharing: Sharing | None = None  # if other machines work on the job too
     crew: Crew = field(default_factory=Crew)
+    processes: Processes | None = None  # on a big machine
+    size: int = 0  # the bytes that its workers are to read
 
 
 MONITORS: dict[str, Monitor] = {}  # by job id, while a pipeline runs in this process
@@ -142,6 +148,27 @@ class Job:
                 "They need a bucket, or a folder that all machines share."
             )
 
+    def hand_over(self, function: Callable[..., T], task: Any, *more: Any) -> T:
+        """`function(task, job, *more)`, in the worker's own process if it has one."""
+        here = functools.partial(function, task, self, *more)
+        if not ((monitor := MONITORS.get(self.id)) and monitor.processes):
+            return here()
+        # Only here can idle workers help with a huge file, or share the tables of side files.
+        is_huge = getattr(task, "size", 0) > max(monitor.size / MOST_THREADS, ALONE_AT_FIRST)
+        if is_huge or getattr(task, "has_side_files", False):
+            return monitor.processes.keep(here)
+        alone = replace(self, threads=1, max_memory=self.memory)
+        return monitor.processes.run((function, task, alone, *more), here, self.advance)
+
+    @property
+    def has_processes(self) -> bool:
+        return bool((monitor := MONITORS.get(self.id)) and monitor.processes)
+
+    def dismiss_processes(self) -> None:
+        """For a step that needs their memory."""
+        if (monitor := MONITORS.get(self.id)) and monitor.processes:
+            monitor.processes.dismiss()
+
     def _check_versions(self) -> None:
         here = {"tokenflow": __version__, **_libraries()}
         for name, wanted in {"tokenflow": self.version, **self.libraries}.items():
@@ -175,6 +202,15 @@ class Job:
 def step(function: Callable[..., Any], job: Job, *more: Any, flat: bool = False) -> beam.PTransform:
     """A Map, or a FlatMap, of `function(element, job, *more)` that reports to the driver."""
     return beam.ParDo(_Step(function, job, flat), *more)
+
+
+def heavy_step(function: Callable[..., Any], job: Job, *more: Any) -> beam.PTransform:
+    """A `step` whose whole work is handed over."""
+    return step(_handed_over, job, function, *more)
+
+
+def _handed_over(task: Any, job: Job, function: Callable[..., T], *more: Any) -> T:
+    return job.hand_over(function, task, *more)
 
 
 class _Step(beam.DoFn):

@@ -55,7 +55,10 @@ class Rearrange(beam.PTransform):
 def rearrange_alone(draft: Draft, job: Job, stage: Stage) -> Draft:
     """What Rearrange gives, without leaving this worker."""
     steps = _steps(draft, job, stage)
-    done = [(place, _once(own, job, stage, draft.assembler, facts)) for place, own, facts in steps]
+    folder, done = draft.assembler.store.folder, []
+    for place, own, facts in steps:
+        make = partial(stage.work, own, draft.assembler)
+        done.append((place, _once(own, job, stage, folder, facts, make)))
     return _next_draft(draft, done, stage)
 
 
@@ -90,12 +93,16 @@ def _work(task: tuple[Any, Any], job: Job, stage: Stage) -> tuple[Any, Any]:
     if place == _DRAFT:
         return task
     own, assembler, facts = content
-    return place, _once(own, job, stage, assembler.get(), facts)
+    make = partial(job.hand_over, _make, own, stage, assembler)
+    return place, _once(own, job, stage, assembler.get().store.folder, facts, make)
 
 
-def _once(own: Step, job: Job, stage: Stage, assembler: Assembler, facts: str) -> Any:
-    make = partial(stage.work, own, assembler)
-    result = work.once(assembler.store.folder, facts, stage.RESULT, make)
+def _make(own: Step, job: Job, stage: Stage, assembler: Shipped[Assembler], stem: str) -> Any:
+    return stage.work(own, assembler.get(), stem)
+
+
+def _once(own: Step, job: Job, stage: Stage, folder: str, facts: str, make: Any) -> Any:
+    result = work.once(folder, facts, stage.RESULT, make)
     job.advance(own.pile.tokens)
     return result
 

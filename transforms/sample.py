@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -91,15 +92,7 @@ def _take(documents: Readable, job: Job, fraction: float, shares: Any) -> Sample
         update = {"sample": fraction * (reading.sample or 1)}
         documents = replace(documents, reading=reading.model_copy(update=update))
 
-    def make(stem: str) -> tuple[Any, Ledger]:
-        receipt = Receipt()
-        batches = [batch.texts for batch in documents.read(receipt, job, passages=True)]
-        text = Ragged.concatenate([Ragged.from_bytes([]), *batches])
-        arrays = text.values, text.offsets, offsets_of(list(map(len, batches)))
-        return work.SavedArrays.of(
-            arrays, job.folder, stem
-        ) if job.folder else arrays, receipt.ledger
-
+    make = partial(job.hand_over, _read, documents)
     if not isinstance(documents, FileRanges):
         return Sample(*make(work.random_stem()), 0, ("", 0), documents.source, shares)
     facts, size = ("sampling", documents.facts), documents.size
@@ -107,3 +100,11 @@ def _take(documents: Readable, job: Job, fraction: float, shares: Any) -> Sample
         job.folder, facts, tuple[work.SavedArrays, Ledger], make, lambda: job.advance(size)
     )
     return Sample(*taken, reading.max_bad_records, documents.place, documents.source, shares)
+
+
+def _read(documents: Readable, job: Job, stem: str) -> tuple[Any, Ledger]:
+    receipt = Receipt()
+    batches = [batch.texts for batch in documents.read(receipt, job, passages=True)]
+    text = Ragged.concatenate([Ragged.from_bytes([]), *batches])
+    arrays = text.values, text.offsets, offsets_of(list(map(len, batches)))
+    return work.SavedArrays.of(arrays, job.folder, stem) if job.folder else arrays, receipt.ledger

@@ -179,6 +179,8 @@ def _room(job: Job, least: int) -> int:
 
 @contextmanager
 def _context(job: Job) -> Iterator[Context]:
+    job.dismiss_processes()
+
     def once(facts: Any, make: Callable[[], Sequence[Array]]) -> Sequence[Array]:
         return work.arrays_once(job.folder, facts, make) if job.folder else make()
 

@@ -16,7 +16,7 @@ from tokenflow.sources.sampling import hashes
 from tokenflow.tokenizer import Tokenizer
 from tokenflow.transforms.deal import Deal, Gather
 from tokenflow.transforms.encode import Framed, framed
-from tokenflow.transforms.job import Job, step
+from tokenflow.transforms.job import Job, heavy_step
 from tokenflow.transforms.pieces import origins
 from tokenflow.transforms.read import FileRanges, Receipt
 from tokenflow.transforms.shipped import Shipped, ship
@@ -33,7 +33,7 @@ class CheckShards(beam.PTransform):
     def expand(self, start: Any) -> beam.PCollection:
         splits = ship(self.splits, self.job)
         shards = start | beam.Impulse() | Deal(_numbers, self.job, splits)
-        sums = shards | "Check" >> step(_check, self.job, splits, self.summing)
+        sums = shards | "Check" >> heavy_step(_check, self.job, splits, self.summing)
         return sums | beam.CombineGlobally(sum).without_defaults()
 
 
@@ -62,7 +62,7 @@ class SumFiles(beam.PTransform):
         passes = {account.name: account.passes for account in manifest.sources}
         is_drawn = any(account.splits for account in manifest.sources)
         settings = manifest.ids, manifest.settings, passes, is_drawn
-        sums = documents | "Encode" >> step(_sum_parts, self.job, tokenizer, *settings)
+        sums = documents | "Encode" >> heavy_step(_sum_parts, self.job, tokenizer, *settings)
         return sums | Gather(self.job) | beam.Map(_by_file, ship(self.shards, self.job))
 
 

@@ -1,4 +1,4 @@
-"""Running pipelines on this machine's threads."""
+"""Running pipelines on this machine."""
 
 import logging
 import threading
@@ -16,17 +16,20 @@ from tokenflow.console import Progress, log, plural, readable_size
 from tokenflow.pipelines.runners.base import Runner
 from tokenflow.settings import Running
 from tokenflow.storage import faults
-from tokenflow.transforms.job import LIBRARY_MEMORY, MONITORS, WORKER_MEMORY, Monitor
+from tokenflow.transforms.job import LIBRARY_MEMORY, MONITORS, MOST_THREADS, WORKER_MEMORY, Monitor
+from tokenflow.transforms.processes import Processes
 from tokenflow.transforms.sharing import Sharing
 
 SHARES, _TRIED = "shares", "finishing"  # files in a work folder that parts have used
+_WORTH_PROCESSES = 2_000_000_000  # bytes: threads would finish less before processes had started
 
 
 class Local(Runner):
     def __init__(self, running: Running) -> None:
         super().__init__(running)
         memory = running.max_memory or int(0.8 * machine.memory())
-        self.workers = _workers(running, memory)
+        self._may_use_processes = _may_use_processes(running, memory)
+        self.workers = _workers(running, memory, self._may_use_processes)
         self.job = replace(self.job, threads=self.workers, max_memory=memory)
 
     def sharing(self) -> Sharing | None:
@@ -59,27 +62,39 @@ class Local(Runner):
     @contextmanager
     def monitoring(self, label: str, total: int, sharing: Sharing | None) -> Iterator[Monitor]:
         quiet, total = self.running.quiet, total // (sharing.divisor if sharing else 1)
-        monitor = Monitor(quiet, Progress(label, total, "B", quiet), sharing=sharing)
+        monitor = Monitor(quiet, Progress(label, total, "B", quiet), sharing=sharing, size=total)
+        if self._may_use_processes and (self.running.processes or total >= _WORTH_PROCESSES):
+            monitor.processes = Processes(self.workers, monitor.shipped)
         MONITORS[self.job.id] = monitor
         try:
             yield monitor
         finally:
             if not monitor.is_running:  # after a second Ctrl-C, it is what stops the workers
+                self.job.dismiss_processes()
                 del MONITORS[self.job.id]
                 monitor.crew.dismiss()
             monitor.progress.close()
 
 
-def _workers(running: Running, memory: int) -> int:
+def _may_use_processes(running: Running, memory: int) -> bool:
+    """Unless the user has chosen: if more are wanted, and fit, than threads could match."""
+    if running.processes is not None:
+        return running.processes
+    fitting = (memory - LIBRARY_MEMORY) // (LIBRARY_MEMORY + WORKER_MEMORY)
+    return min(running.workers or machine.cores(), machine.cores(), fitting) > MOST_THREADS
+
+
+def _workers(running: Running, memory: int, are_processes: bool) -> int:
     """As many as were asked for, unless they would not fit or could only wait for each other."""
     wanted, useful = running.workers or machine.cores(), max(64, 4 * machine.cores())
-    fitting = (memory - LIBRARY_MEMORY) // WORKER_MEMORY
+    each = WORKER_MEMORY + LIBRARY_MEMORY * are_processes
+    fitting = (memory - LIBRARY_MEMORY) // each
     workers = max(min(wanted, useful, fitting), 1)
     if running.max_memory and not fitting > 0:
-        least = readable_size(LIBRARY_MEMORY + WORKER_MEMORY)
+        least = readable_size(LIBRARY_MEMORY + each)
         log.warning(f"A job may need {least} with one worker, which is more than --max-memory.")
     if workers < wanted:
-        reason = f"each needs {readable_size(WORKER_MEMORY)}, and --max-memory is "
+        reason = f"each needs {readable_size(each)}, and --max-memory is "
         reason = "more would be no faster" if workers == useful else reason + readable_size(memory)
         tell = log.warning if running.workers else log.info
         tell(f"Using {plural(workers, 'worker')}, not {wanted:,}: {reason}.")

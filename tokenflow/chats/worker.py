@@ -3,9 +3,9 @@
 import pickle
 import resource
 import signal
-import sys
 from contextlib import suppress
 from functools import lru_cache
+from multiprocessing.connection import Connection
 
 from tokenflow.chats.rendering import Renderer
 from tokenflow.errors import DataError, TokenflowError
@@ -30,15 +30,16 @@ class Limits:
         signal.setitimer(signal.ITIMER_PROF, self.seconds)
 
 
-def serve() -> None:
-    """Answer each batch on standard input, until that is closed."""
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+def serve(connection: Connection) -> None:
+    """Answer each batch, until the connection closes."""
+    for ending in (signal.SIGPROF, signal.SIGTERM):  # which its parent may have ignored
+        signal.signal(ending, signal.SIG_DFL)
     limits = Limits()
     renderer = lru_cache(4)(lambda style: Renderer(pickle.loads(style), limits.renew))
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    with suppress(EOFError, OSError):
         while True:
             limits.set_for(1 << 32, 0)  # for a batch whose size is not known yet
-            style, rows, seconds = pickle.load(sys.stdin.buffer)
+            style, rows, seconds = connection.recv()
             limits.set_for(sum(map(len, rows)), seconds)
             try:
                 answer = pickle.dumps(renderer(style).render(rows))
@@ -49,5 +50,4 @@ def serve() -> None:
                     "The chat template took too much memory. Give another with --chat-template."
                 )
                 answer = pickle.dumps(DataError(reason))
-            sys.stdout.buffer.write(answer)
-            sys.stdout.buffer.flush()
+            connection.send_bytes(answer)

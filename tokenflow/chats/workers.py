@@ -2,47 +2,32 @@
 
 import atexit
 import os
-import pickle
 import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from tokenflow import child
 from tokenflow.chats.exchange import Rendered
 from tokenflow.errors import DataError, TokenflowError
 
 SECONDS = 5.0  # of a core, for one run of a template
 _LEAST_ROWS = 200  # that are worth another process
-# Not multiprocessing, which would fork a process that has threads, or run the user's script again.
-_PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[1:]; from tokenflow.chats.worker import serve; serve()"
-)
 
 
-class _Worker:
+class _Worker(child.Child):
     def __init__(self) -> None:
-        # In a session of its own, Ctrl-C passes it by. It ends when its input is closed.
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, *map(os.path.abspath, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
+        super().__init__("tokenflow.chats.worker")
 
     def ask(self, style: bytes, rows: Sequence[bytes]) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):  # `answer` will say why
-            pickle.dump((style, rows, SECONDS), self._process.stdin)
-            self._process.stdin.flush()
+        with suppress(ConnectionError):  # `answer` will say why
+            self.connection.send((style, rows, SECONDS))
 
     def answer(self) -> Rendered:
-        assert self._process.stdout
         try:
-            answer = pickle.load(self._process.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            if (status := self._process.wait()) == -signal.SIGPROF:
+            answer = self.connection.recv()
+        except (EOFError, OSError):
+            if (status := self.process.wait()) == -signal.SIGPROF:
                 raise DataError(
                     f"The chat template ran for over {SECONDS:g} seconds on one conversation. "
                     "Give another with --chat-template."
@@ -53,10 +38,6 @@ class _Worker:
         if isinstance(answer, Exception):
             raise answer
         return answer
-
-    def close(self) -> None:
-        with suppress(BrokenPipeError), self._process:
-            self._process.kill()
 
 
 class _Pool:
@@ -75,8 +56,8 @@ class _Pool:
             taken.extend(_Worker() for _ in range(count - len(taken)))
             yield taken
         except BaseException:
-            while taken:  # they may be dead, or in the middle of an answer
-                taken.pop().close()
+            lost, taken = taken, []  # they may be dead, or in the middle of an answer
+            child.end(lost)
             raise
         finally:
             with self._lock:
@@ -86,8 +67,7 @@ class _Pool:
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
-        for worker in idle:
-            worker.close()
+        child.end(idle)
 
 
 _POOL = _Pool()

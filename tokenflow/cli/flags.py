@@ -74,8 +74,8 @@ def _add_flag(section: Any, name: str, field: FieldInfo) -> None:
         return
     spelled = name.replace("_", "-")
     options: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS, "help": _help(field)}
-    if field.annotation is bool:
-        action = argparse.BooleanOptionalAction if field.default else "store_true"
+    if field.annotation in (bool, bool | None):
+        action = "store_true" if field.default is False else argparse.BooleanOptionalAction
         section.add_argument(f"--{spelled}", action=action, **options)
     elif flag.repeated_as:
         either = section.add_mutually_exclusive_group()

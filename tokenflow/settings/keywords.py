@@ -19,6 +19,7 @@ class Trainer(Protocol):
 class Running(TypedDict, total=False):
     workers: Number | None
     max_memory: Number | None
+    processes: bool | None
     quiet: bool
     runner: str
     beam_options: Mapping[str, Any] | Sequence[str]

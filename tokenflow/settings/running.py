@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 from tokenflow.settings.base import Flag, Positive, Settings, Size
 
 MAX_SHARES = 10_000  # a stage has about so many tasks at most
+_HERE = ("direct", "directrunner")
 
 
 def _as_flags(options: Any) -> Any:
@@ -45,6 +46,9 @@ class Running(Settings):
     max_memory: Annotated[Size | None, Flag("SIZE")] = Field(
         None, description="memory to stay within (default: most of the machine's)"
     )
+    processes: bool | None = Field(
+        None, description="give each worker a process (default: from 9 workers and 2 GB of input)"
+    )
     quiet: bool = Field(False, description="show no progress or summary, only warnings")
     runner: Annotated[str, Flag("NAME")] = Field(
         "DirectRunner",
@@ -70,8 +74,10 @@ class Running(Settings):
     def _one_way_to_run(self) -> "Running":
         if (self.jobs or self.sbatch) and self.runner.lower() != "slurm":
             raise ValueError("--jobs and --sbatch need --runner slurm")
-        if self.part and self.runner.lower() not in ("direct", "directrunner"):
+        if self.part and self.runner.lower() not in _HERE:
             raise ValueError("A part runs where it is started. Leave out --runner or --part")
+        if self.processes is not None and self.runner.lower() not in (*_HERE, "slurm"):
+            raise ValueError(f"{self.runner} starts its own processes. Leave out --processes")
         if self.part and getattr(self, "watch", False):
             raise ValueError("--watch never ends, so it has no parts. Leave out one of them")
         if self.stage and not self.part:

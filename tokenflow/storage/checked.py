@@ -19,7 +19,7 @@ from tokenflow.errors import DataError
 
 BLOCK = 1 << 18  # bytes that have a checksum of their own, in a file that is read in ranges
 _SUM = 32  # the length of a checksum
-_SUMMED: deque[tuple[str, tuple[int, ...]]] = deque(maxlen=1 << 17)  # checksums and versions
+SUMMED: deque[tuple[str, tuple[int, ...]]] = deque(maxlen=1 << 17)  # checksums and versions
 
 checksum = xxhash.xxh3_128_hexdigest
 
@@ -63,16 +63,16 @@ def checksums(path: Path) -> tuple[str, bytes]:
         while block := file.read(BLOCK):
             whole.update(block)
             blocks.append(checksum(block))
-    _SUMMED.append((whole.hexdigest(), version))
+    SUMMED.append((whole.hexdigest(), version))
     return whole.hexdigest(), "".join(blocks).encode()
 
 
 def untouched() -> Callable[[str, str], bool]:
-    """Tells whether a local file is one that this process summed so, and no one has written since.
+    """Tells whether a local file is one that this job summed so, and no one has written since.
 
     Reading every shard back to publish it would add a fifth to an encoding.
     """
-    summed = set(_SUMMED.copy())
+    summed = set(SUMMED.copy())
     return lambda path, expected: Path(path).exists() and (expected, _version(Path(path))) in summed
 
 

@@ -1,0 +1,195 @@
+"""On a big machine, each worker hands its tasks to a process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import fsspec
+import psutil
+import pytest
+
+import tokenflow
+from tests.conftest import ROOT
+from tests.pipelines.runners.conftest import contents, each
+from tokenflow import machine
+from tokenflow.console import log
+from tokenflow.pipelines.count import count_to_file
+from tokenflow.pipelines.runners.local import Local
+from tokenflow.settings import CountSettings, Running
+from tokenflow.storage import checked
+from tokenflow.transforms import processes
+from tokenflow.transforms.shipped import ship
+
+ONE, TWO = (Running(workers=workers, processes=True) for workers in (1, 2))
+
+
+def handed(running, function, tasks):
+    return each(running, lambda task, job: job.hand_over(function, task), tasks)
+
+
+def living():
+    known = (own.info for own in psutil.process_iter(["ppid", "cmdline"]))
+    return [own for own in known if own["ppid"] == os.getpid() and "worker_process" in str(own)]
+
+
+def where(task, job):
+    log.warning("Said by all.")
+    return os.getpid(), job.max_memory
+
+
+def die_elsewhere(driver, job):
+    if os.getpid() != driver:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "here"
+
+
+def go_on(folder, job):
+    Path(folder, str(os.getpid())).touch()
+    while True:
+        job.advance()
+        time.sleep(0.01)
+
+
+def say_nothing(folder, job):
+    Path(folder, str(os.getpid())).touch()
+    time.sleep(600)
+
+
+def fetch(shipped, job):
+    return shipped.get()
+
+
+@pytest.mark.parametrize(
+    ("cores", "settings", "size", "workers", "expected"),
+    [
+        (8, {}, 10**12, 8, False),
+        (64, {}, 10**12, 64, True),
+        (64, {}, 10**9, 64, False),
+        (64, {"processes": False}, 10**12, 64, False),
+        (64, {"workers": 8}, 10**12, 8, False),
+        (2, {"workers": 16}, 10**12, 16, False),
+        (64, {"max_memory": "15GB"}, 10**12, 20, True),
+        (64, {"max_memory": "4GB"}, 10**12, 12, False),
+        (2, {"processes": True}, 1, 2, True),
+    ],
+)
+def test_processes_are_for_large_jobs_on_big_machines(
+    cores, settings, size, workers, expected, monkeypatch
+):
+    monkeypatch.setattr(machine, "cores", lambda: cores)
+    monkeypatch.setattr(machine, "memory", lambda: 256 * 10**9)
+    runner = Local(Running.parse(settings))
+    with runner.monitoring("Working", size, None):
+        assert (runner.workers, runner.job.has_processes) == (workers, expected)
+
+
+def test_a_cluster_refuses_the_setting(cli, corpus, tmp_path):
+    done = cli("count", corpus, "-o", tmp_path / "a.csv", "--runner=FlinkRunner", "--no-processes")
+    assert (done.returncode, "Leave out --processes" in done.stderr) == (2, True)
+
+
+def test_tasks_run_in_a_few_processes_that_share_the_memory_and_end_with_the_job(caplog):
+    running = Running.parse({"workers": 2, "processes": True, "max_memory": "2GB"})
+    pids, memories = map(set, zip(*handed(running, where, range(20)), strict=True))
+    assert os.getpid() not in pids
+    assert (len(pids) <= 2, memories, living()) == (True, {800_000_000}, [])
+    assert caplog.messages == ["Said by all."]
+
+
+@pytest.mark.thorough
+def test_processes_change_no_byte(corpus, tmp_path, small_tasks, monkeypatch, caplog):
+    asked, ask, reread = set(), processes.Processes._ask, []
+
+    def asking(self, process, call, advance):
+        asked.add(call[0].__name__)
+        return ask(self, process, call, advance)
+
+    monkeypatch.setattr(processes.Processes, "_ask", asking)
+    monkeypatch.setattr(checked, "is_intact", lambda path, extents: reread.append(path))
+
+    def run(name, **running):
+        out, both = tmp_path / name, {"workers": 2, **running}
+        count_to_file(corpus, out / "counts.parquet", CountSettings.parse(both))
+        tokenflow.train(corpus, out / "phrases", algorithm="superword", vocab_size=400, **both)
+        tokenflow.encode(corpus, out / "phrases", out / "plain", **both)
+        mix = {name: {"inputs": corpus / f"part-[{name}5].jsonl", "weight": 1} for name in "12"}
+        settings = {"dedup": True, "val_fraction": 0.1, "sequence_length": 64, "token_budget": 9000}
+        tokenflow.encode(mix, "byte", out / "mix", packing="best-fit", **settings, **both)
+        tokenflow.verify(out / "plain", corpus, **both)
+        return contents(out)
+
+    assert run("threads") == run("processes", processes=True)
+    assert asked == {
+        *("_tables", "_sum", "_read", "_write", "_make"),
+        *("_write_hashes", "_find_copies", "_check", "_sum_parts"),
+    }
+    assert (reread, "process failed" in caplog.text) == ([], False)
+
+
+@pytest.mark.thorough
+def test_bad_input_gives_the_error_that_threads_give(tmp_path, caplog):
+    (path := tmp_path / "a.jsonl").write_text(json.dumps({"text": "a"}) + "\nbroken\n")
+    errors = []
+    for choice in (False, True):
+        with pytest.raises(tokenflow.DataError, match="line 2") as caught:
+            tokenflow.count(path, processes=choice)
+        errors.append(str(caught.value))
+    assert (errors[0], caplog.messages, living()) == (errors[1], [], [])
+
+
+@pytest.mark.thorough
+def test_a_killed_process_costs_only_its_task(caplog):
+    assert handed(TWO, die_elsewhere, [os.getpid()] * 6) == ["here"] * 6
+    assert caplog.messages == [
+        "A worker's process failed, so the job goes on with threads. It ended with status -9."
+    ]
+
+
+@pytest.mark.thorough
+def test_what_only_the_driver_has_still_works(caplog):
+    with fsspec.open("memory://processes/a.txt", "w") as file:
+        file.write("one one")
+    counts = tokenflow.count("memory://processes/a.txt", processes=True)
+    assert counts.to_dict() == {"one": 1, " one": 1}
+
+    def with_a_lock(task, job):
+        return job.hand_over(fetch, ship(threading.Lock(), job)).locked()
+
+    assert each(ONE, with_a_lock, [0]) == [False]
+    assert "cannot pickle" in caplog.messages[-1]
+
+
+def test_huge_files_and_side_files_stay_where_workers_can_share_them():
+    huge, joined = SimpleNamespace(size=10**9), SimpleNamespace(has_side_files=True)
+    assert {pid for pid, _ in handed(TWO, where, [huge, joined])} == {os.getpid()}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("task", "ending"), [("say_nothing", signal.SIGINT), ("go_on", signal.SIGKILL)]
+)
+def test_no_process_outlives_its_driver(task, ending, tmp_path):
+    program = f"from {__name__} import *; handed(ONE, {task}, [{str(tmp_path)!r}])"
+    with subprocess.Popen([sys.executable, "-c", program], cwd=ROOT) as driver:
+        while not any(tmp_path.iterdir()):
+            assert driver.poll() is None
+            time.sleep(0.05)
+        worker = psutil.Process(int(next(tmp_path.iterdir()).name))
+        driver.send_signal(ending)
+    deadline = time.monotonic() + 60
+    while is_alive(worker) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not is_alive(worker)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
