@@ -286,6 +286,26 @@ def test_of_a_long_text_only_what_is_in_view_is_drawn(visit, playground, trained
     assert page.locator(".token").count() < 2000
 
 
+def test_a_key_draws_again_only_the_blocks_that_it_changes(visit):
+    with serving({"byte": "byte"}) as server:
+        page, line = visit(server.url), "x" * 99 + "\n"
+        enter(page, line * 3)
+        first = page.locator(".cut .token").first.element_handle()
+        page.locator(".cut .token").first.click()
+        settle(page)
+        for key, is_kept in (("Control+End", True), ("Control+Home", False)):
+            page.press("#text", key)
+            page.keyboard.type("a")
+            settle(page)
+            assert first.evaluate("node => node.isConnected") == is_kept
+            assert page.locator(".chosen").count() == 0
+            tokens = page.locator(".cut .token").evaluate_all(
+                "all => all.map(({ dataset }) => [+dataset.place, +dataset.id])"
+            )
+            ids = server.tokenizers[0].encode(page.input_value("#text"))
+            assert tokens == [[place, id] for place, id in enumerate(ids)]
+
+
 def test_results_are_cleared_when_the_server_goes_or_changes(visit):
     from playwright.sync_api import expect
 

@@ -90,7 +90,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
 
     def _answer(self, records: list[Any]) -> None:
-        self._send(HTTPStatus.OK, json.dumps(records, default=vars), "application/json")
+        content = json.dumps(records, default=vars, separators=(",", ":"))
+        self._send(HTTPStatus.OK, content, "application/json")
 
     def _send(self, status: HTTPStatus, content: str, kind: str = "text/plain") -> None:
         data = content.encode(errors="backslashreplace")

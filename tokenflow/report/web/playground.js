@@ -37,7 +37,8 @@ class Card {
   // Without a cut, nothing is shown: old results must not pass for current ones.
   show(cut, bytes) {
     const { ids, tokens, lossless } = cut ?? { ids: [], tokens: [], lossless: true };
-    Object.assign(this, { ids, tokens, chosen: -1, asking: null, starts: blockStarts(tokens), drawn: new Set() });
+    Object.assign(this, { ids, tokens, chosen: -1, asking: null, starts: blockStarts(tokens) });
+    this.find(".chosen")?.classList.remove("chosen");
     const ratio = ids.length ? `, ${(bytes / ids.length).toFixed(2)} bytes each` : "";
     const count = [element("b", "", number(ids.length)), ids.length === 1 ? " token" : " tokens", ratio];
     fill(this.find(".count"), cut ? count : ["No result."]);
@@ -70,16 +71,19 @@ class Card {
       if (!block.firstChild || isNear(block)) return;
       block.style.height = `${block.offsetHeight}px`;
       block.replaceChildren();
-      this.drawn.delete(n);
+      block.content = null;
     });
   }
 
   drawBlock(n) {
-    if (this.drawn.has(n)) return;
-    this.drawn.add(n);
-    const block = this.view.children[n], first = this.starts[n];
+    const block = this.view.children[n], [first, end] = this.starts.slice(n, n + 2);
+    // A key leaves the blocks before it as they were, and laying them out again is slow.
+    const tokens = this.tokens.slice(first, end);
+    const content = JSON.stringify([first, tokens, this.ids.slice(first, end)]);
+    if (block.content === content) return;
+    block.content = content;
     block.style.height = "auto";
-    fill(block, this.tokens.slice(first, this.starts[n + 1]).map((text, i) => {
+    fill(block, tokens.map((text, i) => {
       const node = token(text, true), place = first + i;
       Object.assign(node.dataset, { place, id: this.ids[place] });
       node.title = `#${this.ids[place]}`;
