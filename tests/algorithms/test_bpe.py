@@ -62,6 +62,19 @@ def test_batches_equal_merging_one_pair_at_a_time(counts):
     assert train(counts, 296, max_batch_size=1).merges == merges
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_forgetting_rare_pairs_changes_no_merge(seed, monkeypatch):
+    """With more chunks than merges, the last merge may lie right at the floor."""
+    chance = random.Random(seed)
+    words = ("".join(chance.choices("abc", k=chance.randint(1, 2 + seed))) for _ in range(150))
+    counts = {word.encode(): 1 + int(40 * chance.random() ** 4) for word in words}
+    size, variants = 256 + 2 + 4 * seed, ({"max_token_length": 3}, {"runs": "disjoint"})
+    assert train(counts, size).merges == bpe.train(counts, size - 256)
+    forgetful = [train(counts, size, **settings).merges for settings in variants]
+    monkeypatch.setattr("tokenflow.algorithms.bpe._least_count", lambda *given: 0)
+    assert forgetful == [train(counts, size, **settings).merges for settings in variants]
+
+
 @pytest.mark.parametrize("pattern", ["gpt2", "gpt4"])
 def test_merges_are_hugging_faces(pattern):
     texts = corpora.documents(2)

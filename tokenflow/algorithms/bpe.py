@@ -25,11 +25,24 @@ OPTIONS = (*MERGING_OPTIONS, "stop_list_size", "stop_list_shared_ids", "extend")
 
 def learn(counts: ChunkCounts, size: int, settings: TrainSettings, context: Context) -> Vocabulary:
     words = in_tie_order(counts.chunks)
-    merging = Merging(words, counts.counts, np.ones(256), settings.max_token_length)
+    floor = _least_count(counts, size - 256, settings)
+    merging = Merging(words, counts.counts, np.ones(256), settings.max_token_length, floor)
     del words
     merges = merge_up_to(size, merging, settings, context)
     ids = np.concatenate([BYTES_BY_CHARACTER, np.arange(256, merging.tokens)])
     return with_merges(Vocabulary(BYTES), ids[merges])
+
+
+def _least_count(counts: ChunkCounts, merges: int, settings: TrainSettings) -> int:
+    """What each of so many merges is sure to reach: the count of the chunk of that rank.
+
+    A merge makes at most one chunk whole, and a chunk that is not whole has a pair to offer.
+    """
+    lengths = counts.chunks.lengths
+    able = counts.counts[(lengths > 1) & (lengths <= (settings.max_token_length or np.inf))]
+    if settings.batches == "wide" or not 0 < merges <= len(able):  # wide ones reach further down
+        return 0
+    return int(np.partition(able, -merges)[-merges])
 
 
 def in_tie_order(chunks: Ragged) -> Ragged:

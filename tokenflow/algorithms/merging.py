@@ -40,12 +40,17 @@ class Words:
 class Merging(Words):
     """Words whose pairs are merged by their counts, the commonest first."""
 
-    def __init__(self, words: Ragged, weights: Array, lengths: Array, longest: int | None) -> None:
-        """`lengths` gives each token's size in bytes; no merge will be longer than `longest`."""
+    def __init__(
+        self, words: Ragged, weights: Array, lengths: Array, longest: int | None, floor: int = 0
+    ) -> None:
+        """`lengths` gives each token's size in bytes; no merge will be longer than `longest`.
+
+        The caller may promise to merge no pair that occurs fewer than `floor` times.
+        """
         super().__init__(words, weights, len(lengths) ** 2)
         self.tokens = len(lengths)
         self._lengths = lengths.astype(np.int64)
-        self._longest = longest or 2**62
+        self._longest, self._floor = longest or 2**62, floor
         self._heap, self._queued = np.zeros((0, 3), np.int64), 0
         self._enqueue(0)
 
@@ -72,9 +77,8 @@ class Merging(Words):
         self._make_room(2 * int(np.minimum(chosen["places"], self.tokens).sum()), self.tokens)
         self._lengths = lengths = with_room(self._lengths, self.tokens, first)
         lengths[first : self.tokens] = lengths[chosen["left"]] + lengths[chosen["right"]]
-        self._known, self._used = pairs.merge(
-            batch, first, self._cells, self._pairs, known, self._places, self._used, self._newest
-        )
+        state = self._cells, self._pairs, known, self._places, self._used, self._newest
+        self._known, self._used = pairs.merge(batch, first, *state, self._floor)
         self._enqueue(known)
         return np.column_stack([chosen["left"], chosen["right"], np.arange(first, self.tokens)])
 

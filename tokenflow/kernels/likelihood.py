@@ -67,7 +67,7 @@ def merge_likeliest(
         lengths[token] = lengths[pair.left] + lengths[pair.right]
         fresh = known
         batch = merged[token : token + 1]
-        known, used = merge(batch, token, cells, pairs, known, places, used, newest)
+        known, used = merge(batch, token, cells, pairs, known, places, used, newest, 0)
         token += 1
         for side in range(2):
             _rescore_list(pair.left, side, contest, pairs, counts, least)

@@ -4,9 +4,10 @@ Words lie end to end in cells, one for each token that they begin with. A token'
 the pair that starts there. Its second and last cells hold minus the number that it spans, which
 leads to both neighbours without any links.
 
-A pair lists the places where it was formed; a place is stale once its cell names another pair.
-Merging can only form pairs that hold the new token, so every list is written once, and no count
-ever rises.
+A pair lists the places where it was formed, in order; a place is stale once its cell names another
+pair. Merging can only form pairs that hold the new token, so every list is written once, and no
+count ever rises. Nor can a pair outnumber the one that it was formed from. So a pair that is too
+rare to be merged is forgotten, as if its word ended there.
 """
 
 import numpy as np
@@ -69,11 +70,13 @@ def merge(
     places: Array,
     used: int,
     newest: Array,
+    floor: int,
 ) -> tuple[int, int]:
     """Merge each pair of the batch into a new token, from `token` on. Returns `known` and `used`.
 
     `newest[t]` remembers the latest pairs formed with `t` on their left and on their right, which
     spares a hash table: they hold the new token if they are newer than the merge.
+    New pairs that occur fewer than `floor` times are forgotten.
     """
     for chosen in batch:
         fresh = known
@@ -90,6 +93,7 @@ def merge(
             if cells[before].pair != ABSENT:
                 old = pairs[np.uint64(cells[before].pair)]
                 old.total -= cell.weight
+                old.places -= cells[before].pair >= fresh  # it is gone before it was listed
                 if newest[old.left, 0] < fresh:
                     newest[old.left, 0], known = known, known + 1
                 _form(cells, before, pairs, newest[old.left, 0], old.left, token)
@@ -106,17 +110,48 @@ def merge(
             merged += 1
         pairs[chosen].total = 0
 
-        used = _allot(pairs, fresh, known, used)
+        # Until the kept pairs move together, `places` holds the index that each will have.
+        kept, start = fresh, used
+        for index in range(fresh, known):
+            pair = pairs[index]
+            is_kept = pair.total >= floor
+            pair.first, used = used, used + is_kept * pair.places
+            pair.places, kept = kept if is_kept else ABSENT, kept + is_kept
         for i in range(merged):
             prefetch(cells, listed[min(i + _AHEAD, merged - 1)])
             at = listed[i]
             if cells[_before(cells, at)].pair != ABSENT:
-                _list(cells, _before(cells, at), pairs, places)
+                _relist(cells, _before(cells, at), pairs, places)
             # Two new tokens side by side are listed once, from the second.
             if cells[at].pair != ABSENT and pairs[cells[at].pair].right != token:
-                _list(cells, at, pairs, places)
-        token += 1
+                _relist(cells, at, pairs, places)
+        _close_up(pairs, fresh, known, start, newest)
+        known, token = kept, token + 1
     return known, used
+
+
+@kernel
+def _relist(cells: Array, at: int, pairs: Array, places: Array) -> None:
+    """This moves the pair's `first` along its list."""
+    pair = pairs[cells[at].pair]
+    cells[at].pair = pair.places
+    if pair.places != ABSENT:
+        places[pair.first] = at
+        pair.first += 1
+
+
+@kernel
+def _close_up(pairs: Array, fresh: int, known: int, start: int, newest: Array) -> None:
+    """Move the kept pairs to their indexes, and clear the rest. Their lists begin at `start`."""
+    for index in range(fresh, known):
+        pair = pairs[index]
+        newest[pair.left, 0] = newest[pair.right, 1] = 0  # the next merge reuses these indexes
+        total, end, home = pair.total, pair.first, pair.places
+        pair.total = pair.places = 0
+        if home != ABSENT:
+            moved = pairs[home]
+            moved.left, moved.right, moved.total = pair.left, pair.right, total
+            moved.first, moved.places, start = start, end - start, end
 
 
 @kernel

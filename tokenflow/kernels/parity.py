@@ -80,7 +80,7 @@ def merge_in_all(
         pair = pairs[index]
         is_run = pair.left == pair.right
         sizes[text] -= count_disjoint(index, cells, pairs, places) if is_run else pair.total
-    return merge(batch, token * len(batch), cells, pairs, known, places, used, newest)
+    return merge(batch, token * len(batch), cells, pairs, known, places, used, newest, 0)
 
 
 @kernel
