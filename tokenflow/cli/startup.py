@@ -10,7 +10,8 @@ from typing import Any
 
 # Beam imports these for connectors, type hints and runners that a local job does not use.
 _SKIPPED = ("pandas", "apache_beam.io.gcp.bigquery")  # it expects that they may be missing
-_DEFERRED = ("apache_beam.io.mongodbio", "httplib2", "yaml")
+_CONNECTORS = ("avroio", "mongodbio", "parquetio", "tfrecordio")
+_DEFERRED = (*(f"apache_beam.io.{name}" for name in _CONNECTORS), "httplib2", "yaml")
 _CALLED_LATE = ("beartype.door", "beartype.roar")  # Beam takes two names from these at once
 
 
@@ -42,6 +43,7 @@ def begin() -> None:
     # Beam and Numba make half a million objects that live to the end: looking at them is waste.
     gc.set_threshold(1_000_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its idle threads spin, on our cores
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads every package's metadata
 
 
 def import_beam() -> None:
