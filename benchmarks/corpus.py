@@ -18,6 +18,15 @@ class Corpus:
     def files(self, form: str = "txt") -> list[Path]:
         return sorted((self.folder / form).iterdir())
 
+    def repeated(self, scratch: Path, times: int) -> list[Path]:
+        """Links to the text's files, so many to each."""
+        (folder := scratch / f"{times}-times").mkdir(exist_ok=True)
+        for copy in range(times):
+            for file in self.files():
+                if not (link := folder / f"{copy}-{file.name}").exists():
+                    link.symlink_to(file.resolve())
+        return sorted(folder.iterdir())
+
     def share(self, files: int) -> float:
         """How much of the text the first few files hold."""
         sizes = [file.stat().st_size for file in self.files()]

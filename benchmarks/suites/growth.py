@@ -10,15 +10,9 @@ DISTINCT, FILES = 50_000_000, 10
 
 
 def run(bench: Bench) -> None:
-    once, gpt2, folder = bench.corpus.files(), peers.gpt2_file(), bench.scratch / "tenfold"
-    folder.mkdir()
-    for copy in range(10):
-        for file in once:
-            (folder / f"{copy}-{file.name}").symlink_to(file.resolve())
-    tenfold, flags = (
-        sorted(folder.iterdir()),
-        ["--separator", SEPARATOR, "-t", gpt2, "-o", bench.out],
-    )
+    once, tenfold = bench.corpus.files(), bench.corpus.repeated(bench.scratch, 10)
+    gpt2 = peers.gpt2_file()
+    flags = ["--separator", SEPARATOR, "-t", gpt2, "-o", bench.out]
     bench.measure(Entry("warming up", tokenflow("encode", *once, *flags)))
     size = 10 * sum(file.stat().st_size for file in bench.out.rglob("*.npy"))
     floor = call("benchmarks.suites.overhead:copy", size, bench.out, *tenfold)
