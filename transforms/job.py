@@ -8,6 +8,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import metadata
@@ -48,7 +49,6 @@ class Monitor:
     sharing: Sharing | None = None  # if other machines work on the job too
     crew: Crew = field(default_factory=Crew)
     processes: Processes | None = None  # on a big machine
-    size: int = 0  # the bytes that its workers are to read
 
 
 MONITORS: dict[str, Monitor] = {}  # by job id, while a pipeline runs in this process
@@ -89,8 +89,8 @@ class Job:
     def memory(self) -> int:
         """The bytes that one worker may fill with tables and buffers."""
         allowed = (self.max_memory or _share_of_machine()) - LIBRARY_MEMORY
-        slots = min(self.slots, machine.cores()) if self.max_memory else 1
-        return max(allowed // (self.threads or slots), 1 << 24)
+        workers = self.threads or (min(self.slots, machine.cores()) if self.max_memory else 1)
+        return max(allowed // workers, 1 << 24)
 
     @property
     def shelf(self) -> Shelf:
@@ -108,6 +108,10 @@ class Job:
     def crew(self) -> Crew:
         """On a cluster it has no helpers, since the runner gives out the cores."""
         return monitor.crew if (monitor := MONITORS.get(self.id)) else Crew()
+
+    @property
+    def _processes(self) -> Processes | None:
+        return monitor.processes if (monitor := MONITORS.get(self.id)) else None
 
     @property
     def _is_remote(self) -> bool:
@@ -151,23 +155,29 @@ class Job:
     def hand_over(self, function: Callable[..., T], task: Any, *more: Any) -> T:
         """`function(task, job, *more)`, in the worker's own process if it has one."""
         here = functools.partial(function, task, self, *more)
-        if not ((monitor := MONITORS.get(self.id)) and monitor.processes):
+        if not (processes := self._processes):
             return here()
         # Only here can idle workers help with a huge file, or share the tables of side files.
-        is_huge = getattr(task, "size", 0) > max(monitor.size / MOST_THREADS, ALONE_AT_FIRST)
+        is_huge = getattr(task, "size", 0) > max(processes.size / MOST_THREADS, ALONE_AT_FIRST)
         if is_huge or getattr(task, "has_side_files", False):
-            return monitor.processes.keep(here)
+            return processes.keep(here)
         alone = replace(self, threads=1, max_memory=self.memory)
-        return monitor.processes.run((function, task, alone, *more), here, self.advance)
+        return processes.run((function, task, alone, *more), here, self.advance)
 
-    @property
-    def has_processes(self) -> bool:
-        return bool((monitor := MONITORS.get(self.id)) and monitor.processes)
+    def spread(self, function: Callable[..., list[T]], tasks: list[Any], *more: Any) -> list[T]:
+        """`function(tasks, job, *more)`, for a lone worker: all the processes take some tasks."""
+        if not self._processes:
+            return function(tasks, self, *more)
+        size = max(-(-len(tasks) // (self.threads or 1)), 1)
+        groups = (tasks[first : first + size] for first in range(0, len(tasks), size))
+        with ThreadPoolExecutor(self.threads) as threads:
+            done = threads.map(lambda group: self.hand_over(function, group, *more), groups)
+            return [result for own in done for result in own]
 
     def dismiss_processes(self) -> None:
         """For a step that needs their memory."""
-        if (monitor := MONITORS.get(self.id)) and monitor.processes:
-            monitor.processes.dismiss()
+        if self._processes:
+            self._processes.dismiss()
 
     def _check_versions(self) -> None:
         here = {"tokenflow": __version__, **_libraries()}

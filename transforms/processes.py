@@ -30,7 +30,8 @@ class _UndoneError(Exception):
 class Processes:
     """Those of one pipeline. Each starts when it is first needed."""
 
-    def __init__(self, workers: int, shipped: Mapping[str, Any]) -> None:
+    def __init__(self, workers: int, shipped: Mapping[str, Any], size: int) -> None:
+        self.size = size  # the bytes that the workers are to read
         # A place for each worker. The empty ones come first.
         self._free: deque[Child | None] = deque([None] * workers)
         self._shipped = shipped

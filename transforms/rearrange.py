@@ -54,12 +54,16 @@ class Rearrange(beam.PTransform):
 
 def rearrange_alone(draft: Draft, job: Job, stage: Stage) -> Draft:
     """What Rearrange gives, without leaving this worker."""
-    steps = _steps(draft, job, stage)
-    folder, done = draft.assembler.store.folder, []
-    for place, own, facts in steps:
-        make = partial(stage.work, own, draft.assembler)
-        done.append((place, _once(own, job, stage, folder, facts, make)))
-    return _next_draft(draft, done, stage)
+    steps = list(_steps(draft, job, stage))
+    return _next_draft(draft, job.spread(_work_through, steps, stage, draft.assembler), stage)
+
+
+def _work_through(steps: list[Any], job: Job, stage: Stage, assembler: Assembler) -> list[Any]:
+    folder = assembler.store.folder
+    return [
+        (place, _once(own, job, stage, folder, facts, partial(stage.work, own, assembler)))
+        for place, own, facts in steps
+    ]
 
 
 def _steps(draft: Draft, job: Job, stage: Stage) -> Iterator[tuple[Any, Step, str]]:

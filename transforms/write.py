@@ -121,8 +121,6 @@ class WriteShards(beam.PTransform):
     def _is_brief(self, stages: Sequence[Stage]) -> bool:
         """Whether all that follows the pieces takes less time than dealing it out would."""
         is_here = bool(self.job.threads) and not storage.is_remote(self.writer.output)
-        # Machines that share a job must agree on its stages, and not all may have processes.
-        is_here &= bool(self.job.sharing) or not self.job.has_processes
         return is_here and stages == [Cutting()] and assemble.copies_nothing(self.writer.sharding)
 
 

@@ -62,9 +62,9 @@ class Local(Runner):
     @contextmanager
     def monitoring(self, label: str, total: int, sharing: Sharing | None) -> Iterator[Monitor]:
         quiet, total = self.running.quiet, total // (sharing.divisor if sharing else 1)
-        monitor = Monitor(quiet, Progress(label, total, "B", quiet), sharing=sharing, size=total)
+        monitor = Monitor(quiet, Progress(label, total, "B", quiet), sharing=sharing)
         if self._may_use_processes and (self.running.processes or total >= _WORTH_PROCESSES):
-            monitor.processes = Processes(self.workers, monitor.shipped)
+            monitor.processes = Processes(self.workers, monitor.shipped, total)
         MONITORS[self.job.id] = monitor
         try:
             yield monitor

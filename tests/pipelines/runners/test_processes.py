@@ -85,8 +85,8 @@ def test_processes_are_for_large_jobs_on_big_machines(
     monkeypatch.setattr(machine, "cores", lambda: cores)
     monkeypatch.setattr(machine, "memory", lambda: 256 * 10**9)
     runner = Local(Running.parse(settings))
-    with runner.monitoring("Working", size, None):
-        assert (runner.workers, runner.job.has_processes) == (workers, expected)
+    with runner.monitoring("Working", size, None) as monitor:
+        assert (runner.workers, bool(monitor.processes)) == (workers, expected)
 
 
 def test_a_cluster_refuses_the_setting(cli, corpus, tmp_path):
@@ -126,7 +126,7 @@ def test_processes_change_no_byte(corpus, tmp_path, small_tasks, monkeypatch, ca
 
     assert run("threads") == run("processes", processes=True)
     assert asked == {
-        *("_tables", "_sum", "_read", "_write", "_make"),
+        *("_tables", "_sum", "_read", "_write", "_make", "_work_through"),
         *("_write_hashes", "_find_copies", "_check", "_sum_parts"),
     }
     assert (reread, "process failed" in caplog.text) == ([], False)
