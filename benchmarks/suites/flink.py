@@ -1,10 +1,10 @@
 """Training and encoding on the Flink cluster of deploy/, beside local runs. Needs Java."""
 
-import statistics
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from benchmarks import peers
@@ -29,8 +29,8 @@ def run(bench: Bench) -> None:
     try:
         flags = subprocess.check_output([*script, "start", "--rest-port=0", "--job-port=0"]).split()
         print(f"\n### CPU time of the driver, four JVMs and workers (median of {bench.rounds})\n")
-        print("| | Local | Its start-up | Flink | Its start-up | Flink / local, start-up aside |")
-        print("|---|--:|--:|--:|--:|--:|")
+        heads = "Local | Its start-up | Flink | Its start-up | Python's part of that"
+        print(f"| | {heads} | Flink / local, start-up aside |\n|---{'|--:' * 6}|")
         for name, job in jobs.items():
             command = tokenflow(*job, "--separator", SEPARATOR, "-o", bench.out)
             costs = []
@@ -40,23 +40,25 @@ def run(bench: Bench) -> None:
                     [_cpu_seconds(bench, home, [*command, *runner, *i]) for i in (files, [tiny])]
                     for _ in range(bench.rounds)
                 ]
-                costs += map(statistics.median, zip(*runs, strict=True))
-            ratio = (costs[2] - costs[3]) / (costs[0] - costs[1])
-            print(
-                f"| {name} | {' | '.join(f'{s:.1f} s' for s in costs)} | {ratio:.2f} |", flush=True
-            )
+                costs += np.median(runs, axis=0).tolist()
+            totals = [*map(sum, costs), costs[3][0]]
+            ratio = (totals[2] - totals[3]) / (totals[0] - totals[1])
+            cells = " | ".join(f"{seconds:.1f} s" for seconds in totals)
+            print(f"| {name} | {cells} | {ratio:.2f} |", flush=True)
     finally:
         subprocess.run([*script, "stop"], check=True)
 
 
-def _cpu_seconds(bench: Bench, home: Path, command: list[object]) -> float:
+def _cpu_seconds(bench: Bench, home: Path, command: list[object]) -> tuple[float, float]:
+    """Of the driver and the workers, and of the JVMs."""
     jvms = [psutil.Process(int(record.read_text())) for record in home.glob("*.pid")]
 
-    def used() -> float:
+    def used() -> np.ndarray:
         # A worker's time passes to its TaskManager once it has ended.
         psutil.wait_procs([worker for jvm in jvms for worker in jvm.children()], timeout=60)
-        return sum(sum(jvm.cpu_times()[:4]) for jvm in jvms)
+        return np.sum([jvm.cpu_times()[:4] for jvm in jvms], axis=0).reshape(2, 2).sum(axis=1)
 
     before = used()
     driver = bench.measure(Entry("tokenflow", command)).cpu_seconds
-    return driver + (used() - before if "--runner=FlinkRunner" in command else 0)
+    java, workers = (used() - before) * ("--runner=FlinkRunner" in command)
+    return driver + workers, java
