@@ -27,7 +27,6 @@ class Child:
             arguments = str(theirs.fileno()), *map(os.path.abspath, sys.path)
             self.process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM.format(module), *arguments],
-                stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # so that Ctrl-C passes it by

@@ -10,7 +10,7 @@ from tokenflow.report.survey import PartLabel, Survey, measure
 from tokenflow.settings.comparing import Comparing
 from tokenflow.sources.part import File
 from tokenflow.tokenizer import Tokenizer
-from tokenflow.transforms.job import Job, step
+from tokenflow.transforms.job import Job, heavy_step
 from tokenflow.transforms.read import FileRanges, Receipt
 from tokenflow.transforms.shipped import Shipped, ship
 
@@ -26,7 +26,7 @@ class SurveyTokenizers(beam.PTransform):
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         shipped = ship((self.tokenizers, self.origins), self.job)
-        surveys = documents | "Measure" >> step(_survey, self.job, shipped, self.comparing)
+        surveys = documents | "Measure" >> heavy_step(_survey, self.job, shipped, self.comparing)
         return surveys | "Sum" >> beam.CombineGlobally(_sum, self.job).without_defaults()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from tokenflow.transforms.job import MONITORS, WORKER_MEMORY, Job, step
+from tokenflow.transforms.job import MONITORS, Job, step
 
 
 class Deal(beam.PTransform):
@@ -59,7 +59,7 @@ def _take(thread: Any, job: Job) -> Iterator[Any]:
     for task in _tasks(job):
         has_worked = True
         yield task
-    if not has_worked or job.memory >= 2 * WORKER_MEMORY:  # this thread keeps its own caches
+    if not has_worked or job.fits_more_caches:
         job.crew.add_helper()
 
 

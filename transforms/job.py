@@ -110,6 +110,11 @@ class Job:
         return monitor.crew if (monitor := MONITORS.get(self.id)) else Crew()
 
     @property
+    def fits_more_caches(self) -> bool:
+        """Whether a worker that has filled its own has room for a helper's."""
+        return self.memory >= 2 * WORKER_MEMORY + LIBRARY_MEMORY * bool(self._processes)
+
+    @property
     def _processes(self) -> Processes | None:
         return monitor.processes if (monitor := MONITORS.get(self.id)) else None
 
@@ -157,11 +162,9 @@ class Job:
         here = functools.partial(function, task, self, *more)
         if not (processes := self._processes):
             return here()
-        # Only here can idle workers help with a huge file, or share the tables of side files.
-        is_huge = getattr(task, "size", 0) > max(processes.size / MOST_THREADS, ALONE_AT_FIRST)
-        if is_huge or getattr(task, "has_side_files", False):
-            return processes.keep(here)
-        alone = replace(self, threads=1, max_memory=self.memory)
+        if getattr(task, "size", 0) > max(processes.size / MOST_THREADS, ALONE_AT_FIRST):
+            return processes.keep(here)  # only here can idle workers help with a huge file
+        alone = replace(self, threads=1, max_memory=processes.memory)
         return processes.run((function, task, alone, *more), here, self.advance)
 
     def spread(self, function: Callable[..., list[T]], tasks: list[Any], *more: Any) -> list[T]:

@@ -20,6 +20,7 @@ Advance = Callable[[int], None]
 Call = tuple[Any, ...]  # a function, and then its task, its Job and any more arguments
 
 _MODULE = "tokenflow.cli.worker_process"
+_MOST_FAILURES = 3
 _SECONDS_BETWEEN_LOOKS = 0.5  # at whether the job goes on, while a process says nothing
 
 
@@ -30,15 +31,17 @@ class _UndoneError(Exception):
 class Processes:
     """Those of one pipeline. Each starts when it is first needed."""
 
-    def __init__(self, workers: int, shipped: Mapping[str, Any], size: int) -> None:
+    def __init__(self, count: int, memory: int, size: int, shipped: Mapping[str, Any]) -> None:
+        self.memory = memory  # of each
         self.size = size  # the bytes that the workers are to read
-        # A place for each worker. The empty ones come first.
-        self._free: deque[Child | None] = deque([None] * workers)
+        # A place for each process, the empty ones first. There may be more workers than places.
+        self._free: deque[Child | None] = deque([None] * count)
+        self._turns = threading.Semaphore(count)
         self._shipped = shipped
         self._pickled: dict[str, bytes] = {}
         self._said: set[str] = set()
         self._lock = threading.Lock()
-        self._are_able = True
+        self._failures = 0  # in a row
 
     def run(self, there: Call, here: Callable[[], T], advance: Advance) -> T:
         """Make the call `there` in a process; or `here`, should that fail in any way.
@@ -46,32 +49,35 @@ class Processes:
         So an error is raised just as it is without processes. And what only this process can do,
         such as reading from a file system that the user has registered, still works.
         """
-        if not self._are_able:
-            return self.keep(here)
-        process = self._free.pop()
+        if self._failures >= _MOST_FAILURES:
+            with self._turns:  # the threads will need the memory of every idle process
+                child.end(filter(None, [self._free.pop()]))
+                self._free.appendleft(None)
+            return here()
         try:
-            process = process or Child(_MODULE)
-            result = self._ask(process, there, advance)
-        except BaseException as error:
-            self._vacate(process)
-            if not isinstance(error, _UndoneError | OSError | EOFError):
-                raise
-            reason = str(error) if isinstance(error, _UndoneError) else _status(process, error)
+            with self._turns:
+                result = self._in_process(there, advance)
+        except _UndoneError as error:
+            reason = str(error)
         else:
-            self._free.append(process)
+            if self._failures < _MOST_FAILURES:  # giving up is final
+                self._failures = 0
             return result
-        result, self._are_able = self.keep(here), False
-        failure = f"A worker's process failed, so the job goes on with threads. {reason}"
-        self._say(logging.WARNING, failure)
+        result = self.keep(here)
+        self._failures += 1
+        self._say(logging.WARNING, f"A worker's process failed, and a thread stood in. {reason}")
+        if self._failures >= _MOST_FAILURES:
+            self._say(logging.WARNING, "Processes keep failing, so the job goes on with threads.")
         return result
 
     def keep(self, here: Callable[[], T]) -> T:
         """Do a task in this process, within the memory that another would have had."""
-        child.end(filter(None, [self._free.popleft()]))
-        try:
-            return here()
-        finally:
-            self._free.appendleft(None)
+        with self._turns:
+            child.end(filter(None, [self._free.popleft()]))
+            try:
+                return here()
+            finally:
+                self._free.appendleft(None)
 
     def dismiss(self) -> None:
         """While no task runs."""
@@ -79,9 +85,19 @@ class Processes:
         child.end(filter(None, places))
         self._pickled.clear()
 
-    def _vacate(self, process: Child | None) -> None:
-        child.end(filter(None, [process]))
-        self._free.appendleft(None)
+    def _in_process(self, call: Call, advance: Advance) -> Any:
+        process = self._free.pop()
+        try:
+            advance(0)  # the job may have stopped while this worker waited for its turn
+            result = self._ask(process := process or Child(_MODULE), call, advance)
+        except BaseException as error:
+            child.end(filter(None, [process]))
+            self._free.appendleft(None)
+            if isinstance(error, OSError | EOFError):
+                raise _UndoneError(_ending(process) if process else f"{error}.") from None
+            raise
+        self._free.append(process)
+        return result
 
     def _ask(self, process: Child, call: Call, advance: Advance) -> Any:
         connection = process.connection
@@ -120,9 +136,11 @@ class Processes:
 def _pickled(value: Any) -> bytes:
     try:
         return pickle.dumps(value)
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
+    except Exception as error:  # each object refuses in its own way
         raise _UndoneError(f"{error}.") from None
 
 
-def _status(process: Child | None, error: BaseException) -> str:
-    return f"It ended with status {process.process.returncode}." if process else f"{error}."
+def _ending(process: Child) -> str:
+    if (status := process.process.returncode) < 0:
+        return f"It was ended by signal {-status}."
+    return f"It ended with status {status}."

@@ -75,10 +75,6 @@ class FileRanges:
         return sum(part.size for part in self.parts)
 
     @property
-    def has_side_files(self) -> bool:
-        return bool(self.reading.join or self.reading.exclude_ids)
-
-    @property
     def facts(self) -> Any:
         """All that its documents depend on, and what tells it from another task with the same."""
         facts = self.parts, self.reading.without_limits(), self.place[0], self.copy

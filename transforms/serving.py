@@ -1,7 +1,6 @@
 """The other end of `processes`: doing tasks, and reporting to the worker that handed them over."""
 
 import logging
-import signal
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -31,7 +30,6 @@ class _Driver(logging.Handler):
         self.send("log", record.levelno, record.getMessage())
 
     def advance(self, amount: int) -> None:
-        """Sending fails if the driver has died, which ends this process too."""
         self._amount += amount
         if time.monotonic() > self._due:
             self.report()
@@ -54,13 +52,12 @@ class _Fetched(dict[str, Any]):
 
 
 def serve(connection: Connection) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to remove its temporary files
     driver = _Driver(connection)
     log.addHandler(driver)
     log.setLevel(logging.INFO)
     log.propagate = False
     monitor = Monitor(True, driver, shipped=_Fetched(driver))  # type: ignore[arg-type]
-    with suppress(KeyboardInterrupt, OSError):
+    with suppress(OSError):
         try:
             while True:
                 function, task, job, *more = connection.recv()

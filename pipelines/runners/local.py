@@ -28,8 +28,7 @@ class Local(Runner):
     def __init__(self, running: Running) -> None:
         super().__init__(running)
         memory = running.max_memory or int(0.8 * machine.memory())
-        self._may_use_processes = _may_use_processes(running, memory)
-        self.workers = _workers(running, memory, self._may_use_processes)
+        self.workers = _workers(running, memory)
         self.job = replace(self.job, threads=self.workers, max_memory=memory)
 
     def sharing(self) -> Sharing | None:
@@ -63,8 +62,7 @@ class Local(Runner):
     def monitoring(self, label: str, total: int, sharing: Sharing | None) -> Iterator[Monitor]:
         quiet, total = self.running.quiet, total // (sharing.divisor if sharing else 1)
         monitor = Monitor(quiet, Progress(label, total, "B", quiet), sharing=sharing)
-        if self._may_use_processes and (self.running.processes or total >= _WORTH_PROCESSES):
-            monitor.processes = Processes(self.workers, monitor.shipped, total)
+        monitor.processes = self._processes(total, monitor.shipped)
         MONITORS[self.job.id] = monitor
         try:
             yield monitor
@@ -75,26 +73,32 @@ class Local(Runner):
                 monitor.crew.dismiss()
             monitor.progress.close()
 
+    def _processes(self, size: int, shipped: dict[str, Any]) -> Processes | None:
+        """Unless the user has chosen: for a large job, if more of them can work than of threads."""
+        room, each = (self.job.max_memory or 0) - LIBRARY_MEMORY, LIBRARY_MEMORY + WORKER_MEMORY
+        count, chosen = max(min(self.workers, room // each), 1), self.running.processes
+        pays = size >= _WORTH_PROCESSES and min(count, machine.cores()) > MOST_THREADS
+        if not (pays if chosen is None else chosen):
+            return None
+        if count < self.workers or room < each:
+            tell = log.warning if chosen or self.running.workers else log.info
+            tell(
+                f"Using {plural(count, 'worker')} at a time: each needs {readable_size(each)} with "
+                f"its process, and --max-memory is {readable_size(room + LIBRARY_MEMORY)}."
+            )
+        return Processes(count, max(room // count, each), size, shipped)
 
-def _may_use_processes(running: Running, memory: int) -> bool:
-    """Unless the user has chosen: if more are wanted, and fit, than threads could match."""
-    if running.processes is not None:
-        return running.processes
-    fitting = (memory - LIBRARY_MEMORY) // (LIBRARY_MEMORY + WORKER_MEMORY)
-    return min(running.workers or machine.cores(), machine.cores(), fitting) > MOST_THREADS
 
-
-def _workers(running: Running, memory: int, are_processes: bool) -> int:
+def _workers(running: Running, memory: int) -> int:
     """As many as were asked for, unless they would not fit or could only wait for each other."""
     wanted, useful = running.workers or machine.cores(), max(64, 4 * machine.cores())
-    each = WORKER_MEMORY + LIBRARY_MEMORY * are_processes
-    fitting = (memory - LIBRARY_MEMORY) // each
+    fitting = (memory - LIBRARY_MEMORY) // WORKER_MEMORY
     workers = max(min(wanted, useful, fitting), 1)
     if running.max_memory and not fitting > 0:
-        least = readable_size(LIBRARY_MEMORY + each)
+        least = readable_size(LIBRARY_MEMORY + WORKER_MEMORY)
         log.warning(f"A job may need {least} with one worker, which is more than --max-memory.")
     if workers < wanted:
-        reason = f"each needs {readable_size(each)}, and --max-memory is "
+        reason = f"each needs {readable_size(WORKER_MEMORY)}, and --max-memory is "
         reason = "more would be no faster" if workers == useful else reason + readable_size(memory)
         tell = log.warning if running.workers else log.info
         tell(f"Using {plural(workers, 'worker')}, not {wanted:,}: {reason}.")

@@ -1,11 +1,11 @@
 """On a big machine, each worker hands its tasks to a process."""
 
+import ctypes
 import json
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -43,17 +43,10 @@ def where(task, job):
     return os.getpid(), job.max_memory
 
 
-def die_elsewhere(driver, job):
-    if os.getpid() != driver:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return "here"
-
-
-def go_on(folder, job):
-    Path(folder, str(os.getpid())).touch()
-    while True:
-        job.advance()
-        time.sleep(0.01)
+def die_elsewhere(task, job):
+    if task and os.getpid() != task[0]:
+        signal.raise_signal(task[1])
+    return os.getpid()
 
 
 def say_nothing(folder, job):
@@ -66,40 +59,41 @@ def fetch(shipped, job):
 
 
 @pytest.mark.parametrize(
-    ("cores", "settings", "size", "workers", "expected"),
+    ("cores", "settings", "size", "workers", "count"),
     [
-        (8, {}, 10**12, 8, False),
-        (64, {}, 10**12, 64, True),
-        (64, {}, 10**9, 64, False),
-        (64, {"processes": False}, 10**12, 64, False),
-        (64, {"workers": 8}, 10**12, 8, False),
-        (2, {"workers": 16}, 10**12, 16, False),
-        (64, {"max_memory": "15GB"}, 10**12, 20, True),
-        (64, {"max_memory": "4GB"}, 10**12, 12, False),
-        (2, {"processes": True}, 1, 2, True),
+        (8, {}, 10**12, 8, 0),
+        (64, {}, 10**12, 64, 64),
+        (64, {}, 10**9, 64, 0),
+        (64, {"processes": False}, 10**12, 64, 0),
+        (64, {"workers": 8}, 10**12, 8, 0),
+        (2, {"workers": 16}, 10**12, 16, 0),
+        (64, {"max_memory": "15GB"}, 10**12, 48, 20),
+        (64, {"max_memory": "15GB"}, 10**9, 48, 0),
+        (64, {"max_memory": "4GB"}, 10**12, 12, 0),
+        (2, {"processes": True}, 1, 2, 2),
     ],
 )
 def test_processes_are_for_large_jobs_on_big_machines(
-    cores, settings, size, workers, expected, monkeypatch
+    cores, settings, size, workers, count, monkeypatch
 ):
     monkeypatch.setattr(machine, "cores", lambda: cores)
     monkeypatch.setattr(machine, "memory", lambda: 256 * 10**9)
     runner = Local(Running.parse(settings))
     with runner.monitoring("Working", size, None) as monitor:
-        assert (runner.workers, bool(monitor.processes)) == (workers, expected)
+        assert (runner.workers, len(getattr(monitor.processes, "_free", ()))) == (workers, count)
 
 
 def test_a_cluster_refuses_the_setting(cli, corpus, tmp_path):
     done = cli("count", corpus, "-o", tmp_path / "a.csv", "--runner=FlinkRunner", "--no-processes")
-    assert (done.returncode, "Leave out --processes" in done.stderr) == (2, True)
+    assert (done.returncode, "choice of processes" in done.stderr) == (2, True)
 
 
 def test_tasks_run_in_a_few_processes_that_share_the_memory_and_end_with_the_job(caplog):
-    running = Running.parse({"workers": 2, "processes": True, "max_memory": "2GB"})
+    running = Running.parse({"workers": 5, "processes": True, "max_memory": "2GB"})
     pids, memories = map(set, zip(*handed(running, where, range(20)), strict=True))
     assert os.getpid() not in pids
     assert (len(pids) <= 2, memories, living()) == (True, {800_000_000}, [])
-    assert caplog.messages == ["Said by all."]
+    assert [said[:25] for said in caplog.messages] == ["Using 2 workers at a time", "Said by all."]
 
 
 @pytest.mark.thorough
@@ -113,21 +107,25 @@ def test_processes_change_no_byte(corpus, tmp_path, small_tasks, monkeypatch, ca
     monkeypatch.setattr(processes.Processes, "_ask", asking)
     monkeypatch.setattr(checked, "is_intact", lambda path, extents: reread.append(path))
 
+    (ids := tmp_path / "ids.txt").write_text("none\n")
+
     def run(name, **running):
         out, both = tmp_path / name, {"workers": 2, **running}
         count_to_file(corpus, out / "counts.parquet", CountSettings.parse(both))
         tokenflow.train(corpus, out / "phrases", algorithm="superword", vocab_size=400, **both)
         tokenflow.encode(corpus, out / "phrases", out / "plain", **both)
         mix = {name: {"inputs": corpus / f"part-[{name}5].jsonl", "weight": 1} for name in "12"}
+        mix["1"] |= {"exclude_ids": ids, "id_column": "text"}
         settings = {"dedup": True, "val_fraction": 0.1, "sequence_length": 64, "token_budget": 9000}
         tokenflow.encode(mix, "byte", out / "mix", packing="best-fit", **settings, **both)
         tokenflow.verify(out / "plain", corpus, **both)
+        tokenflow.compare(corpus, "byte", out / "report.html", **both)
         return contents(out)
 
     assert run("threads") == run("processes", processes=True)
     assert asked == {
         *("_tables", "_sum", "_read", "_write", "_make", "_work_through"),
-        *("_write_hashes", "_find_copies", "_check", "_sum_parts"),
+        *("_write_hashes", "_find_copies", "_check", "_sum_parts", "_survey"),
     }
     assert (reread, "process failed" in caplog.text) == ([], False)
 
@@ -145,9 +143,13 @@ def test_bad_input_gives_the_error_that_threads_give(tmp_path, caplog):
 
 @pytest.mark.thorough
 def test_a_killed_process_costs_only_its_task(caplog):
-    assert handed(TWO, die_elsewhere, [os.getpid()] * 6) == ["here"] * 6
+    kill, term = ((os.getpid(), ending) for ending in (signal.SIGKILL, signal.SIGTERM))
+    places = handed(ONE, die_elsewhere, [kill, None, kill, term, kill, None])
+    assert [place == os.getpid() for place in places] == [True, False, True, True, True, True]
     assert caplog.messages == [
-        "A worker's process failed, so the job goes on with threads. It ended with status -9."
+        "A worker's process failed, and a thread stood in. It was ended by signal 9.",
+        "A worker's process failed, and a thread stood in. It was ended by signal 15.",
+        "Processes keep failing, so the job goes on with threads.",
     ]
 
 
@@ -158,24 +160,22 @@ def test_what_only_the_driver_has_still_works(caplog):
     counts = tokenflow.count("memory://processes/a.txt", processes=True)
     assert counts.to_dict() == {"one": 1, " one": 1}
 
-    def with_a_lock(task, job):
-        return job.hand_over(fetch, ship(threading.Lock(), job)).locked()
+    def with_a_pointer(task, job):
+        return job.hand_over(fetch, ship(ctypes.pointer(ctypes.c_int(7)), job))[0]
 
-    assert each(ONE, with_a_lock, [0]) == [False]
-    assert "cannot pickle" in caplog.messages[-1]
+    assert each(ONE, with_a_pointer, [0]) == [7]
+    assert "cannot be pickled" in caplog.messages[-1]
 
 
-def test_huge_files_and_side_files_stay_where_workers_can_share_them():
-    huge, joined = SimpleNamespace(size=10**9), SimpleNamespace(has_side_files=True)
-    assert {pid for pid, _ in handed(TWO, where, [huge, joined])} == {os.getpid()}
+def test_a_huge_file_stays_where_idle_workers_can_help_with_it():
+    [(pid, _)] = handed(TWO, where, [SimpleNamespace(size=10**9)])
+    assert pid == os.getpid()
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(
-    ("task", "ending"), [("say_nothing", signal.SIGINT), ("go_on", signal.SIGKILL)]
-)
-def test_no_process_outlives_its_driver(task, ending, tmp_path):
-    program = f"from {__name__} import *; handed(ONE, {task}, [{str(tmp_path)!r}])"
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_its_driver(ending, tmp_path):
+    program = f"from {__name__} import *; handed(ONE, say_nothing, [{str(tmp_path)!r}])"
     with subprocess.Popen([sys.executable, "-c", program], cwd=ROOT) as driver:
         while not any(tmp_path.iterdir()):
             assert driver.poll() is None
