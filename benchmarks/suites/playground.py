@@ -40,13 +40,15 @@ def run(bench: Bench) -> None:
         page.wait_for_selector(".token")
         page.evaluate(_WATCH)
         page.evaluate("text => document.querySelector('#text').value = text", text)
-        for number in range(KEYS):
-            page.keyboard.press("a")
-            while len(times := page.evaluate("times")) <= number:
-                page.wait_for_timeout(100)
-        spans = page.locator(".token").count()
+        print(f"\n### A key in {SIZE // 1000} kB, with gpt2 and byte\n")
+        # At the start, a key moves every token that is in view.
+        for place, move in {"end": "Control+End", "start": "Control+Home"}.items():
+            page.keyboard.press(move)
+            page.evaluate("times.length = 0")
+            for number in range(KEYS):
+                page.keyboard.press("a")
+                while len(times := page.evaluate("times")) <= number:
+                    page.wait_for_timeout(100)
+            median, spans = statistics.median(times), page.locator(".token").count()
+            print(f"At the {place}: {median:.0f} ms, at worst {max(times):.0f}; {spans:,} spans.")
         server.shutdown()
-    print(f"\n### A key in {SIZE // 1000} kB, with gpt2 and byte\n")
-    print(
-        f"Median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms; {spans:,} spans."
-    )
