@@ -44,15 +44,14 @@ test-notebook: | $(BIN)/uv
 	$(VENV)-notebook/bin/python -I tests/run_notebook.py docs/tour.ipynb
 NOTEBOOK = . ipykernel nbclient
 
-# The quick and thorough tests, with each direct dependency at its lower bound, on the oldest Python if it is here.
+# The quick tests, with each direct dependency at its lower bound, on the oldest Python if it is here.
 # They compile the kernels anew, so they also check every index in them.
 test-lowest: | $(BIN)/uv
 	rm -rf $(VENV)-lowest
 	export PYENV_VERSION=3.10 UV_PYTHON_DOWNLOADS=never; \
 	  $(BIN)/uv venv -q --python 3.10 $(VENV)-lowest || $(PYTHON) -m venv $(VENV)-lowest
 	$(BIN)/uv pip install -q --python $(VENV)-lowest --compile-bytecode --resolution lowest-direct -e '.[test]'
-	NUMBA_BOUNDSCHECK=1 $(VENV)-lowest/bin/pytest -n auto --maxprocesses 8 --dist loadfile \
-		-m 'not slow and not cloud and not cluster and not torch'
+	NUMBA_BOUNDSCHECK=1 $(VENV)-lowest/bin/pytest -n auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
