@@ -22,7 +22,7 @@ from tokenflow.console import Progress, log
 from tokenflow.errors import TokenflowError, UnreachableError
 from tokenflow.sources.shelf import Shelf
 from tokenflow.storage.versions import __version__
-from tokenflow.storage.work import NAME, NotDoneError, check_held, fingerprint
+from tokenflow.storage.work import NAME, Errand, NotDoneError, check_held, fingerprint
 from tokenflow.transforms.crew import ALONE_AT_FIRST, Crew
 from tokenflow.transforms.processes import Processes
 from tokenflow.transforms.sharing import Sharing
@@ -159,13 +159,18 @@ class Job:
 
     def hand_over(self, function: Callable[..., T], task: Any, *more: Any) -> T:
         """`function(task, job, *more)`, in the worker's own process if it has one."""
-        here = functools.partial(function, task, self, *more)
-        if not (processes := self._processes):
-            return here()
+        processes, errand = self._processes, Errand.current()
+        if not (processes and errand.may_make):  # another machine's result is only looked up
+            return function(task, self, *more)
+        here = functools.partial(_on_errand, task, self, errand, function, *more)
         if getattr(task, "size", 0) > max(processes.size / MOST_THREADS, ALONE_AT_FIRST):
-            return processes.keep(here)  # only here can idle workers help with a huge file
+            return processes.keep(here)[0]  # only here can idle workers help with a huge file
         alone = replace(self, threads=1, max_memory=processes.memory)
-        return processes.run((function, task, alone, *more), here, self.advance)
+        there = _on_errand, task, alone, errand, function, *more
+        result, was_missing = processes.run(there, here, self.advance)
+        if was_missing:
+            errand.was_missing = True
+        return result
 
     def spread(self, function: Callable[..., list[T]], tasks: list[Any], *more: Any) -> list[T]:
         """`function(tasks, job, *more)`, for a lone worker: all the processes take some tasks."""
@@ -210,6 +215,14 @@ class Job:
             raise
         finally:
             _THREAD.job = outer
+
+
+def _on_errand(
+    task: Any, job: Job, errand: Errand, function: Callable[..., T], *more: Any
+) -> tuple[T, bool]:
+    """A process has only a copy of the errand, so what that met is returned."""
+    with errand.in_force():
+        return function(task, job, *more), errand.was_missing
 
 
 def step(function: Callable[..., Any], job: Job, *more: Any, flat: bool = False) -> beam.PTransform:

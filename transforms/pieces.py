@@ -48,7 +48,7 @@ def write_pieces(
 ) -> Written:
     ranges = documents if isinstance(documents, FileRanges) else None
     store = store.keeping(documents.reading.keep_column)
-    write = partial(job.hand_over, _write, documents, tokenizer, store, sharding)
+    write = partial(_write, documents, job, tokenizer, store, sharding)
     if not ranges:  # two batches may be equal, and no one reads a failed attempt's files
         return Written(documents.source, None, *write(work.random_stem()), store.ids.kept)
     loaded = tokenizer.get()

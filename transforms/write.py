@@ -158,7 +158,8 @@ class _Writer:
             of_text = [n for n in ("val_fraction", "allow_special") if getattr(self.sharding, n)]
             if needing := [*self.encoding, *of_text]:
                 refuse_ids(documents, needing[0])
-            yield name, pieces.write_pieces(documents, job, tokenizer, store, self.sharding)
+            how = tokenizer, store, self.sharding
+            yield name, job.hand_over(pieces.write_pieces, documents, *how)
 
     def first_draft(self, gathered: Any, job: Job, *shipped: Any) -> Shipped[Draft]:
         return ship(self.add_up(gathered, job, *shipped), job)

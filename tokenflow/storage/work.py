@@ -52,14 +52,18 @@ class Errand:
     checks_files: bool = True
     was_missing: bool = False
 
+    @staticmethod
+    def current() -> "Errand":
+        return getattr(_THREAD, "errand", None) or Errand()
+
     @contextmanager
     def in_force(self) -> Iterator[None]:
         """On this thread."""
-        _THREAD.errand = self
+        outer, _THREAD.errand = getattr(_THREAD, "errand", None), self
         try:
             yield
         finally:
-            _THREAD.errand = None
+            _THREAD.errand = outer
 
 
 @functools.cache
@@ -86,7 +90,7 @@ def once(
     if folder is None:
         return make(stem)
     marker = storage.join(folder, f"{stem}.json")
-    errand = getattr(_THREAD, "errand", None) or Errand()
+    errand = Errand.current()
     # Whatever is wrong with an earlier result, doing the work again mends it.
     with suppress(FileNotFoundError, ValueError, TypeError, LookupError):
         saved = json.loads(checked.read_sealed(marker))

@@ -101,7 +101,7 @@ def test_processes_change_no_byte(corpus, tmp_path, small_tasks, monkeypatch, ca
     asked, ask, reread = set(), processes.Processes._ask, []
 
     def asking(self, process, call, advance):
-        asked.add(call[0].__name__)
+        asked.add(call[4].__name__)
         return ask(self, process, call, advance)
 
     monkeypatch.setattr(processes.Processes, "_ask", asking)
@@ -124,10 +124,22 @@ def test_processes_change_no_byte(corpus, tmp_path, small_tasks, monkeypatch, ca
 
     assert run("threads") == run("processes", processes=True)
     assert asked == {
-        *("_tables", "_sum", "_read", "_write", "_make", "_work_through"),
+        *("_tables", "_sum", "_read", "write_pieces", "_make", "_work_through"),
         *("_write_hashes", "_find_copies", "_check", "_sum_parts", "_survey"),
     }
     assert (reread, "process failed" in caplog.text) == ([], False)
+
+
+@pytest.mark.thorough
+def test_parts_with_processes_know_which_shares_are_done(cli, corpus, tmp_path, small_tasks):
+    def encode(output, *flags):
+        return cli("encode", corpus, "-t", "byte", "-o", tmp_path / output, "--workers=1", *flags)
+
+    said = [encode("shared", "--processes", "--part=0/2").stdout for _ in range(2)]
+    assert ("Share 0 of 2 is done" in said[0], "did nothing" in said[1]) == (True, True)
+    assert "share 1 of 2 is missing" in encode("shared", "--processes").stderr
+    encode("alone")
+    assert contents(tmp_path / "shared") == contents(tmp_path / "alone")
 
 
 @pytest.mark.thorough
