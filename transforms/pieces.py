@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 
 from tokenflow.errors import UsageError
 from tokenflow.interchange.chat_style import style_of
@@ -48,7 +47,26 @@ def write_pieces(
 ) -> Written:
     ranges = documents if isinstance(documents, FileRanges) else None
     store = store.keeping(documents.reading.keep_column)
-    write = partial(_write, documents, job, tokenizer, store, sharding)
+
+    def write(stem: str) -> _Pieces:
+        receipt = Receipt()
+        writers: dict[Split, Writer] = {}
+        kinds: set[Kind] = set()
+        with ExitStack() as files:
+            for batch in framed(documents, tokenizer, store.ids, sharding, receipt, job):
+                kinds.add(batch.kind)
+                check_together(kinds)
+                if batch.split not in writers:
+                    writers[batch.split] = files.enter_context(
+                        store.holding(batch.kind).writing(f"{stem}-{batch.split}")
+                    )
+                part = batch.parts if ranges else -1
+                writers[batch.split].add_encoded(
+                    batch.tokens, part, batch.rows, batch.names, batch.mask, batch.kept
+                )
+        add_metrics(tokens=sum(writer.tokens for writer in writers.values()))
+        return {split: writer.piece for split, writer in writers.items()}, receipt
+
     if not ranges:  # two batches may be equal, and no one reads a failed attempt's files
         return Written(documents.source, None, *write(work.random_stem()), store.ids.kept)
     loaded = tokenizer.get()
@@ -59,33 +77,6 @@ def write_pieces(
         facts.append(given)
     done = work.once(store.folder, facts, _Pieces, write, lambda: job.advance(ranges.size))
     return Written(ranges.source, ranges.once_read(), *done, store.ids.kept)
-
-
-def _write(
-    documents: Readable,
-    job: Job,
-    tokenizer: Shipped[Tokenizer],
-    store: PieceStore,
-    sharding: Sharding,
-    stem: str,
-) -> _Pieces:
-    receipt = Receipt()
-    writers: dict[Split, Writer] = {}
-    kinds: set[Kind] = set()
-    with ExitStack() as files:
-        for batch in framed(documents, tokenizer, store.ids, sharding, receipt, job):
-            kinds.add(batch.kind)
-            check_together(kinds)
-            if batch.split not in writers:
-                writers[batch.split] = files.enter_context(
-                    store.holding(batch.kind).writing(f"{stem}-{batch.split}")
-                )
-            part = batch.parts if isinstance(documents, FileRanges) else -1
-            writers[batch.split].add_encoded(
-                batch.tokens, part, batch.rows, batch.names, batch.mask, batch.kept
-            )
-    add_metrics(tokens=sum(writer.tokens for writer in writers.values()))
-    return {split: writer.piece for split, writer in writers.items()}, receipt
 
 
 def in_order(written: Sequence[Written]) -> list[Written]:

@@ -51,8 +51,7 @@ class Processes:
         """
         if self._failures >= _MOST_FAILURES:
             with self._turns:  # the threads will need the memory of every idle process
-                child.end(filter(None, [self._free.pop()]))
-                self._free.appendleft(None)
+                self._vacate(self._free.pop())
             return here()
         try:
             with self._turns:
@@ -85,14 +84,18 @@ class Processes:
         child.end(filter(None, places))
         self._pickled.clear()
 
+    def _vacate(self, process: Child | None) -> None:
+        """End the process of a place that was taken, and give the place back."""
+        child.end(filter(None, [process]))
+        self._free.appendleft(None)
+
     def _in_process(self, call: Call, advance: Advance) -> Any:
         process = self._free.pop()
         try:
             advance(0)  # the job may have stopped while this worker waited for its turn
             result = self._ask(process := process or Child(_MODULE), call, advance)
         except BaseException as error:
-            child.end(filter(None, [process]))
-            self._free.appendleft(None)
+            self._vacate(process)
             if isinstance(error, OSError | EOFError):
                 raise _UndoneError(_ending(process) if process else f"{error}.") from None
             raise

@@ -53,7 +53,7 @@ class Rearrange(beam.PTransform):
 
 
 def rearrange_alone(draft: Draft, job: Job, stage: Stage) -> Draft:
-    """What Rearrange gives, without leaving this worker."""
+    """What Rearrange gives, without any more Beam steps."""
     steps = list(_steps(draft, job, stage))
     return _next_draft(draft, job.spread(_work_through, steps, stage, draft.assembler), stage)
 
