@@ -75,6 +75,13 @@ def test_forgetting_rare_pairs_changes_no_merge(seed, monkeypatch):
     assert forgetful == [train(counts, size, **settings).merges for settings in variants]
 
 
+@pytest.mark.parametrize("length", [31, 32, 33, 64])
+def test_each_word_keeps_its_weight_at_the_edges_of_blocks(length):
+    chance = random.Random(length)
+    counts = {bytes(chance.choices(b"abcd", k=length)): 1 + n * n // 3 for n in range(30)}
+    assert train(counts, 400).merges == bpe.train(counts, 144)
+
+
 @pytest.mark.parametrize("pattern", ["gpt2", "gpt4"])
 def test_merges_are_hugging_faces(pattern):
     texts = corpora.documents(2)

@@ -16,7 +16,8 @@ class Words:
         size = len(words.flat)
         check_size(words, weights)
         self._newest = np.zeros((0, 2), np.int32)
-        self._cells = pairs.new_cells(size, weights.max(initial=0))
+        self._cells, *groups = pairs.lay_out(words.lengths, read_only(weights, np.int64))
+        _check_places(len(self._cells[0]))
         # Each merged occurrence removes a cell and lists two places. Untouched memory is free.
         self._places = np.empty(3 * size, np.int32)
         most = min(size, possible_pairs)
@@ -24,15 +25,18 @@ class Words:
         self._known, self._used = pairs.link_words(
             words.flat,
             words.offsets - words.offsets[0],
-            read_only(weights, np.int64),
+            *groups,
             new_pair_map(most),
             self._cells,
             self._pairs,
             self._places,
         )
+        self._slack, self._compacted = size // 4, self._used
 
     def _make_room(self, formed: int, tokens: int) -> None:
         """For so many more pairs, and so many tokens in all."""
+        if self._used > self._compacted + self._slack:
+            self._used = self._compacted = pairs.compact(self._pairs[: self._known], self._places)
         self._pairs = with_room(self._pairs, self._known + formed, self._known)
         self._newest = with_room(self._newest, tokens, len(self._newest))
 
@@ -101,10 +105,14 @@ class Merging(Words):
 
 def check_size(words: Ragged, weights: Array) -> None:
     """Kernels keep places in 32 bits, one more after each word at most, and counts in 64."""
-    if len(words.flat) + len(words) >= 2**31:
-        raise TokenflowError("The distinct chunks exceed 2 GB. Raise --freq-cutoff.")
+    _check_places(len(words.flat) + len(words))
     if np.dot(weights.astype(float), words.lengths) >= 2**63:
         raise TokenflowError("The counts describe more than 2**63 bytes. Scale them down.")
+
+
+def _check_places(count: int) -> None:
+    if count >= 2**31:
+        raise TokenflowError("The distinct chunks exceed 2 GB. Raise --freq-cutoff.")
 
 
 def token_counts(words: Ragged, weights: Array, size: int) -> Array:

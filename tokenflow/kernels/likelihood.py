@@ -10,11 +10,11 @@ import numpy as np
 
 from tokenflow.kernels.jit import Array, kernel
 from tokenflow.kernels.pairmap import ABSENT, pair_key
-from tokenflow.kernels.pairs import count_disjoint, merge
+from tokenflow.kernels.pairs import Cells, count_disjoint, merge
 
 ENTRY = np.dtype([("score", "f8"), ("key", "i8"), ("pair", "i4"), ("next", "i4", 2)])
 
-Words = tuple[Array, Array, Array, Array]  # the cells, pairs, places and newest of `pairs.merge`
+Words = tuple[Cells, Array, Array, Array]  # the cells, pairs, places and newest of `pairs.merge`
 Tokens = tuple[Array, Array]  # each one's count and length
 Contest = tuple[Array, Array, Array]  # entries (0 stands for none), tree, each token's two lists
 

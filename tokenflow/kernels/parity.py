@@ -7,7 +7,7 @@ All texts lie in one set of cells, and each has ids of its own: token `t` of tex
 import numpy as np
 
 from tokenflow.kernels.jit import Array, kernel
-from tokenflow.kernels.pairs import count_disjoint, merge
+from tokenflow.kernels.pairs import Cells, count_disjoint, merge
 
 # For each pair: its tokens, the next in its chain, and its place in its language's pairing heap.
 NODE = np.dtype(
@@ -69,7 +69,7 @@ def choose(
 def merge_in_all(
     batch: Array,
     token: int,
-    state: tuple[Array, Array, Array, Array],
+    state: tuple[Cells, Array, Array, Array],
     known: int,
     used: int,
     sizes: Array,

@@ -6,7 +6,7 @@ too high, and is put right when it reaches the top.
 
 from tokenflow.kernels.jit import Array, kernel
 from tokenflow.kernels.pairmap import pair_key
-from tokenflow.kernels.pairs import count_disjoint
+from tokenflow.kernels.pairs import Cells, count_disjoint
 
 Rule = tuple[int, bool]  # the least count that is merged, and whether runs count as disjoint pairs
 
@@ -24,7 +24,7 @@ def enqueue(heap: Array, size: int, pairs: Array, start: int, lengths: Array, lo
 
 @kernel
 def prefix_batch(
-    heap: Array, size: int, pairs: Array, cells: Array, places: Array, rule: Rule, batch: Array
+    heap: Array, size: int, pairs: Array, cells: Cells, places: Array, rule: Rule, batch: Array
 ) -> tuple[int, int]:
     """Take the best pairs for as long as merging them one by one would choose the same.
 
@@ -54,7 +54,7 @@ def wide_batch(
     heap: Array,
     size: int,
     pairs: Array,
-    cells: Array,
+    cells: Cells,
     places: Array,
     rule: Rule,
     batch: Array,
@@ -85,7 +85,7 @@ def wide_batch(
 
 @kernel
 def _refresh_top(
-    heap: Array, size: int, pairs: Array, cells: Array, places: Array, rule: Rule
+    heap: Array, size: int, pairs: Array, cells: Cells, places: Array, rule: Rule
 ) -> int:
     least, disjoint = rule
     while size:
