@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenflow import machine, sources, storage
+from tokenflow import sources, storage
 from tokenflow.console import readable_size
 from tokenflow.pipelines.encode import parse_job
 from tokenflow.pipelines.run import sorted_out
@@ -175,7 +175,7 @@ class _Planner:
         return Plan(
             [_account(own, totals) for own in everyone],
             self.seconds + copies * tokens * _COPY_SECONDS,
-            settings.workers or machine.cores(),
+            settings.workers or self.runner.workers,
             output,
             encoded + copies * output,
             self.notes,

@@ -72,6 +72,14 @@ def test_a_plan_prints_tables_and_finds_copies_across_sources(tmp_path, cli, mon
     assert "a 2 8 57.1% b 1 6 42.9%" in words and "Time: about" in words
 
 
+def test_a_plan_counts_only_the_workers_that_fit(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("tokenflow.machine.cores", lambda: 64)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("one two")
+    (tmp_path / "a.yaml").write_text("{inputs: a.txt, algorithm: byte, max_memory: 1GB}")
+    assert "with 2 of these cores" in cli("plan", "a.yaml").stdout
+
+
 def test_a_source_with_a_tiny_share_still_gives_the_stand_in_text(tmp_path, cli, monkeypatch):
     monkeypatch.setattr("tokenflow.pipelines.plan.LEARNED_BYTES", 100)
     monkeypatch.chdir(tmp_path)

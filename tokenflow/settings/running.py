@@ -77,7 +77,8 @@ class Running(Settings):
         if self.part and self.runner.lower() not in _HERE:
             raise ValueError("A part runs where it is started. Leave out --runner or --part")
         if self.processes is not None and self.runner.lower() not in (*_HERE, "slurm"):
-            raise ValueError(f"{self.runner} starts its own. Leave out the choice of processes")
+            flag = "--processes" if self.processes else "--no-processes"
+            raise ValueError(f"{self.runner} decides how its workers run. Leave out {flag}")
         if self.part and getattr(self, "watch", False):
             raise ValueError("--watch never ends, so it has no parts. Leave out one of them")
         if self.stage and not self.part:

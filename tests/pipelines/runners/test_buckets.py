@@ -283,3 +283,10 @@ def test_a_reader_is_told_that_its_shards_were_replaced(s3):
     tokenflow.encode(tokenflow.Text("new text"), "byte", bucket, overwrite=True)
     with pytest.raises(tokenflow.DataError, match="changed since they were opened"):
         windows[0]
+
+
+def test_workers_processes_read_and_write_a_bucket(bucket, tmp_path, caplog):
+    storage.write(f"{bucket}/a.txt", b"one two three")
+    for output, apart in (tmp_path, False), (f"{bucket}/out", True):
+        tokenflow.encode(f"{bucket}/a.txt", "byte", output, workers=1, processes=apart)
+    assert (contents(f"{bucket}/out"), caplog.messages) == (contents(tmp_path), [])

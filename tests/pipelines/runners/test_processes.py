@@ -85,7 +85,7 @@ def test_processes_are_for_large_jobs_on_big_machines(
 
 def test_a_cluster_refuses_the_setting(cli, corpus, tmp_path):
     done = cli("count", corpus, "-o", tmp_path / "a.csv", "--runner=FlinkRunner", "--no-processes")
-    assert (done.returncode, "choice of processes" in done.stderr) == (2, True)
+    assert (done.returncode, "Leave out --no-processes" in done.stderr) == (2, True)
 
 
 def test_tasks_run_in_a_few_processes_that_share_the_memory_and_end_with_the_job(caplog):

@@ -58,12 +58,14 @@ def test_arrays_give_the_bytes_of_a_local_run_though_a_task_is_killed(
     (big := tmp_path / "big.jsonl").write_bytes(250 * a.read_bytes())  # several tasks
 
     def run(*flags):
+        apart = ["--processes"] if flags else []
         done = [
             cli("count", big, b, "-o", counts, *flags),
             cli("train", b, counts, "-o", trained, "--vocab-size=600", *flags),
-            cli("encode", corpus, "-t", trained, "-o", out / "shards", "--shuffle=7", *flags),
+            cli("encode", corpus, "-t", trained, "-o", out / "ids", "--shuffle=7", *flags, *apart),
         ]
         assert [each.returncode for each in done] == [0, 0, 0], [each.stderr for each in done]
+        assert "process failed" not in done[2].stderr
         made = contents(out)
         shutil.rmtree(out)
         return made, done[0].stderr
