@@ -54,7 +54,7 @@ class AddedTokens:
         """How many of the texts spell one of the tokens."""
         if not self._first_bytes or not len(found := self._find(texts)):
             return 0
-        return len(np.unique(np.searchsorted(texts.offsets, found[:, 0], "right")))
+        return int(np.count_nonzero(np.diff(found[:, 0].searchsorted(texts.offsets))))
 
     def may_match(self, text: bytes) -> bool:
         """False if a short text holds none of the tokens that always match."""
