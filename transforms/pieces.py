@@ -44,6 +44,7 @@ def write_pieces(
     tokenizer: Shipped[Tokenizer],
     store: PieceStore,
     sharding: Sharding,
+    are_shards: bool,
 ) -> Written:
     ranges = documents if isinstance(documents, FileRanges) else None
     store = store.keeping(documents.reading.keep_column)
@@ -64,6 +65,8 @@ def write_pieces(
                 writers[batch.split].add_encoded(
                     batch.tokens, part, batch.rows, batch.names, batch.mask, batch.kept
                 )
+        if are_shards and ranges:  # a stream's pieces are cut anew
+            store.retire(file for own in writers.values() for file in own.piece.columns.values())
         add_metrics(tokens=sum(writer.tokens for writer in writers.values()))
         return {split: writer.piece for split, writer in writers.items()}, receipt
 

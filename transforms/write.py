@@ -105,7 +105,7 @@ class WriteShards(beam.PTransform):
         written = batched(documents, _PIECE_SIZE) | "Write pieces" >> write
         # What a window yields bears its last moment. On Flink, the watermark can overtake that
         # on the way to a second grouping, and the window would never be published.
-        if not windowing.is_default() or self._is_brief(stages):
+        if not windowing.is_default() or self._is_brief():
             windows = written | "Gather pieces" >> beam.GroupByKey()
             return windows | "Finish" >> step(writer.finish, self.job, tokenizer, base, stages)
 
@@ -118,10 +118,10 @@ class WriteShards(beam.PTransform):
             draft |= f"{number}. {type(stage).__name__}" >> Rearrange(stage, job)
         return draft | "Publish" >> step(writer.publish, job, writer.output, tokenizer, base)
 
-    def _is_brief(self, stages: Sequence[Stage]) -> bool:
+    def _is_brief(self) -> bool:
         """Whether all that follows the pieces takes less time than dealing it out would."""
         is_here = bool(self.job.threads) and not storage.is_remote(self.writer.output)
-        return is_here and stages == [Cutting()] and assemble.copies_nothing(self.writer.sharding)
+        return is_here and self.writer.pieces_are_shards(self.job)
 
 
 @dataclass(frozen=True)
@@ -145,6 +145,10 @@ class _Writer:
             return replace(job, folder=storage.join(job.folder, f"shards-{fingerprint(folder)}"))
         return replace(job, folder=storage.join(folder, f"{NAME}-{self.stamp}"))
 
+    def pieces_are_shards(self, job: Job) -> bool:
+        stages = stages_for(self.sharding, bool(self.weights), job)
+        return stages == [Cutting()] and assemble.copies_nothing(self.sharding)
+
     def write(
         self, documents: Any, job: Job, tokenizer: Any, window: Any = beam.DoFn.WindowParam
     ) -> Iterator[tuple[str, Any]]:
@@ -158,7 +162,7 @@ class _Writer:
             of_text = [n for n in ("val_fraction", "allow_special") if getattr(self.sharding, n)]
             if needing := [*self.encoding, *of_text]:
                 refuse_ids(documents, needing[0])
-            how = tokenizer, store, self.sharding
+            how = tokenizer, store, self.sharding, self.pieces_are_shards(job)
             yield name, job.hand_over(pieces.write_pieces, documents, *how)
 
     def first_draft(self, gathered: Any, job: Job, *shipped: Any) -> Shipped[Draft]:

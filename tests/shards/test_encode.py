@@ -19,10 +19,11 @@ from tests.shards.corpus import (
     ids_of,
     write_jsonl,
 )
-from tokenflow import DataError, Ragged, UsageError
+from tokenflow import DataError, Ragged, UsageError, storage
 from tokenflow.settings import Sharding
 from tokenflow.shards.layout import choose_ids
 from tokenflow.shards.pieces import PieceStore
+from tokenflow.storage import checked
 from tokenflow.vocabulary import Vocabulary
 from tokenflow.vocabulary.tokens import BYTES
 
@@ -238,3 +239,18 @@ def test_results_describe_themselves_in_one_line(encode, out):
     assert repr(manifest) == "<Manifest: 2 documents, 3,000 uint16 tokens, 1 native shard>"
     assert repr(shards) == "<Shards: 2 train documents, 3,000 tokens>"
     assert repr(shards.windows(1000, 500)) == "<Windows: 5 of 1,000 train tokens, one every 500>"
+
+
+@pytest.mark.parametrize("settings", [{}, {"shard_tokens": 5000}, {"shuffle": 1, "format": "llmc"}])
+def test_only_finished_shards_leave_the_system_s_cache(encode, out, settings, monkeypatch):
+    retired, retire = [], checked.retire
+
+    def noting(path):
+        retired.append(storage.checksum(path))
+        retire(path)
+
+    monkeypatch.setattr(checked, "BLOCK", 1024)
+    monkeypatch.setattr(checked, "retire", noting)
+    manifest = encode(**settings)
+    shards = {shard.data.checksum for shard in manifest.shards if shard.data.size > 1024}
+    assert set() < shards <= set(retired) <= {file.checksum for file in manifest.files()}

@@ -118,6 +118,7 @@ class Assembler:
         with ExitStack() as files:
             FORMATS[self.sharding.format].write(create, shard, map(counted, blocks))
         records = {suffix: draft.record for suffix, draft in drafts.items()}
+        self.store.retire(records.values())
         return records, sum(trained) if shard.ids.masks else None
 
     def _contents(self, index: FileRecord, tokens: int) -> Contents:

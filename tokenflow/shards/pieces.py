@@ -246,8 +246,14 @@ class PieceStore:
                 yield draft
             checksum, draft.sums = checked.checksums(path)
             draft.record = FileRecord(path=name, size=path.stat().st_size, checksum=checksum)
-            if draft.record.size > checked.BLOCK and not storage.is_remote(self.folder):
-                checked.begin_flush(path)
+        if draft.record.size > checked.BLOCK and not storage.is_remote(self.folder):
+            checked.begin_flush(self.locate(name))
+
+    def retire(self, files: Iterable[FileRecord]) -> None:
+        """These will be published as they are, unread."""
+        for file in files:
+            if file.size > checked.BLOCK and not storage.is_remote(self.folder):
+                checked.retire(self.locate(file.path))
 
     def put(self, name: str, data: bytes) -> FileRecord:
         with self.creating(name) as draft:

@@ -20,6 +20,7 @@ from tokenflow.errors import DataError
 BLOCK = 1 << 18  # bytes that have a checksum of their own, in a file that is read in ranges
 _SUM = 32  # the length of a checksum
 SUMMED: deque[tuple[str, tuple[int, ...]]] = deque(maxlen=1 << 17)  # checksums and versions
+_RETIRING: deque[str] = deque(maxlen=8)
 
 checksum = xxhash.xxh3_128_hexdigest
 
@@ -119,13 +120,25 @@ def flush(location: str) -> None:
         _tell_disk(location, os.fsync)
 
 
-def begin_flush(path: Path) -> None:
+def begin_flush(path: str) -> None:
     """Have the disk write while the job goes on, so that `flush` will hardly wait."""
-    if hasattr(os, "posix_fadvise"):  # pages that are yet to be written stay in the cache
+    if hasattr(os, "posix_fadvise"):  # only pages that are on the disk already leave the cache
         _tell_disk(path, lambda file: os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED))
 
 
-def _tell_disk(path: storage.Location, call: Callable[[int], None]) -> None:
+def retire(path: str) -> None:
+    """Let a local file that the job will not read again leave the system's cache.
+
+    Later files then reuse its pages, where they would take fresh ones or push the input out.
+    Nothing waits for the disk: the system is reminded as each of the next few files retires.
+    """
+    for earlier in _RETIRING.copy():
+        with suppress(OSError):  # it may be another job's, and gone
+            begin_flush(earlier)
+    _RETIRING.append(path)
+
+
+def _tell_disk(path: str, call: Callable[[int], None]) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
