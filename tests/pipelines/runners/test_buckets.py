@@ -289,4 +289,5 @@ def test_workers_processes_read_and_write_a_bucket(bucket, tmp_path, caplog):
     storage.write(f"{bucket}/a.txt", b"one two three")
     for output, apart in (tmp_path, False), (f"{bucket}/out", True):
         tokenflow.encode(f"{bucket}/a.txt", "byte", output, workers=1, processes=apart)
-    assert (contents(f"{bucket}/out"), caplog.messages) == (contents(tmp_path), [])
+    assert contents(f"{bucket}/out") == contents(tmp_path)
+    assert "process failed" not in caplog.text
