@@ -28,6 +28,16 @@ def install_datatrove(scratch: Path) -> Path:
     return packages
 
 
+def install_tokenizers_1(scratch: Path) -> Path:
+    """A Python that has it. It cannot train, and transformers does not allow it."""
+    if not (python := scratch / "venv/bin/python").exists():
+        venv = [sys.executable, "-m", "venv", "--without-pip", scratch / "venv"]
+        subprocess.run(venv, check=True)
+        pip = [sys.executable, "-m", "pip", "--python", str(python), "install", "--quiet"]
+        subprocess.run([*pip, "tokenizers==1.0.*"], check=True)
+    return python
+
+
 def train_gigabpe(*files: str) -> None:
     import gigabpe
 

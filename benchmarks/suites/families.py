@@ -1,10 +1,8 @@
 """Today's model tokenizers beside gigatoken and tokenizers 1.0, and a pattern of one's own."""
 
-import subprocess
-import sys
 from pathlib import Path
 
-from benchmarks import get_tokenizers
+from benchmarks import get_tokenizers, peers
 from benchmarks.corpus import SEPARATOR
 from benchmarks.harness import Bench, Entry, Result, call, tokenflow
 from benchmarks.published import FAMILIES
@@ -29,7 +27,8 @@ RESPELLED = f"(?:{as_regex('gpt4')})"
 
 
 def run(bench: Bench) -> None:
-    folder, python = bench.tokenizers or get_tokenizers.fetch(), _with_tokenizers_1(bench.scratch)
+    folder = bench.tokenizers or get_tokenizers.fetch()
+    python = peers.install_tokenizers_1(bench.scratch)
     names, share = bench.families or USUAL, bench.corpus.share(1)
     print(f"\n### Text → tokens on disk (median of {bench.rounds})\n")
     print(
@@ -87,15 +86,6 @@ def _tokenizer_json(name: str, folder: Path, work: Path) -> Path:
         return own
     FAMILIES[name].load(folder).export(work / name)
     return work / name / "tokenizer.json"
-
-
-def _with_tokenizers_1(work: Path) -> Path:
-    """A Python that has it. transformers, which the other suites need, does not allow it."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", work / "venv"], check=True)
-    python = work / "venv/bin/python"
-    pip = [sys.executable, "-m", "pip", "--python", str(python), "install", "--quiet"]
-    subprocess.run([*pip, "tokenizers==1.0.*"], check=True)
-    return python
 
 
 def _race_patterns(bench: Bench) -> None:

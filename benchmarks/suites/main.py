@@ -11,7 +11,8 @@ from benchmarks.harness import Bench, Entry, call, print_seconds_per_call, token
 def run(bench: Bench) -> None:
     files, gpt2 = bench.corpus.files(), peers.gpt2_file()
     text = [*files, "--separator", SEPARATOR, "-o", bench.out]
-    share = bench.corpus.share(1)
+    share, python = bench.corpus.share(1), peers.install_tokenizers_1(bench.scratch)
+    sliced = call("benchmarks.peers:encode_tokenizers_1", gpt2, share, files[0], python=python)
     bench.race(
         "Text → a vocabulary of 50,304",
         Entry("tokenflow", tokenflow("train", *text, "--pattern", "gpt2", "--vocab-size", 50_304)),
@@ -27,6 +28,7 @@ def run(bench: Bench) -> None:
             call("benchmarks.peers:encode_tiktoken", gpt2, *files[:2]),
             bench.corpus.share(2),
         ),
+        Entry("tokenizers 1.0", sliced, share, times_itself=True),
     )
     # Training time is not linear in the text, so here tokenflow gets the same slice.
     first = [files[0], *text[len(files) :]]
@@ -35,12 +37,6 @@ def run(bench: Bench) -> None:
         Entry("tokenflow", tokenflow("train", *first, "--pattern", "gpt2", "--vocab-size", 50_304)),
         Entry("rustbpe", call("benchmarks.peers:train_rustbpe", files[0])),
         Entry("tokenizers", call("benchmarks.peers:train_tokenizers", files[0])),
-        rounds=1,
-    )
-    bench.race(
-        f"The first {share:.0%} of the text → gpt2 tokens",
-        Entry("tokenflow", tokenflow("encode", *first, "-t", gpt2)),
-        Entry("tokenizers", call("benchmarks.peers:encode_tokenizers", gpt2, files[0])),
         rounds=1,
     )
     check_merges(bench)
