@@ -317,7 +317,8 @@ def chat_encoder(tokenizer: Tokenizer, settings: Chatting, file: str | None = No
     key = settings, *templates.items()
     if key not in (known := tokenizer._chat_encoders):
         style = chat_style.style_of(tokenizer, settings, templates)
-        known[key] = ChatEncoder(tokenizer._marker, style, settings)
+        strays = chat_style.stray_markers(tokenizer, style)
+        known[key] = ChatEncoder(tokenizer._marker, style, settings, strays)
     return known[key]
 
 

@@ -125,3 +125,10 @@ def test_rows_pass_through_a_pipeline_as_dicts(model, tok, tmp_path):
     refused = pytest.raises((TokenflowError, RuntimeError), match="would lose the masks")
     with refused, beam.Pipeline(FnApiRunner()) as pipeline:
         _ = pipeline | beam.Create([{"messages": GOOD[0]}]) | EncodeDocuments(model)
+
+
+def test_a_marker_that_is_no_token_is_named_once_if_it_is_written(model, tmp_path, caplog):
+    (template := tmp_path / "own.jinja").write_text("<|lead|>{# <|unused|> #}" + CHATML)
+    chats = saved(tmp_path / "a.jsonl", [{"messages": own} for own in GOOD[:3]])
+    tokenflow.encode(chats, model, tmp_path / "out", chat=True, chat_template=template)
+    assert [own.partition(",")[0] for own in caplog.messages] == ["The template writes <|lead|>"]

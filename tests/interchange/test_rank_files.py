@@ -211,3 +211,9 @@ def test_an_auto_tokenizer(families):
     assert ours(tokenizer, documents, "all") == peer(documents, add_special_tokens=False).input_ids
     assert tokenizer.eos_id == peer.eos_token_id
     assert tokenizer.carried["chat_template"] == peer.chat_template
+
+
+def test_a_rank_file_of_llama_3_s_size_is_offered_its_flags(tmp_path):
+    rank_file(tmp_path / "tokenizer.model", [n.to_bytes(3, "big") for n in range(128_000)])
+    with pytest.raises(UsageError, match="--pattern llama3"):
+        Tokenizer.load(tmp_path / "tokenizer.model")

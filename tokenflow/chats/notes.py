@@ -1,5 +1,9 @@
 """What users are told about conversations that were kept, by the name under which it is counted."""
 
+STRAY_MARKERS = (
+    "The template writes {}, for which the tokenizer has no token, so that stays text. Unless the "
+    "model expects it so, use the model's own tokenizer, or add each with --special-token."
+)
 WARNINGS = {
     "chat_rewritten": (
         "The template writes a reply differently once more turns follow, as by dropping its "

@@ -12,7 +12,7 @@ from tokenflow.chats import notes, workers
 from tokenflow.chats.exchange import Style
 from tokenflow.chats.messages import BadChatError
 from tokenflow.chats.rows import dumps
-from tokenflow.console import log
+from tokenflow.console import listed, log
 from tokenflow.encoding.marking import UNSURE, Marker, Masked
 from tokenflow.errors import DataError, UsageError
 from tokenflow.ragged import Array, Ragged, offsets_of
@@ -39,13 +39,18 @@ class Chats(NamedTuple):
 class ChatEncoder:
     """Threads may share one."""
 
-    def __init__(self, marker: Marker, style: Style, settings: Chatting) -> None:
+    def __init__(self, marker: Marker, style: Style, settings: Chatting, strays: set[str]) -> None:
+        """`strays` are the markers of the template for which the tokenizer has no token."""
         self._marker, self._style = marker, pickle.dumps(style)
         self._longest, self._cuts = settings.longest_chat, settings.too_long == "cut"
         self._told: set[str] = set()
+        self._strays = strays
 
     def encode(self, rows: Sequence[bytes], noted: Counter[str], cores: int = 1) -> Chats:
         done = workers.render(self._style, rows, cores)
+        if written := {own for own in self._strays if own.encode() in done.text}:
+            self._strays = self._strays - written
+            log.warning(notes.STRAY_MARKERS.format(listed(sorted(written))))
         texts = Ragged(np.frombuffer(done.text, np.uint8), [0, *done.ends])
         marks = np.repeat(np.arange(len(done.pieces), dtype=np.uint8) % 2, done.pieces)
         ids = self._marker.encode(Masked(texts, marks), done.typed, noted)

@@ -20,6 +20,7 @@ from tokenflow.vocabulary.spec import TokenizerSpec
 _LARGEST = 10_000_000  # bytes of a file; a template takes a few thousand
 # DeepSeek does not call these special, though each begins a turn.
 _ROLE = re.compile(r"<[|｜](system|user|assistant|im_start|im_end)[|｜]>", re.IGNORECASE)
+_MARKER = re.compile(r"<[|｜][\w▁-]+[|｜]>")
 
 
 def style_of(
@@ -48,6 +49,12 @@ def style_of(
         settings.train_on,
         settings.allow_special,
     )
+
+
+def stray_markers(spec: TokenizerSpec, style: Style) -> set[str]:
+    """What looks like a special token in the templates, but would be encoded as text."""
+    found = {own for template in style.templates.values() for own in _MARKER.findall(template)}
+    return found - {token.text for token in spec.vocabulary.added}
 
 
 def saved_config(spec: TokenizerSpec) -> bytes:

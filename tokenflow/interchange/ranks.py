@@ -30,6 +30,7 @@ from tokenflow.vocabulary.spec import TokenizerSpec
 from tokenflow.vocabulary.tokens import by_id
 
 NAME = "tokenizer.tiktoken"
+_CL100K, _LLAMA3 = ("cl100k", "<|endoftext|>=100257"), ("llama3", "<|end_of_text|>=128001")
 ARGUMENTS = ".json"  # added to the file's name: what tiktoken.Encoding takes besides the ranks
 _DIGIT = "[A-Za-z0-9+/]"
 _BASE64 = f"(?:{_DIGIT * 4})*{_DIGIT * 2}(?:==|{_DIGIT}=|{_DIGIT * 2})"
@@ -52,9 +53,10 @@ def load(file: Source) -> TokenizerSpec:
             special = checked(dict[str, Id], arguments["special_tokens"])
             added = tuple(AddedToken(text, id) for text, id in special.items())
     if splitting is None:
+        pattern, marker = _LLAMA3 if len(tokens) == 128_000 else _CL100K
         raise NoPattern(
             f"{place} is a rank file, which names no split pattern or special tokens. Give them, "
-            "as in: --pattern cl100k --special-token '<|endoftext|>=100257'"
+            f"as in: --pattern {pattern} --special-token '{marker}'"
         )
     with reading(place):
         return build(tokens, added, splitting)
