@@ -112,8 +112,8 @@ def test_the_command_gives_hugging_faces_merges_and_is_fairer(cli, files, tmp_pa
     gaps = sum(abs(a - b) for a, b in combinations_with_replacement(costs, 2))
     assert ginis[1] == pytest.approx(gaps / (3 * sum(costs)))
     assert ginis[0] < ginis[1] / 3
-    said = verdict(figures, ["fair", "usual"])["Languages"]
-    assert said.endswith(("languages with fair.", "fair is the fairest."))
+    said = verdict(figures, ["fair", "usual"])["Scripts"]
+    assert said.endswith(("scripts with fair.", "fair is the fairest."))
     assert spelled(fair) == theirs(500, dev_iterators=list(DEV.values()))
 
 

@@ -19,7 +19,7 @@ from tokenflow.report import survey
 from tokenflow.report.census import SCRIPTS, census
 from tokenflow.report.charts import kept_by_cutoff
 from tokenflow.report.tokens import shortened
-from tokenflow.report.verdict import on_sizes
+from tokenflow.report.verdict import on_sizes, verdict
 from tokenflow.settings import patterns
 from tokenflow.settings.training import ALGORITHM_NAMES
 
@@ -112,6 +112,22 @@ def test_the_verdict_passes_over_a_tokenizer_that_drops_the_text(cli, peers, tmp
     said = cli("compare", tmp_path / "zh.txt", *options).stdout
     assert "Only byte keeps all the text." in said.splitlines()[0]
     assert regex.search(r"of 50 records: \d+ not in the sample", said)
+
+
+def test_the_verdict_claims_only_what_the_corpus_can_show(tmp_path):
+    english, chinese = "the same words again", "赶到赶到赶到赶到"
+    (tmp_path / "a.txt").write_text("\n".join([chinese, english] * 3))
+    (tmp_path / "b.txt").write_text("\n".join([chinese, *[english] * 3]))
+    own = tokenflow.train(tmp_path / "a.txt", vocab_size=275, separator="\n")
+    both = {"byte": "byte", "own": own}
+    parallel, uneven, brief = (
+        verdict(tokenflow.compare(tmp_path / name, both, separator="\n", **more), list(both))
+        for name, more in [("a.txt", {}), ("b.txt", {}), ("b.txt", {"training_tokens": 100})]
+    )
+    assert ("fairest" in parallel["Scripts"], "fairest" in uneven["Scripts"]) == (True, False)
+    assert "with byte" not in uneven["Scripts"]
+    assert "takes 10,000,000 tokens" in uneven["Rare tokens"]
+    assert brief["Rare tokens"].startswith("Too rare to learn")
 
 
 def test_the_advice_names_the_size_beyond_which_little_is_gained():

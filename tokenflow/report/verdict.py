@@ -20,10 +20,11 @@ def verdict(figures: Figures, names: Sequence[str]) -> dict[str, str]:
         return {}
     named = dict(zip(names, figures["tokenizers"], strict=True))
     whole = {name: own for name, own in named.items() if not own["lost_bytes"]}
+    kind = "language" if "by_language" in figures else "script"
     sentences = {
         "Tokens": _tokens(whole),
         "Lost text": _losses(named, figures["bytes"]),
-        "Languages": _languages(figures, whole),
+        f"{kind.title()}s": _groups(figures, whole, kind),
         "Rare tokens": _rare(named, figures["training_tokens"]),
         "Embeddings": _embeddings(named),
         "Not measured": "How good a model will be. Fewer tokens make it cheaper, not better. "
@@ -76,9 +77,9 @@ def _losses(named: Named, size: int) -> str:
     )
 
 
-def _languages(figures: Figures, whole: Named) -> str:
+def _groups(figures: Figures, whole: Named, noun: str) -> str:
     """The group in which the choice matters most, of those with a hundredth of the text."""
-    kind = "by_language" if "by_language" in figures else "by_script"
+    kind = f"by_{noun}"
     groups = [key for key, own in figures[kind].items() if 100 * own["bytes"] >= figures["bytes"]]
     if len(groups) < 2 or len(whole) < 2:
         return ""
@@ -94,22 +95,26 @@ def _languages(figures: Figures, whole: Named) -> str:
         min(whole, key=lambda name: whole[name]["inequality"][kind][cost])
         for cost in ("bytes_per_token", "tokens")
     )
-    # Scripts need different numbers of bytes to say the same.
-    if_parallel = f" If the texts are translations of each other, {fairest} is the fairest."
-    return (
-        f"They differ most on {visible(group)}, where {worst} needs {most / fewest:.2f} times the "
-        f"tokens of {best}. Bytes per token vary least across languages with {evenest}."
-        f"{if_parallel * (fairest != evenest)}"
-    )
+    said = f"They differ most on {visible(group)}, where {worst} needs {most / fewest:.2f} times "
+    said += f"the tokens of {best}."
+    # Scripts need different numbers of bytes to say the same, so for translations tokens count.
+    if len({own["documents"] for own in figures[kind].values()}) == 1:
+        return f"{said} If the texts are translations of each other, {fairest} is the fairest."
+    # To be poor in every group alike is no merit.
+    return said + f" Bytes per token vary least across {noun}s with {evenest}." * (evenest != worst)
 
 
 def _rare(named: Named, budget: int) -> str:
+    if min(own["tokens"] for own in named.values()) * LEARNABLE < budget:
+        return (
+            "This corpus is too small to tell which are too rare to learn. That takes "
+            f"{plural(-(-budget // LEARNABLE), 'token')} of text, or a smaller --training-tokens."
+        )
     counts = listed(f"{own['too_rare']:,} in {name}" for name, own in named.items())
-    is_short = min(own["tokens"] for own in named.values()) * LEARNABLE < budget
     return (
         f"Too rare to learn: {counts}. A model would see each under {LEARNABLE} times in "
         f"{plural(budget, 'token')} of such text."
-    ) + " This corpus is too small to be sure of that." * is_short
+    )
 
 
 def _embeddings(named: Named) -> str:
