@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenflow import sources, storage
+from tokenflow import machine, sources, storage
 from tokenflow.console import readable_size
 from tokenflow.pipelines.encode import parse_job
 from tokenflow.pipelines.run import sorted_out
@@ -66,8 +66,8 @@ def plan(config: Config, path: str) -> Plan:
     config = sorted_out(config, path)
     training = None if config.tokenizer else checked(TrainSettings.parse(config.train))
     settings, named, kinds = parse_job(config.encode_inputs, config.encode)
-    here = Running(workers=settings.workers, max_memory=settings.max_memory, quiet=True)
-    with running_job(here, None) as runner:
+    limits = settings.model_dump(include={"workers", "max_memory", "processes"})
+    with running_job(Running(**(limits if settings.is_local else {}), quiet=True), None) as runner:
         planner = _Planner(runner, storage.absolute(config.output) if config.output else None)
         corpora = [planner.find(source) for source in named]
         if training:
@@ -175,11 +175,17 @@ class _Planner:
         return Plan(
             [_account(own, totals) for own in everyone],
             self.seconds + copies * tokens * _COPY_SECONDS,
-            settings.workers or self.runner.workers,
+            self._workers(corpora, settings),
             output,
             encoded + copies * output,
             self.notes,
         )
+
+    def _workers(self, corpora: Sequence[Corpus], settings: Running) -> int:
+        """Elsewhere, a machine is taken to have as many cores as this one."""
+        if settings.is_local:
+            return self.runner.at_once(sum(corpus.size for corpus in corpora))
+        return (settings.workers or machine.cores()) * (settings.jobs or 1)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class Processes:
     """Those of one pipeline. Each starts when it is first needed."""
 
     def __init__(self, count: int, memory: int, size: int, shipped: Mapping[str, Any]) -> None:
+        self.count = count
         self.memory = memory  # of each
         self.size = size  # the bytes that the workers are to read
         # A place for each process, the empty ones first. There may be more workers than places.
@@ -80,7 +81,7 @@ class Processes:
 
     def dismiss(self) -> None:
         """While no task runs."""
-        places, self._free = self._free, deque([None] * len(self._free))
+        places, self._free = self._free, deque([None] * self.count)
         child.end(filter(None, places))
         self._pickled.clear()
 

@@ -85,10 +85,15 @@ class Sharing:
                 f"Once all are, run the same command {then}."
             )
         if others := [share for share in missing if share != self.own]:
-            waiting = f"In {stage}, {lacking(others, self.count)}."
+            waiting = lacking(others, self.count)
             if self.pinned:
-                raise TokenflowError(f"{waiting} Run --part {others[0]}/{self.count} for it first.")
-            raise PartDone(f"{waiting} Share {self.own} is done, so this run did nothing.")
+                raise TokenflowError(
+                    f"In {stage}, {waiting}. Run --part {others[0]}/{self.count} for it first."
+                )
+            raise PartDone(
+                f"Share {self.own} has no work left in {stage}, so this run did nothing. "
+                f"So far, {waiting}. Once all are done, run the same command {then}."
+            )
         if self._stage == self.stages:
             raise PartDone("Every stage is done. Run the same command without --part.")
 

@@ -45,6 +45,10 @@ class Runner(ABC):
             storage.remove(storage.join(self.folder, "runs"))
             yield
 
+    def at_once(self, size: int) -> int:
+        """How many workers can work at a time on this many bytes."""
+        return self.workers
+
     def check_reach(self, corpora: Iterable[Corpus]) -> None:  # noqa: B027
         """Refuse inputs that the workers could not open."""
 

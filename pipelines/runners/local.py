@@ -31,6 +31,9 @@ class Local(Runner):
         self.workers = _workers(running, memory)
         self.job = replace(self.job, threads=self.workers, max_memory=memory)
 
+    def at_once(self, size: int) -> int:
+        return processes.count if (processes := self._processes(size, {})) else self.workers
+
     def sharing(self) -> Sharing | None:
         """If parts have worked in the folder, this run finishes what they did."""
         shares, tried = (storage.join(self.folder, name) for name in (SHARES, _TRIED))

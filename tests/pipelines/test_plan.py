@@ -72,12 +72,25 @@ def test_a_plan_prints_tables_and_finds_copies_across_sources(tmp_path, cli, mon
     assert "a 2 8 57.1% b 1 6 42.9%" in words and "Time: about" in words
 
 
-def test_a_plan_counts_only_the_workers_that_fit(tmp_path, cli, monkeypatch):
+@pytest.mark.parametrize(
+    ("flags", "workers"),
+    [
+        ("--max-memory=1GB", 2),
+        ("--max-memory=2GB --workers=64", 5),
+        ("--max-memory=2GB --processes", 2),
+        ("--runner=slurm --jobs=16 --workers=32", 512),
+    ],
+)
+def test_a_plan_counts_the_workers_that_would_run(flags, workers, tmp_path, cli, monkeypatch):
     monkeypatch.setattr("tokenflow.machine.cores", lambda: 64)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.txt").write_text("one two")
-    (tmp_path / "a.yaml").write_text("{inputs: a.txt, algorithm: byte, max_memory: 1GB}")
-    assert "with 2 of these cores" in cli("plan", "a.yaml").stdout
+    (tmp_path / "a.yaml").write_text("{inputs: a.txt, algorithm: byte}")
+    assert f"with {workers} of these cores" in cli("plan", "a.yaml", *flags.split()).stdout
+
+
+def test_a_plan_of_a_folder_asks_for_a_config(tmp_path, cli):
+    assert "YAML file" in cli("plan", tmp_path).stderr
 
 
 def test_a_source_with_a_tiny_share_still_gives_the_stand_in_text(tmp_path, cli, monkeypatch):

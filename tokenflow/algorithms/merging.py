@@ -16,7 +16,7 @@ class Words:
         size = len(words.flat)
         check_size(words, weights)
         self._newest = np.zeros((0, 2), np.int32)
-        self._cells, *groups = pairs.lay_out(words.lengths, read_only(weights, np.int64))
+        self._cells, groups, starts = pairs.lay_out(words.lengths, read_only(weights, np.int64))
         _check_places(len(self._cells[0]))
         # Each merged occurrence removes a cell and lists two places. Untouched memory is free.
         self._places = np.empty(3 * size, np.int32)
@@ -25,7 +25,8 @@ class Words:
         self._known, self._used = pairs.link_words(
             words.flat,
             words.offsets - words.offsets[0],
-            *groups,
+            groups,
+            starts,
             new_pair_map(most),
             self._cells,
             self._pairs,

@@ -48,7 +48,7 @@ def link_words(
     pairs: Array,
     places: Array,
 ) -> tuple[int, int]:
-    """Fill the cells, pairs and places. Returns how many pairs and places there are."""
+    """Fill the cells, pairs and places, moving `starts` on. Returns the pairs and places used."""
     cells, known = weighted[0], 0
     for word, group in enumerate(groups):
         spelled, start = tokens[offsets[word] : offsets[word + 1]], starts[group]

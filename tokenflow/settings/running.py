@@ -70,11 +70,15 @@ class Running(Settings):
         None, description="with --part: work on this stage alone, from 1"
     )
 
+    @property
+    def is_local(self) -> bool:
+        return self.runner.lower() in _HERE
+
     @model_validator(mode="after")
     def _one_way_to_run(self) -> "Running":
         if (self.jobs or self.sbatch) and self.runner.lower() != "slurm":
             raise ValueError("--jobs and --sbatch need --runner slurm")
-        if self.part and self.runner.lower() not in _HERE:
+        if self.part and not self.is_local:
             raise ValueError("A part runs where it is started. Leave out --runner or --part")
         if self.processes is not None and self.runner.lower() not in (*_HERE, "slurm"):
             flag = "--processes" if self.processes else "--no-processes"

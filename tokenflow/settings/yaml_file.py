@@ -73,6 +73,8 @@ def _read(path: storage.Location) -> str:
     try:
         with storage.open_binary(storage.absolute(path)) as file:
             data = file.read(_MAX_BYTES + 1)
+    except IsADirectoryError:
+        raise DataError(f"{path} is a folder. Name a YAML file of settings.") from None
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from None
     if len(data) > _MAX_BYTES:

@@ -80,7 +80,7 @@ def test_processes_are_for_large_jobs_on_big_machines(
     monkeypatch.setattr(machine, "memory", lambda: 256 * 10**9)
     runner = Local(Running.parse(settings))
     with runner.monitoring("Working", size, None) as monitor:
-        assert (runner.workers, len(getattr(monitor.processes, "_free", ()))) == (workers, count)
+        assert (runner.workers, getattr(monitor.processes, "count", 0)) == (workers, count)
 
 
 def test_a_cluster_refuses_the_setting(cli, corpus, tmp_path):
